@@ -1,0 +1,140 @@
+"""The table of arms: each one's id, place in the catalogue, features and sums.
+
+The arrays are longer than the table and zero past its end, so index -1 is always a blank arm. That is the
+index of an id that the table does not hold.
+"""
+
+from collections.abc import Sequence
+from copy import copy
+from enum import IntEnum
+from itertools import repeat
+
+import numpy as np
+
+from linucb.bandit.arrays import Floats, Hashes, Ints, Mask, Strings, strings, with_rows
+from linucb.bandit.chance import hashes_of
+from linucb.bandit.forgetting import DECAY_PER_TICK, Clock
+from linucb.bandit.layout import Layout
+from linucb.bandit.sums import IMPRESSIONS, Sums
+
+UNKNOWN = -1
+
+
+class Status(IntEnum):
+    UNLISTED = 0  # only ever a candidate
+    STARTING = 1  # active, on the word of the settings alone
+    ACTIVE = 2
+    PAUSED = 3
+    RETIRED = 4
+
+    @property
+    def word(self) -> str:
+        return "active" if self is Status.STARTING else self.name.lower()
+
+
+def is_active(status: Ints) -> Mask:
+    return (status >= Status.STARTING) & (status <= Status.ACTIVE)
+
+
+def is_listed(status: Ints) -> Mask:
+    return (status >= Status.STARTING) & (status <= Status.PAUSED)
+
+
+class Arms:
+    def __init__(self, layout: Layout) -> None:
+        self.layout = layout
+        self.clock = Clock()
+        self.index: dict[str, int] = {}
+        self.ids: Strings = np.zeros(1, object)
+        self.hashes: Hashes = np.zeros(1, np.uint64)
+        self.status: Ints = np.zeros(1, np.int64)
+        self.features: Floats = np.zeros((1, 0))
+        self.sums = Sums.zeros(1, layout.width)
+        # Revisions tell a solver what to solve again.
+        self.revision = self.catalogue_revision = 1
+        self.changed_at: Ints = np.zeros(1, np.int64)
+
+    def __len__(self) -> int:
+        return len(self.index)
+
+    def find(self, ids: Sequence[str]) -> Ints:
+        return np.fromiter(map(self.index.get, ids, repeat(UNKNOWN)), np.int64, len(ids))
+
+    def enter(self, ids: Sequence[str]) -> Ints:
+        """Like `find`, but an unknown id joins the table, unlisted."""
+        try:
+            return np.fromiter(map(self.index.__getitem__, ids), np.int64, len(ids))
+        except KeyError:
+            self._append([arm for arm in dict.fromkeys(ids) if arm not in self.index])
+            return self.find(ids)
+
+    def describe(self, arm: str, status: Status, features: Sequence[float] | None = None) -> None:
+        """Sets an arm's status, and its features if given. Retiring drops what it has learned."""
+        index = self.enter([arm])
+        self.status[index] = status
+        if status is Status.RETIRED:
+            self.sums[index] = Sums.zeros(1, self.layout.width)
+            features = ()
+        if features is not None:
+            self.features = np.ascontiguousarray(with_rows(self.features.T, len(features)).T)
+            self.features[index] = 0
+            self.features[index, : len(features)] = features
+        self.catalogue_revision += 1
+        self._changed(index)
+
+    def learn(self, ids: Sequence[str], X: Floats, amounts: Floats) -> None:
+        if len(X):
+            self.add(*Sums.of_rows(self.enter(ids), X, amounts))
+
+    def add(self, arms: Ints, sums: Sums) -> None:
+        """Adds `sums` to distinct `arms`. A retired arm learns nothing."""
+        self.sums.moments[arms] += sums.moments
+        self.sums.totals[arms] += sums.totals
+        # Taking back an arm's last impression leaves rounding errors, which would keep it from tying.
+        blank = arms[(self.sums.totals[arms, IMPRESSIONS] == 0) | (self.status[arms] == Status.RETIRED.value)]
+        if len(blank):
+            self.sums[blank] = Sums.zeros(1, self.layout.width)
+        self._changed(arms)
+
+    def advance(self, clock: Clock) -> None:
+        if clock.tick > self.clock.tick:
+            self.sums.decay(DECAY_PER_TICK ** (clock.tick - self.clock.tick))
+            self._changed(slice(0, len(self)))
+        self.clock = max(self.clock, clock)
+
+    def copy(self) -> "Arms":
+        table = copy(self)
+        table.index, table.sums = self.index.copy(), Sums(self.sums.moments.copy(), self.sums.totals.copy())
+        for name in ("ids", "hashes", "status", "features", "changed_at"):
+            setattr(table, name, getattr(self, name).copy())
+        return table
+
+    def subset(self, arms: Ints) -> "Arms":
+        """A copy that holds only `arms`, in that order."""
+        table = Arms(self.layout)
+        table.fill(self.ids[arms].tolist(), self.status[arms], self.features[arms], self.sums[arms])
+        table.clock = self.clock
+        return table
+
+    def fill(self, ids: Sequence[str], status: Ints, features: Floats, sums: Sums) -> None:
+        """Fills an empty table."""
+        self.features = np.zeros((1, features.shape[1]))
+        self._append(ids)
+        all_arms = slice(0, len(ids))
+        self.status[all_arms], self.features[all_arms], self.sums[all_arms] = status, features, sums
+
+    def _append(self, ids: Sequence[str]) -> None:
+        new = slice(len(self), len(self) + len(ids))
+        if new.stop >= len(self.ids):
+            rows = max(new.stop + 1, len(self.ids) * 3 // 2)
+            self.ids, self.hashes = with_rows(self.ids, rows), with_rows(self.hashes, rows)
+            self.status, self.features = with_rows(self.status, rows), with_rows(self.features, rows)
+            self.sums = Sums(with_rows(self.sums.moments, rows), with_rows(self.sums.totals, rows))
+            self.changed_at = with_rows(self.changed_at, rows)
+        self.index.update(zip(ids, range(new.start, new.stop), strict=True))
+        self.ids[new], self.hashes[new] = strings(ids), hashes_of(ids)
+        self._changed(new)
+
+    def _changed(self, arms: Ints | slice) -> None:
+        self.revision += 1
+        self.changed_at[arms] = self.revision

@@ -1,0 +1,42 @@
+"""Names for the kinds of array, and the few array idioms that NumPy lacks."""
+
+from collections.abc import Sequence
+from typing import Any, TypeVar, cast
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+Singles = NDArray[np.float32]
+Ints = NDArray[np.int64]
+Hashes = NDArray[np.uint64]
+Mask = NDArray[np.bool_]
+Strings = NDArray[np.object_]
+Table = NDArray[Any]
+
+Array = TypeVar("Array", bound=NDArray[Any])
+
+
+def strings(values: Sequence[object]) -> Strings:
+    return np.fromiter(values, object, len(values))
+
+
+def with_rows(array: Array, rows: int) -> Array:
+    """`array`, followed by zeros if it has fewer than `rows` rows."""
+    if len(array) >= rows:
+        return array
+    longer = np.zeros_like(array, shape=(rows, *array.shape[1:]))
+    longer[: len(array)] = array
+    return cast(Array, longer)
+
+
+def grouped(labels: Ints) -> tuple[Ints, Ints, Ints]:
+    """The stable order that sorts `labels`, the distinct labels, and the bounds of each in that order."""
+    # NumPy sorts 16-bit integers by radix, several times faster than wider ones.
+    narrow = len(labels) > 200 and np.abs(labels).max() < 2**15
+    order = (labels.astype(np.int16) if narrow else labels).argsort(kind="stable")
+    ordered = labels[order]
+    is_bound = np.ones(len(labels) + 1, bool)
+    is_bound[1:-1] = ordered[1:] != ordered[:-1]
+    bounds = is_bound.nonzero()[0]
+    return order, ordered[bounds[:-1]], bounds

@@ -1,0 +1,68 @@
+"""Answers a batch of requests from a table of arms. It learns nothing.
+
+An answer depends on the sums, the policy and the request alone, never on what else is in the batch.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+import numpy as np
+
+from linucb.bandit.arms import Arms
+from linucb.bandit.arrays import Ints
+from linucb.bandit.candidates import pick_candidates
+from linucb.bandit.catalogue import Catalogue
+from linucb.bandit.picks import Picks, in_order
+from linucb.bandit.policy import Policy
+from linucb.bandit.refusal import Refusal
+from linucb.bandit.requests import Requests
+from linucb.bandit.solving import Solution
+
+
+class Engine:
+    def __init__(self, arms: Arms, policy: Policy, *, refuse_unknown: bool = False) -> None:
+        self.arms, self.policy, self._refuse_unknown = arms, policy, refuse_unknown
+        self.solution = Solution(arms, policy)
+        self.solution.refresh()
+        self._catalogue = Catalogue(self.solution)
+
+    def recommend(self, requests: Requests) -> tuple[Picks, dict[int, Refusal]]:
+        """Picks for every row with a count above 0, or the reason why it has none."""
+        self.solution.refresh()
+        if self._catalogue.revision != self.arms.catalogue_revision:
+            self._catalogue = Catalogue(self.solution)
+        refusals: dict[int, Refusal] = {}
+        unknown = refusals if self._refuse_unknown else None
+        parts = [
+            pick_candidates(self.solution, requests, rows, count, unknown)
+            if has_candidates
+            else self._catalogue.pick(requests, rows, count)
+            for rows, count, has_candidates in _alike(requests)
+        ]
+        picks = parts[0] if len(parts) == 1 else in_order(parts)
+        if len(picks.rows) - np.count_nonzero(picks.slots) < len(requests.counts):
+            for row in np.setdiff1d(requests.counts.nonzero()[0], picks.rows).tolist():
+                refusals.setdefault(row, _no_arms(row in requests.candidates))
+        return picks, refusals
+
+
+def _alike(requests: Requests) -> Iterator[tuple[Ints, int, bool]]:
+    """Groups of rows that are ranked together: (rows, count, whether they have candidates)."""
+    counts = requests.counts
+    if requests.candidates:
+        by_shape: defaultdict[tuple[int, int], list[int]] = defaultdict(list)
+        wanted = counts.tolist()
+        for row, candidates in requests.candidates.items():
+            # Lists are padded to the longest of their group, so a group spans no more than a factor of two.
+            by_shape[wanted[row], len(candidates).bit_length()].append(row)
+        yield from ((np.sort(rows), count, True) for (count, _), rows in by_shape.items() if count)
+        counts = counts.copy()
+        counts[list(requests.candidates)] = 0
+    for count in set(counts.tolist()) - {0}:
+        yield (counts == count).nonzero()[0], count, False
+
+
+def _no_arms(had_candidates: bool) -> Refusal:
+    if had_candidates:
+        return Refusal("no_arms", "candidates is empty, or all of them are excluded, paused or retired")
+    return Refusal("no_arms", "the catalogue has no active arm that is not excluded; add arms or send candidates")

@@ -1,0 +1,50 @@
+"""Why the best arms of one request score as they do."""
+
+from dataclasses import replace
+
+import numpy as np
+from msgspec import Struct
+
+from linucb.bandit.arrays import Floats
+from linucb.bandit.engine import Engine
+from linucb.bandit.picks import features_of
+from linucb.bandit.requests import Requests
+from linucb.bandit.scoring import mean_and_variance
+
+TOP_ARMS = TOP_FEATURES = 5
+
+
+class Explanation(Struct, frozen=True):
+    """One arm's score, which is `estimate + bonus`. `features` holds the largest terms of the estimate."""
+
+    arm: str
+    estimate: float
+    bonus: float
+    features: dict[str, float]
+
+
+def explain(engine: Engine, requests: Requests, rows: list[int]) -> dict[int, list[Explanation]]:
+    """For each of `rows`, the arms that a longer ranking of it would start with."""
+    counts = np.zeros_like(requests.counts)
+    counts[rows] = np.maximum(requests.counts[rows], TOP_ARMS)
+    picks, _ = engine.recommend(replace(requests, counts=counts))
+    solution, X = engine.solution, features_of(picks, requests)
+    arms = engine.arms.find(picks.arms.tolist())
+    estimates, variances = mean_and_variance(X, np.arange(len(X)), arms, solution)
+    bonuses = solution.alpha * np.sqrt(np.abs(variances))
+    terms = strongest(X * solution.theta[arms], engine.arms.layout.columns, TOP_FEATURES)
+    explanations: dict[int, list[Explanation]] = {row: [] for row in rows}
+    explained = map(Explanation, picks.arms, estimates.tolist(), bonuses.tolist(), terms)
+    for row, explanation in zip(picks.rows.tolist(), explained, strict=True):
+        explanations[row].append(explanation)
+    return explanations
+
+
+def strongest(weights: Floats, columns: list[str], most: int) -> list[dict[str, float]]:
+    """For each row, its largest non-zero weights by name."""
+    order = np.argsort(-np.abs(weights), axis=1, kind="stable")[:, :most]
+    largest = np.take_along_axis(weights, order, axis=1)
+    return [
+        {columns[column]: weight for column, weight in zip(*row, strict=True) if weight}
+        for row in zip(order.tolist(), largest.tolist(), strict=True)
+    ]

@@ -1,0 +1,259 @@
+"""`Bandit`: the service's engine for notebooks and scripts, with no broker."""
+
+import os
+import tempfile
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, Literal, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from linucb.bandit.arms import Arms, Status, is_active
+from linucb.bandit.arrays import Floats, Hashes, Ints, Mask, Strings
+from linucb.bandit.chance import hashes_of
+from linucb.bandit.engine import Engine
+from linucb.bandit.explaining import Explanation, explain
+from linucb.bandit.forgetting import DECAY_PER_TICK
+from linucb.bandit.layout import Layout
+from linucb.bandit.modelfile import ModelFile
+from linucb.bandit.picks import Picks
+from linucb.bandit.policy import Policy
+from linucb.bandit.refusal import MAX_ARM_FEATURES, MAX_COUNT, MAX_MAGNITUDE, Refusal
+from linucb.bandit.requests import Requests, encode_requests
+from linucb.bandit.sums import DECAYING, amounts_of
+
+Id = str | int
+Contexts = Any  # an array, a list of lists, a list of dicts or a data frame; or one context alone
+
+
+class Choices(NamedTuple):
+    """One entry a context, or with `count` above 1 one row a context; an unfilled slot's arm is None."""
+
+    arms: Strings
+    scores: Floats
+    probabilities: Floats
+    random: Mask
+
+
+class Bandit:
+    """LinUCB. Any `[policy]` setting can be given by name.
+
+    >>> bandit = Bandit(arms=["a", "b"], dimension=2, alpha=1.0)
+    >>> bandit.learn([[1, 0]], ["a"], [1])
+    >>> bandit.recommend([[1, 0]]).arms.tolist()
+    ['a']
+
+    `arms` may map each id to its features, for the hybrid model. `named` declares named features, as
+    `[features.named]` does. Bad input raises `Refusal`, a `ValueError`, and changes nothing.
+    """
+
+    def __init__(
+        self,
+        arms: Iterable[Id] | Mapping[Id, ArrayLike] = (),
+        dimension: int | None = None,
+        *,
+        named: Mapping[str, Any] | None = None,
+        unknown_arms: Literal["add", "refuse"] = "add",
+        seed: int | None = None,
+        **policy: Any,
+    ) -> None:
+        if unknown_arms not in ("add", "refuse"):
+            raise ValueError(f'unknown_arms is {unknown_arms!r}; expected "add" or "refuse"')
+        declared = {"dimension": dimension, "named": named}
+        layout = Layout.model_validate({key: value for key, value in declared.items() if value is not None})
+        self._refuse_unknown = unknown_arms == "refuse"
+        self._draw = np.random.PCG64(seed).random_raw
+        self._engine = Engine(Arms(layout), Policy(**policy), refuse_unknown=self._refuse_unknown)
+        for arm in arms:
+            self.set_arm(arm, features=arms[arm] if isinstance(arms, Mapping) else None)
+
+    @property
+    def arms(self) -> list[str]:
+        """The active arms."""
+        table = self._engine.arms
+        return list(table.ids[is_active(table.status)])
+
+    @property
+    def columns(self) -> list[str]:
+        """What each weight of `theta` stands for."""
+        return list(self._engine.arms.layout.columns)
+
+    def theta(self, arm: Id) -> Floats:
+        """An arm's weights."""
+        self._engine.solution.refresh()
+        return np.array(self._engine.solution.theta[self._engine.arms.index[str(arm)]])
+
+    def set_arm(
+        self,
+        arm: Id,
+        status: Literal["active", "paused", "retired"] = "active",
+        features: ArrayLike | None = None,
+    ) -> None:
+        """Adds, pauses or retires an arm, as a record on the arms topic does."""
+        if status not in ("active", "paused", "retired"):
+            raise Refusal("invalid_field", f"status is {status!r}; expected active, paused or retired")
+        vector = None if features is None else np.asarray(features, np.float64).ravel()
+        if vector is not None and not (len(vector) <= MAX_ARM_FEATURES and (abs(vector) <= MAX_MAGNITUDE).all()):
+            limits = f"at most {MAX_ARM_FEATURES} numbers within ±{MAX_MAGNITUDE:,.0f}"
+            raise Refusal("out_of_range", f"the features of arm {arm!r} must be {limits}")
+        self._engine.arms.describe(str(arm), Status[status.upper()], None if vector is None else vector.tolist())
+
+    def recommend(
+        self,
+        X: Contexts,
+        *,
+        candidates: Sequence[Any] | None = None,
+        exclude: Sequence[Any] | None = None,
+        count: int = 1,
+        event_ids: Sequence[Id] | None = None,
+    ) -> Choices:
+        """Chooses for each context, and learns nothing.
+
+        `candidates` and `exclude` are one list for all contexts, or a list (or None) for each.
+        """
+        requests = self._requests(X, candidates, exclude, count, event_ids)
+        picks, refusals = self._engine.recommend(requests)
+        _raise_first(refusals)
+        if count == 1:
+            return Choices(picks.arms, picks.scores, picks.probabilities, picks.random)
+        return _as_rankings(picks, (len(requests.X), count))
+
+    def explain(
+        self, X: Contexts, *, candidates: Sequence[Any] | None = None, exclude: Sequence[Any] | None = None
+    ) -> list[list[Explanation]]:
+        """For each context, its best arms with their estimates, bonuses and weightiest features."""
+        requests = self._requests(X, candidates, exclude, 1, None)
+        greedy = Engine(self._engine.arms, self._engine.policy.model_copy(update={"epsilon": 0.0}))
+        return list(explain(greedy, requests, list(range(len(requests.X)))).values())
+
+    def learn(
+        self,
+        X: Contexts,
+        arms: ArrayLike,
+        rewards: ArrayLike,
+        *,
+        slots: ArrayLike | None = None,
+        at_seconds: ArrayLike | None = None,
+    ) -> None:
+        """Learns one impression for each of `arms`. A reward of -1 means "never shown" and is skipped.
+
+        `arms` and `rewards` have the shape of `Choices.arms`. `slots` says where each was shown, from 0, if
+        that is not its column. `at_seconds` is the Unix time of each context, which forgetting needs.
+        """
+        table, policy = self._engine.arms, self._engine.policy
+        X, findings = table.layout.encode(self._rows(X))
+        _raise_first(findings.refusals)
+        ids, values = np.asarray(arms, object), np.asarray(rewards, np.float64)
+        count = ids.shape[1] if ids.ndim == 2 else 1
+        if not ids.size == values.size == len(X) * count:
+            raise Refusal("invalid_field", f"X has {len(X)} contexts, arms {ids.size} and rewards {values.size}")
+        ids, values = ids.ravel(), values.ravel()
+        if count > 1:
+            X, values = X.repeat(count, axis=0), np.where(np.equal(ids, np.array(None)), -1, values)
+        if policy.position_weights:
+            places = np.arange(len(X)) % count if slots is None else np.asarray(slots, np.int64).ravel()
+            X = X * policy.weights_of(places)[:, None]
+        shown = _shown(values)
+        amounts = amounts_of(1.0, values)
+        if policy.half_life_seconds:
+            amounts[:, DECAYING] *= self._weights_at(at_seconds, len(X) // count).repeat(count)[:, None]
+        if shown is not None:
+            ids, X, amounts = ids[shown], X[shown], amounts[shown]
+        names = ids.tolist()
+        table.learn(names if table.index.keys() >= set(names) else list(map(str, names)), X, amounts)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Writes what `Bandit.load` and `linucb model import` read."""
+        write_atomically(Path(path), ModelFile(self._engine.arms, self._engine.policy).to_bytes())
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str], **options: Any) -> Self:
+        """Reads a saved or exported model. `seed`, `unknown_arms` and any policy setting can be given anew."""
+        file = ModelFile.from_bytes(Path(path).read_bytes())
+        bandit = cls(**file.policy.model_dump() | options)
+        bandit._engine = Engine(file.arms, bandit._engine.policy, refuse_unknown=bandit._refuse_unknown)
+        return bandit
+
+    def _requests(
+        self,
+        X: Contexts,
+        candidates: Sequence[Any] | None,
+        exclude: Sequence[Any] | None,
+        count: int,
+        event_ids: Sequence[Id] | None,
+    ) -> Requests:
+        if not 1 <= count <= MAX_COUNT:
+            raise Refusal("invalid_field", f"count is {count}; expected 1 to {MAX_COUNT}")
+        rows = self._rows(X)
+        n = len(rows)
+        if event_ids is not None and len(event_ids) != n:
+            raise Refusal("invalid_field", f"X has {n} contexts and event_ids {len(event_ids)}")
+        seeds: Hashes = self._draw(n) if event_ids is None else hashes_of(list(map(str, event_ids)))
+        counts: Ints = np.empty(n, np.int64)
+        counts.fill(count)
+        lists = _by_row("candidates", candidates, n), _by_row("exclude", exclude, n)
+        requests, findings = encode_requests(self._engine.arms.layout, rows, seeds, counts, *lists)
+        _raise_first(findings.refusals)
+        return requests
+
+    def _rows(self, X: Contexts) -> Sequence[Any] | Floats:
+        if self._engine.arms.layout.named:
+            records = X.to_dict("records") if hasattr(X, "to_dict") else X
+            return [records] if isinstance(records, Mapping) else list(records)
+        rows = X if isinstance(X, list | tuple) else np.asarray(X)
+        return [rows] if len(rows) and np.isscalar(rows[0]) else rows
+
+    def _weights_at(self, at_seconds: ArrayLike | None, n: int) -> Floats:
+        """Moves the clock to the latest of the times, and returns what each weighs by then."""
+        table, half_life = self._engine.arms, self._engine.policy.half_life_seconds
+        times = np.broadcast_to(np.asarray(at_seconds, np.float64), n)
+        if not (times >= 0).all() or not np.isfinite(times).all():
+            raise Refusal("invalid_field", "with half_life_seconds, learn needs at_seconds, such as time.time()")
+        if n:
+            table.advance(table.clock.at(float(times.max()), half_life))
+        return DECAY_PER_TICK ** table.clock.ticks_since(times, half_life or 0)
+
+
+def write_atomically(path: Path, data: bytes) -> None:
+    """A crash leaves the old file or the new one, never half of one."""
+    with tempfile.TemporaryDirectory(dir=path.parent) as folder:
+        draft = Path(folder, path.name)
+        draft.write_bytes(data)
+        draft.replace(path)
+
+
+def _shown(rewards: Floats) -> Mask | None:
+    """Which rewards are not -1, or None if none is."""
+    usable: Mask = (rewards >= 0) & (rewards <= MAX_MAGNITUDE)
+    if usable.all():
+        return None
+    for index in (~usable & (rewards != -1)).nonzero()[0]:
+        expected = f"expected -1, or 0 to {MAX_MAGNITUDE:,.0f}"
+        raise Refusal("out_of_range", f"rewards[{index}] is {rewards[index]}; {expected}")
+    return usable
+
+
+def _by_row(name: str, given: Sequence[Any] | None, n: int) -> dict[int, Sequence[Any]]:
+    if given is None:
+        return {}
+    if isinstance(given, str):
+        raise Refusal("invalid_field", f"{name} is {given!r}; expected a list of arms")
+    if not len(given) or not isinstance(given[0], list | tuple | np.ndarray | None):
+        return dict.fromkeys(range(n), given)
+    if len(given) != n:
+        raise Refusal("invalid_field", f"X has {n} contexts and {name} {len(given)} lists")
+    return {row: arms for row, arms in enumerate(given) if arms is not None}
+
+
+def _as_rankings(picks: Picks, shape: tuple[int, int]) -> Choices:
+    choices = Choices(np.full(shape, None), np.full(shape, np.nan), np.full(shape, np.nan), np.zeros(shape, bool))
+    for column, values in zip(choices, (picks.arms, picks.scores, picks.probabilities, picks.random), strict=True):
+        column[picks.rows, picks.slots] = values
+    return choices
+
+
+def _raise_first(refusals: Mapping[int, Refusal]) -> None:
+    if refusals:
+        row = min(refusals)
+        raise Refusal(refusals[row].code, f"context {row}: {refusals[row]}")

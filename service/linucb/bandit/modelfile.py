@@ -1,0 +1,69 @@
+"""A table of arms as checksummed bytes: the file of `Bandit.save` and `model export`, and a snapshot."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import msgspec
+import numpy as np
+from pydantic import ValidationError
+
+from linucb.bandit.arms import Arms, Status
+from linucb.bandit.forgetting import Clock
+from linucb.bandit.layout import Layout
+from linucb.bandit.policy import Policy
+from linucb.bandit.stored import Damaged, Format, array_from
+from linucb.bandit.sums import Sums, packed_length
+
+
+class _Contents(msgspec.Struct):
+    layout: dict[str, Any]
+    policy: dict[str, Any]
+    clock: Clock
+    ids: list[str]
+    status: list[Status]
+    feature_count: int
+    features: bytes
+    sums: bytes
+    progress: bytes
+
+
+_FORMAT = Format("model file", b"LinUCB model\n", 1, msgspec.msgpack.Decoder(_Contents))
+
+
+@dataclass(frozen=True)
+class ModelFile:
+    arms: Arms
+    policy: Policy
+    progress: bytes = b""  # how far the service had read; a file that `Bandit` wrote has none
+
+    def to_bytes(self) -> bytes:
+        arms, held = self.arms, slice(0, len(self.arms))
+        contents = _Contents(
+            arms.layout.declared(),
+            self.policy.model_dump(mode="json"),
+            arms.clock,
+            arms.ids[held].tolist(),
+            arms.status[held].tolist(),
+            arms.features.shape[1],
+            arms.features[held].astype("<f8").tobytes(),
+            arms.sums[held].packed().astype("<f8", copy=False).tobytes(),
+            self.progress,
+        )
+        return _FORMAT.encode(contents)
+
+    @classmethod
+    def from_bytes(cls, data: bytes) -> "ModelFile":
+        """Raises Damaged or TooNew."""
+        contents = _FORMAT.decode(data)
+        try:
+            arms, policy = Arms(Layout(**contents.layout)), Policy(**contents.policy)
+        except ValidationError as error:
+            raise Damaged(f"damaged model file: {error}") from None
+        k, width = len(contents.ids), arms.layout.width
+        if len(set(contents.ids)) != k or len(contents.status) != k:
+            raise Damaged("damaged model file: its arms do not line up")
+        features = array_from(contents.features, "<f8", k, contents.feature_count)
+        sums = Sums.unpacked(array_from(contents.sums, "<f8", k, packed_length(width)), width)
+        arms.fill(contents.ids, np.array(contents.status, np.int64), features, sums)
+        arms.clock = contents.clock
+        return cls(arms, policy, contents.progress)

@@ -1,0 +1,126 @@
+"""From sums to weights. Every solve starts afresh from the sums, in float64, so nothing drifts."""
+
+import math
+from typing import cast
+
+import numpy as np
+
+from linucb.bandit.arms import Arms
+from linucb.bandit.arrays import Floats, Ints
+from linucb.bandit.policy import Policy
+from linucb.bandit.sums import DECAYING, Sums
+
+_AUTO_ALPHA = 1.5
+_BLOCK_VALUES = 2**17  # matrices are solved in blocks that stay in the cache
+
+
+class Solution:
+    """`theta`, `M` and `alpha` for a table of arms, as of the last `refresh`. Index -1 is a blank arm."""
+
+    def __init__(self, arms: Arms, policy: Policy) -> None:
+        self.arms, self.policy = arms, policy
+        self.theta = np.zeros((0, arms.layout.width))
+        self.M = np.zeros((0, arms.layout.width, arms.layout.width))
+        self.alpha = 0.0
+        self.revision = 0
+        self.solved_at = np.zeros(0, np.int64)
+
+    def refresh(self) -> None:
+        arms, policy = self.arms, self.policy
+        if self.revision == arms.revision:
+            return
+        self._make_room()
+        changed = (arms.changed_at > self.revision).nonzero()[0]
+        self.revision = arms.revision
+        if policy.model == "hybrid":
+            changed = self._solve_hybrid(changed)
+        step = max(1, _BLOCK_VALUES // self.M[0].size)
+        for start in range(0, len(changed), step):
+            block = changed[start : start + step]
+            self.theta[block], self.M[block] = solve(arms.sums[block], policy)
+        self.solved_at[changed] = self.revision
+        self.alpha = _auto_alpha(arms.sums, policy) if policy.alpha == "auto" else policy.alpha
+
+    def _make_room(self) -> None:
+        had, rows = len(self.M), len(self.arms.ids)
+        if had < rows:
+            d = self.M.shape[1]
+            self.theta = np.concatenate([self.theta, np.zeros((rows - had, d))])
+            self.M = np.concatenate([self.M, np.broadcast_to(np.eye(d) / self.policy.l2, (rows - had, d, d))])
+            self.solved_at = np.concatenate([self.solved_at, np.zeros(rows - had, np.int64)])
+
+    def _solve_hybrid(self, changed: Ints) -> Ints:
+        """Solves the arms that have features, all of which move together; returns the rest of `changed`."""
+        has_features = np.count_nonzero(self.arms.features, axis=1) > 0
+        sharing = has_features.nonzero()[0]
+        if len(sharing):
+            V = self.arms.features[sharing]
+            self.theta[sharing], self.M[sharing] = solve_hybrid(self.arms.sums[sharing], V, self.policy)
+            self.solved_at[sharing] = self.revision
+        return changed.compress(~has_features[changed])
+
+
+def solve(sums: Sums, policy: Policy) -> tuple[Floats, Floats]:
+    """`theta` and `M` of the disjoint model."""
+    b = policy.no_click_value * sums.s + (policy.click_value - policy.no_click_value) * sums.c
+    R = _inverse_root(sums.S, policy.l2)
+    Rt = R.mT.copy()
+    return np.matvec(Rt, np.matvec(R, b)), Rt @ R
+
+
+def solve_hybrid(sums: Sums, V: Floats, policy: Policy) -> tuple[Floats, Floats]:
+    """`theta` and `M` with the shared features v ⊗ x folded in (Li et al. 2010, Algorithm 2).
+
+    V is (k, m), a row of features an arm. With W = A⁻¹ and G = l2·W for each arm:
+
+        Sigma = (shared_l2·I + Σ (v vᵀ) ⊗ (S G))⁻¹      beta = Sigma Σ v ⊗ (G b)
+        L = vᵀ ⊗ G      theta = W b + L beta      M = W + L Sigma Lᵀ
+    """
+    (k, m), d = V.shape, sums.S.shape[1]
+    Wb, W = solve(sums, policy)
+    G = policy.l2 * W
+    VV = (V[:, :, None] * V[:, None, :]).reshape(k, m * m)
+    shared = (VV.T @ (sums.S @ G).reshape(k, d * d)).reshape(m, m, d, d).swapaxes(1, 2)
+    R = _inverse_root(shared.reshape(1, m * d, m * d), policy.shared_l2 or policy.l2)[0]
+    Sigma = R.T @ R
+    beta = (Sigma @ (V.T @ (policy.l2 * Wb)).ravel()).reshape(m, d)
+    Sigma_by_arm = (VV @ Sigma.reshape(m, d, m, d).swapaxes(1, 2).reshape(m * m, d * d)).reshape(k, d, d)
+    return Wb + np.matvec(G, V @ beta), W + G @ Sigma_by_arm @ G
+
+
+def _inverse_root(S: Floats, l2: float) -> Floats:
+    """R such that RᵀR = (S + l2·I)⁻¹."""
+    try:
+        return _inverse_of_lower(cast(Floats, np.linalg.cholesky(S + l2 * np.eye(S.shape[1]))))
+    except np.linalg.LinAlgError:
+        if len(S) > 1:
+            return np.concatenate([_inverse_root(half, l2) for half in np.array_split(S, 2)])
+        # Rounding in the sums of huge, collinear features has pushed an eigenvalue below -l2.
+        values, vectors = np.linalg.eigh(S)
+        root: Floats = vectors.mT / np.sqrt(values.clip(0) + l2)[:, :, None]
+        return root
+
+
+def _inverse_of_lower(L: Floats) -> Floats:
+    """Inverts lower triangles by halves. NumPy has no triangular solver, and its general one is slow."""
+    k, d, _ = L.shape
+    if d == 1:
+        return 1 / L
+    if k * d * d <= 1024:
+        return cast(Floats, np.linalg.inv(L))
+    half = d // 2
+    # Both diagonal blocks go down as one batch; with an odd d they share the middle row.
+    blocks = _inverse_of_lower(np.concatenate([L[:, : d - half, : d - half], L[:, half:, half:]]))
+    upper, lower = blocks[:k, :half, :half], blocks[k:]
+    R = np.zeros_like(L)
+    R[:, :half, :half], R[:, half:, half:] = upper, lower
+    np.matmul(-lower, L[:, half:, :half] @ upper, out=R[:, half:, :half])
+    return R
+
+
+def _auto_alpha(sums: Sums, policy: Policy) -> float:
+    # One imagined click and one imagined miss keep it from starting at zero.
+    weight, reward, square = (np.ones(len(sums.totals)) @ sums.totals)[DECAYING].tolist()
+    mean = (reward + 1) / (weight + 2)
+    variance = max((square + 1) / (weight + 2) - mean * mean, 0)
+    return _AUTO_ALPHA * (policy.click_value - policy.no_click_value) * math.sqrt(variance)

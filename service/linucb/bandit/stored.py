@@ -1,0 +1,61 @@
+"""What all stored formats share: a name, a version byte, MessagePack, and a checksum of those three.
+
+Every later version keeps this frame, so damage is never mistaken for a later release.
+"""
+
+from typing import Generic, TypeVar
+
+import msgspec
+import numpy as np
+from numpy.typing import DTypeLike
+from xxhash import xxh3_64_digest
+
+from linucb.bandit.arrays import Table
+
+Record = TypeVar("Record")
+_CHECKSUM_BYTES = 8
+
+
+class Damaged(ValueError):
+    """The bytes are not what any release writes."""
+
+
+class TooNew(ValueError):
+    """The bytes come from a later release. Skipping them would lose data, so nothing carries on past this."""
+
+
+class Format(Generic[Record]):
+    def __init__(self, name: str, magic: bytes, version: int, decoder: "msgspec.msgpack.Decoder[Record]") -> None:
+        self._name, self._magic, self._version, self._decode = name, magic, version, decoder.decode
+        self._prefix = magic + bytes([version])
+
+    def encode(self, record: Record) -> bytes:
+        body = self._prefix + msgspec.msgpack.encode(record)
+        return body + xxh3_64_digest(body)
+
+    def decode(self, data: bytes | None) -> Record:
+        if not data or not data.startswith(self._magic):
+            raise Damaged(f"not a {self._name}")
+        body = memoryview(data)[:-_CHECKSUM_BYTES]
+        if xxh3_64_digest(body) != data[-_CHECKSUM_BYTES:]:
+            raise Damaged(f"damaged {self._name}: its checksum is wrong")
+        if (version := data[len(self._magic)]) > self._version:
+            raise TooNew(
+                f"this {self._name} has format {version}, and this release reads up to {self._version}; "
+                "upgrade linucb-service"
+            )
+        try:
+            return self._decode(body[len(self._prefix) :])
+        except (ValueError, RecursionError) as error:
+            raise Damaged(f"damaged {self._name}: {error}") from None
+
+
+def array_from(data: bytes, kind: DTypeLike, *shape: int) -> Table:
+    """The array in `data`, which must have exactly this shape and only finite numbers."""
+    try:
+        array = np.frombuffer(data, kind).reshape(shape)
+    except ValueError:
+        raise Damaged(f"{len(data)} bytes do not make an array of shape {shape}") from None
+    if array.dtype.kind == "f" and not np.isfinite(array).all():
+        raise Damaged("an array holds a number that is not finite")
+    return array

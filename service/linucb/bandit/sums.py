@@ -1,0 +1,93 @@
+"""All that is ever learned: raw sums for each arm.
+
+Sums add across batches and partitions, and a row with negative amounts takes an impression back.
+"""
+
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+
+from linucb.bandit.arrays import Floats, Ints, grouped
+
+# The columns of `totals`, and of the amounts that a row adds to them. Forgetting decays the first three.
+WEIGHT, REWARD, SQUARE, IMPRESSIONS, CLICKS = range(5)
+TOTALS = 5
+DECAYING = slice(0, 3)
+
+# A Python step for each arm costs as much as this many multiplications in one pass over all rows.
+_STEP_COST = 1200
+
+
+def amounts_of(shown: Floats | float, rewards: Floats) -> Floats:
+    """What impressions add to the totals. `shown` is 1 or 0, and the reward is 0 where it is 0."""
+    amounts = np.empty((len(rewards), TOTALS))
+    amounts[:, WEIGHT] = amounts[:, IMPRESSIONS] = shown
+    amounts[:, REWARD] = rewards
+    amounts[:, SQUARE] = rewards * rewards
+    amounts[:, CLICKS] = rewards > 0
+    return amounts
+
+
+@dataclass(frozen=True)
+class Sums:
+    moments: Floats  # (k, d + 2, d): the rows of S, then s, then c
+    totals: Floats  # (k, TOTALS)
+
+    @classmethod
+    def zeros(cls, arms: int, width: int) -> "Sums":
+        return cls(np.zeros((arms, width + 2, width)), np.zeros((arms, TOTALS)))
+
+    @classmethod
+    def of_rows(cls, arms: Ints, X: Floats, amounts: Floats) -> tuple[Ints, "Sums"]:
+        """The distinct `arms`, and what the rows add to each."""
+        order, distinct, bounds = grouped(arms)
+        X, amounts = X.take(order, axis=0), amounts.take(order, axis=0)
+        n, d = X.shape
+        weighted = np.concatenate([X * amounts[:, :1], amounts[:, :2]], axis=1)
+        if n * d * d < len(distinct) * _STEP_COST:
+            moments = np.add.reduceat(weighted[:, :, None] * X[:, None, :], bounds[:-1])
+        else:
+            moments = np.empty((len(distinct), d + 2, d))
+            for out, (start, end) in zip(moments, pairwise(bounds.tolist()), strict=True):
+                np.dot(weighted[start:end].T, X[start:end], out)
+        return distinct, cls(moments, np.add.reduceat(amounts, bounds[:-1]))
+
+    def __getitem__(self, arms: Ints | slice) -> "Sums":
+        return Sums(self.moments[arms], self.totals[arms])
+
+    def __setitem__(self, arms: Ints | slice, sums: "Sums") -> None:
+        self.moments[arms], self.totals[arms] = sums.moments, sums.totals
+
+    @property
+    def S(self) -> Floats:
+        return self.moments[:, :-2]
+
+    @property
+    def s(self) -> Floats:
+        return self.moments[:, -2]
+
+    @property
+    def c(self) -> Floats:
+        return self.moments[:, -1]
+
+    def decay(self, factor: float) -> None:
+        self.moments[:] *= factor
+        self.totals[:, DECAYING] *= factor
+
+    def packed(self) -> Floats:
+        """One row an arm: the upper triangle of S, then s, c and the totals."""
+        i, j = np.triu_indices(self.moments.shape[2])
+        return np.concatenate([self.S[:, i, j], self.s, self.c, self.totals], axis=1)
+
+    @classmethod
+    def unpacked(cls, packed: Floats, width: int) -> "Sums":
+        i, j = np.triu_indices(width)
+        source = np.empty((width + 2, width), np.int64)
+        source[i, j] = source[j, i] = np.arange(len(i))
+        source[width:] = np.arange(len(i), len(i) + 2 * width).reshape(2, width)
+        return cls(packed.take(source, axis=1), packed[:, -TOTALS:].copy())
+
+
+def packed_length(width: int) -> int:
+    return width * (width + 1) // 2 + 2 * width + TOTALS

@@ -1,0 +1,206 @@
+"""Decide: from a batch of contexts to journal records and answers. It keeps no state of its own."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import repeat
+
+import msgspec
+import numpy as np
+
+from linucb.bandit.arrays import Ints, strings
+from linucb.bandit.chance import hashes_of
+from linucb.bandit.engine import Engine
+from linucb.bandit.explaining import Explanation, explain
+from linucb.bandit.features import Findings, Oddity
+from linucb.bandit.picks import Picks, features_of
+from linucb.bandit.refusal import Refusal
+from linucb.bandit.requests import Requests, encode_requests
+from linucb.loop.events import Context, Reason, Recommendation, Refused, Slot
+from linucb.loop.journal import MAX_EVENT_BYTES, ROW, Flag
+from linucb.loop.journaling import Entries, Record, offers_of, pack, sizes_of
+from linucb.loop.model import Model
+from linucb.loop.reading import context_reader
+from linucb.loop.rules import Rules
+
+_encode = msgspec.json.Encoder().encode
+_SCORE_DECIMALS = 12  # the last bits depend on the size of the batch
+
+
+@dataclass
+class Decision:
+    """What to do about one batch: write `records`, report each one's stamp, and only then send the answers."""
+
+    records: list[Record]
+    refusals: dict[int, Refusal]  # by input
+    oddities: Counter[tuple[str, Oddity]]
+    _inputs: Ints  # by request
+    _event_ids: list[str]  # by request
+    _picks: Picks
+    _times_ms: Ints  # by pick
+    _rankings: list[int]  # the requests that asked for more than one arm
+    _explanations: dict[int, list[Explanation]]
+    _model_version: int
+    _window_ms: int
+
+    def stamped(self, record: Record, stamp_ms: int) -> None:
+        """Refuses what Join will skip: impressions that reached the journal over a window after their context."""
+        for pick in record.members[self._times_ms[record.members] < stamp_ms - self._window_ms].tolist():
+            refusal = Refusal("expired", "the context was older than the window when it was journaled")
+            self.refusals[int(self._inputs[self._picks.rows[pick]])] = refusal
+
+    def recommendations(self) -> tuple[list[int], list[bytes]]:
+        """Inputs and their answers. An input that `stamped` refuses gets that refusal instead."""
+        picks, scores = self._picks, self._picks.scores.round(_SCORE_DECIMALS)
+        first = (picks.slots == 0).nonzero()[0] if self._rankings else slice(None)
+        rows = picks.rows[first].tolist()
+        event_ids = self._event_ids if len(rows) == len(self._event_ids) else [self._event_ids[row] for row in rows]
+        columns = [column[first].tolist() for column in (picks.arms, scores, picks.probabilities)]
+        answers = list(
+            map(Recommendation, event_ids, *columns, repeat(self._model_version), picks.random[first].tolist())
+        )
+        if self._rankings or self._explanations:
+            self._elaborate(dict(zip(rows, answers, strict=True)), picks._replace(scores=scores))
+        return self._inputs[picks.rows[first]].tolist(), list(map(_encode, answers))
+
+    def _elaborate(self, answers: Mapping[int, Recommendation], picks: Picks) -> None:
+        slots = list(map(Slot, picks.arms.tolist(), picks.scores.tolist(), picks.probabilities.tolist()))
+        starts, ends = (picks.rows.searchsorted(self._rankings, side).tolist() for side in ("left", "right"))
+        for row, start, end in zip(self._rankings, starts, ends, strict=True):
+            if row in answers:
+                answers[row].ranking = slots[start:end]
+        for row in self._explanations.keys() & answers.keys():
+            answers[row].explanation = self._explanations[row]
+
+
+class Decide:
+    def __init__(self, rules: Rules) -> None:
+        self._rules, self._reader = rules, context_reader(rules.fields)
+        self._engine: Engine | None = None
+
+    def engine(self, model: Model) -> Engine:
+        if self._engine is None or self._engine.arms is not model.arms:
+            self._engine = Engine(model.arms, self._rules.policy, refuse_unknown=self._rules.unknown_arms == "refuse")
+        return self._engine
+
+    def __call__(
+        self,
+        model: Model,
+        values: Sequence[bytes | None],
+        times_ms: Ints,
+        now_ms: int,
+        refused: Mapping[int, Refusal],
+    ) -> Decision:
+        """`refused` holds the inputs that the caller has already found fault with."""
+        contexts, inputs, refusals = self._admit(values, times_ms, now_ms, refused)
+        event_ids = [str(context.event_id) for context in contexts]
+        requests, findings, rankings, to_explain = self._requests(contexts, event_ids, now_ms)
+        engine = self.engine(model)
+        picks, unanswerable = engine.recommend(requests)
+        findings.refusals.update(unanswerable)
+        picks, records = self._journal(model, requests, picks, event_ids, times_ms[inputs], now_ms, findings)
+        refusals.update({int(inputs[row]): refusal for row, refusal in findings.refusals.items()})
+        to_explain = [row for row in to_explain if row not in findings.refusals]
+        return Decision(
+            records,
+            refusals,
+            findings.oddities,
+            inputs,
+            event_ids,
+            picks,
+            times_ms[inputs[picks.rows]],
+            rankings,
+            explain(engine, requests, to_explain) if to_explain else {},
+            model.version,
+            self._rules.rewards.window_ms,
+        )
+
+    def answer_to_refused(self, value: bytes | None, refusal: Refusal) -> bytes | None:
+        event_id = self._reader.id_in(value)
+        return None if event_id is None else _encode(Refused(event_id, Reason(refusal.code, refusal.message)))
+
+    def _admit(
+        self, values: Sequence[bytes | None], times_ms: Ints, now_ms: int, refused: Mapping[int, Refusal]
+    ) -> tuple[list[Context], Ints, dict[int, Refusal]]:
+        """The contexts that can be read and are not too old, and the input that each came from."""
+        window = self._rules.rewards
+        refusals = dict(refused)
+        for index in (times_ms < now_ms - window.window_ms).nonzero()[0].tolist():
+            age = f"{(now_ms - times_ms[index]) / 1000:.1f} s old"
+            refusals[index] = Refusal("expired", f"the context is {age}; the window is {window.window_seconds:g} s")
+        inputs = np.arange(len(values))
+        if refusals:
+            inputs = np.delete(inputs, list(refusals))
+            values = [values[index] for index in inputs.tolist()]
+        contexts, unreadable = self._reader.read(values)
+        if unreadable:
+            refusals.update({int(inputs[nth]): refusal for nth, refusal in unreadable.items()})
+            inputs = np.delete(inputs, list(unreadable))
+        return contexts, inputs, refusals
+
+    def _requests(
+        self, contexts: list[Context], event_ids: list[str], now_ms: int
+    ) -> tuple[Requests, Findings, list[int], list[int]]:
+        """Also the rows that ask for a ranking, and those that ask for an explanation."""
+        optional = [
+            (row, c)
+            for row, c in enumerate(contexts)
+            if c.candidates is not None or c.deadline_ms is not None or c.exclude or c.count or c.explain
+        ]
+        rankings = {row: context.count for row, context in optional if context.count and context.count > 1}
+        counts = np.ones(len(contexts), np.int64)
+        if rankings:
+            counts[list(rankings)] = list(rankings.values())
+        requests, findings = encode_requests(
+            self._rules.features,
+            [context.features for context in contexts],
+            hashes_of(event_ids),
+            counts,
+            {row: context.candidates for row, context in optional if context.candidates is not None},
+            {row: context.exclude for row, context in optional if context.exclude},
+        )
+        for row, context in optional:
+            if context.deadline_ms is not None and not context.deadline_ms >= now_ms:
+                message = f"deadline_ms is {context.deadline_ms:.0f}, and the Unix time is {now_ms} ms"
+                findings.refusals.setdefault(row, Refusal("expired", message))
+        if findings.refusals:
+            counts[list(findings.refusals)] = 0
+        return requests, findings, list(rankings), [row for row, context in optional if context.explain]
+
+    def _journal(
+        self,
+        model: Model,
+        requests: Requests,
+        picks: Picks,
+        event_ids: list[str],
+        times_ms: Ints,
+        now_ms: int,
+        findings: Findings,
+    ) -> tuple[Picks, list[Record]]:
+        """The picks that fit a journal record, and their records. The others are refused into `findings`."""
+        entries = self._entries(model, requests, picks, event_ids, times_ms)
+        sizes = sizes_of(entries)
+        by_request = np.bincount(picks.rows, sizes)
+        if too_large := (by_request > MAX_EVENT_BYTES).nonzero()[0].tolist():
+            for row in too_large:
+                cause = f"{by_request[row]:,.0f} bytes to journal; the limit is {MAX_EVENT_BYTES:,}"
+                findings.refusals[row] = Refusal("too_large", f"candidates, exclude and count take {cause}")
+            picks = picks.select(~np.isin(picks.rows, too_large))
+            return self._journal(model, requests, picks, event_ids, times_ms, now_ms, findings)
+        clock = model.arms.clock.at(now_ms / 1000, self._rules.policy.half_life_seconds)
+        return picks, pack(entries, sizes, self._rules, model.version, clock)
+
+    def _entries(self, model: Model, requests: Requests, picks: Picks, event_ids: list[str], times_ms: Ints) -> Entries:
+        rows = np.empty(len(picks.rows), ROW)
+        rows["key"], rows["time_ms"] = requests.seeds[picks.rows], times_ms[picks.rows]
+        rows["value"], rows["weight"] = picks.probabilities, self._rules.policy.weights_of(picks.slots)
+        rows["slot"], rows["slots"] = picks.slots, np.bincount(picks.rows)[picks.rows]
+        ignores_silence = self._rules.rewards.silence == "ignore"
+        shared = Flag.IGNORE_SILENCE * ignores_silence | Flag.PAUSED * bool(model.state.pause)
+        rows["flags"] = picks.random * Flag.RANDOM.value | shared
+        offers = {}
+        if by_request := offers_of(requests):
+            firsts = (picks.slots == 0).nonzero()[0]
+            pairs = zip(firsts.tolist(), picks.rows[firsts].tolist(), strict=True)
+            offers = {pick: by_request[row] for pick, row in pairs if row in by_request}
+        return Entries(rows, strings(event_ids)[picks.rows], picks.arms, features_of(picks, requests), offers)

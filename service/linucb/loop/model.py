@@ -1,0 +1,270 @@
+"""The model: the fold over the updates topic. Its version is the offset of the last record folded.
+
+An update counts only if each of its stretches starts where the model stands and its epoch is current. That
+one comparison makes learning exactly-once: every replica alike skips a repeat or a stale writer's update.
+
+An arm's *floors* are the journal positions below which its sums hold nothing. Whatever drops sums raises the
+floors and the epoch, so that no writer takes back an impression that is no longer there.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Literal
+
+import msgspec
+import numpy as np
+from msgspec import Struct, field
+
+from linucb.bandit.arms import UNKNOWN, Arms, Status, is_listed
+from linucb.bandit.arrays import Ints, with_rows
+from linucb.bandit.forgetting import DECAY_PER_TICK
+from linucb.bandit.layout import Layout
+from linucb.bandit.modelfile import ModelFile
+from linucb.bandit.policy import Policy
+from linucb.bandit.stored import Damaged, array_from
+from linucb.bandit.sums import TOTALS, Sums, packed_length
+from linucb.loop.carrying import carried_over
+from linucb.loop.updates import (
+    Catalogue,
+    Gap,
+    Genesis,
+    Pause,
+    Record,
+    Replace,
+    Resume,
+    Starting,
+    Stretch,
+    Update,
+)
+
+_CTR_HALF_LIFE_MS = 300_000
+_ARM_BYTES = 2**29
+_REMEMBERED_REPLACEMENTS = 100
+
+
+class State(Struct):
+    """All of the model but its arms."""
+
+    arm_limit: int
+    positions: list[int]
+    recovery_offsets: list[int]
+    version: int = 0
+    epoch: int = 0
+    arms_offsets: dict[int, int] = field(default_factory=dict)
+    pause: Literal["hand", "guard"] | None = None
+    gaps: int = 0
+    replacements: list[tuple[int, str]] = field(default_factory=list)  # (version, snapshot)
+    impressions: int = 0
+    clicks: int = 0
+    credited: int = 0
+    dry_impressions: int = 0  # since the last credited reward
+    recent_impressions: float = 0.0
+    recent_clicks: float = 0.0
+    time_ms: int = 0
+
+
+class _Progress(Struct):
+    state: State
+    floors: bytes
+    used_at: bytes
+
+
+def genesis_for(layout: Layout, partitions: int) -> Genesis:
+    """The arm limit holds for the catalogue, and again for all other arms together."""
+    bytes_per_arm = 18 * layout.width**2 + 1024
+    return Genesis(layout.declared(), partitions, min(max(_ARM_BYTES // bytes_per_arm, 256), 2**17))
+
+
+class Model:
+    def __init__(self, arms: Arms, state: State, floors: Ints, used_at: Ints) -> None:
+        self.arms, self.state = arms, state
+        self._floors, self._used_at = floors, used_at
+
+    @classmethod
+    def begin(cls, genesis: Genesis, version: int = 0) -> "Model":
+        zeros = [0] * genesis.partitions
+        state = State(genesis.arm_limit, zeros, zeros.copy(), version)
+        return cls(Arms(Layout(**genesis.layout)), state, np.zeros((1, len(zeros)), np.int64), np.zeros(1, np.int64))
+
+    @classmethod
+    def from_file(cls, file: ModelFile) -> "Model":
+        try:
+            progress = msgspec.msgpack.decode(file.progress, type=_Progress)
+        except ValueError:
+            raise Damaged("this model file is not a snapshot") from None
+        k, state = len(file.arms), progress.state
+        floors = array_from(progress.floors, "<i8", k, len(state.positions))
+        return cls(
+            file.arms,
+            state,
+            with_rows(floors, k + 1),
+            with_rows(array_from(progress.used_at, "<i8", k), k + 1),
+        )
+
+    def to_file(self, policy: Policy) -> ModelFile:
+        """A copy, which another thread may encode while this model moves on."""
+        k = len(self.arms)
+        floors, used_at = (array[:k].astype("<i8").tobytes() for array in (self._floors, self._used_at))
+        return ModelFile(self.arms.copy(), policy, msgspec.msgpack.encode(_Progress(self.state, floors, used_at)))
+
+    @property
+    def version(self) -> int:
+        return self.state.version
+
+    @property
+    def ctr(self) -> float:
+        """Over all replicas, with a half-life of five minutes."""
+        return min(self.state.recent_clicks / (self.state.recent_impressions or np.inf), 1.0)
+
+    def floors(self, ids: Sequence[str]) -> Ints:
+        """(arms, partitions). Nothing of an arm that the model lacks has been learned, or kept."""
+        arms = self.arms.find(ids)
+        return np.where((arms == UNKNOWN)[:, None], self.state.positions, self._floors[arms])
+
+    def apply(self, version: int, record: Record | None, fetch: Callable[[str], Arms]) -> bool:
+        """Returns whether the record counted. None stands for a damaged one. `fetch` reads a snapshot by name."""
+        known = len(self.arms)
+        replacement = fetch(record.snapshot) if isinstance(record, Replace) else None
+        self.state.version = version
+        match record:
+            case Update():
+                counted = self._learn(record)
+            case Gap():
+                counted = self._jump(record.stretch)
+            case Catalogue():
+                counted = self._edit(record)
+            case Starting():
+                counted = self._start_with(record.arms)
+            case Pause() | Resume():
+                counted = self._switch(record)
+            case Replace() if replacement is not None:
+                counted = self._replace(record, replacement)
+            case _:
+                counted = False
+        if len(self.arms) > max(known, self.state.arm_limit) or isinstance(record, Catalogue):
+            self._evict()
+        return counted
+
+    def _learn(self, update: Update) -> bool:
+        state, d = self.state, self.arms.layout.width
+        if update.epoch != state.epoch or not all(map(self._continues, update.stretches)):
+            return False
+        summed, by_row = (array_from(data, "<i4", -1) for data in (update.summed_arms, update.row_arms))
+        arms = self._enter(update.arms)
+        self._used_at[arms] = state.version
+        self.arms.advance(update.clock)
+        shares = []
+        if len(summed):
+            packed = array_from(update.sums, "<f8", len(summed), packed_length(d))
+            shares.append((arms[summed], Sums.unpacked(packed, d)))
+        if n := len(by_row):
+            X, amounts = (
+                array_from(update.row_features, "<f8", n, d),
+                array_from(update.row_amounts, "<f8", n, TOTALS),
+            )
+            shares.append(Sums.of_rows(arms[by_row], X, amounts))
+        for taught, sums in shares:
+            if ticks := self.arms.clock.tick - update.clock.tick:
+                sums.decay(DECAY_PER_TICK**ticks)
+            self.arms.add(taught, sums)
+        for stretch in update.stretches:
+            self._pass(stretch)
+        self._count(update)
+        return True
+
+    def _count(self, update: Update) -> None:
+        state = self.state
+        fading = 0.5 ** (max(update.time_ms - state.time_ms, 0) / _CTR_HALF_LIFE_MS)
+        state.time_ms = max(state.time_ms, update.time_ms)
+        state.recent_impressions = state.recent_impressions * fading + update.impressions
+        state.recent_clicks = state.recent_clicks * fading + update.clicks
+        state.impressions += update.impressions
+        state.clicks += update.clicks
+        state.credited += update.credited
+        state.dry_impressions = 0 if update.credited else state.dry_impressions + update.impressions
+        if update.credited and state.pause == "guard":
+            state.pause = None
+
+    def _jump(self, stretch: Stretch) -> bool:
+        if not self._continues(stretch) or self.state.recovery_offsets[stretch.partition] == stretch.recovery_offset:
+            return False
+        self._pass(stretch)
+        self._floors[:, stretch.partition] = stretch.end
+        self.state.epoch += 1
+        self.state.gaps += 1
+        return True
+
+    def _edit(self, edit: Catalogue) -> bool:
+        state = self.state
+        if edit.start != state.arms_offsets.get(edit.partition, 0):
+            return False
+        state.arms_offsets[edit.partition] = edit.end
+        for arm, index in zip(edit.arms, self._enter([str(arm.arm) for arm in edit.arms]).tolist(), strict=True):
+            # A retired arm's impressions are passed over, so coming back needs new floors too.
+            if arm.status == "retired" or self.arms.status[index] == Status.RETIRED:
+                self._floors[index] = state.positions
+                state.epoch += 1
+            self.arms.describe(str(arm.arm), Status[arm.status.upper()], arm.features)
+            self._used_at[index] = state.version
+        return True
+
+    def starts_with(self, ids: Sequence[str]) -> bool:
+        """Whether a Starting record of these arms would change nothing."""
+        status = self.arms.status[self.arms.find(list(set(ids)))]
+        starting = np.count_nonzero(self.arms.status == Status.STARTING)
+        return bool(Status.UNLISTED not in status and np.count_nonzero(status == Status.STARTING) == starting)
+
+    def _start_with(self, ids: list[str]) -> bool:
+        arms = self._enter(ids)
+        status = self.arms.status
+        status[status == Status.STARTING] = Status.UNLISTED
+        status[arms[status[arms] == Status.UNLISTED]] = Status.STARTING
+        self.arms.catalogue_revision += 1
+        return True
+
+    def _switch(self, record: Pause | Resume) -> bool:
+        state = self.state
+        if isinstance(record, Resume):
+            state.pause, state.dry_impressions = None, 0
+        elif record.by == "hand" or (not state.pause and record.credited == state.credited):
+            state.pause = record.by
+        else:
+            return False
+        return True
+
+    def _replace(self, record: Replace, source: Arms) -> bool:
+        state = self.state
+        self.arms = carried_over(source, self.arms, with_catalogue=record.catalogue)
+        self._floors = np.tile(np.array(state.positions, np.int64), (len(self.arms.ids), 1))
+        self._used_at = with_rows(self._used_at, len(self.arms.ids))
+        state.epoch += 1
+        state.replacements = [*state.replacements, (state.version, record.snapshot)][-_REMEMBERED_REPLACEMENTS:]
+        return True
+
+    def _evict(self) -> None:
+        """Past the limit, drops the longest unused of the arms outside the catalogue, a tenth at a time."""
+        k, limit = len(self.arms), self.state.arm_limit
+        spare = (~is_listed(self.arms.status[:k])).nonzero()[0]
+        if len(spare) > limit:
+            dropped = spare[self._used_at[spare].argsort(kind="stable")][: len(spare) - limit * 9 // 10]
+            kept = np.delete(np.arange(k), dropped)
+            self.arms = self.arms.subset(kept)
+            self._floors, self._used_at = (
+                with_rows(array[kept], len(kept) + 1) for array in (self._floors, self._used_at)
+            )
+            self.state.epoch += 1
+
+    def _enter(self, ids: Sequence[str]) -> Ints:
+        known = len(self.arms)
+        arms = self.arms.enter(ids)
+        if len(self.arms) > known:
+            rows = len(self.arms.ids)
+            self._floors, self._used_at = with_rows(self._floors, rows), with_rows(self._used_at, rows)
+            self._floors[known : len(self.arms)] = self.state.positions
+        return arms
+
+    def _continues(self, stretch: Stretch) -> bool:
+        return self.state.positions[stretch.partition] == stretch.start
+
+    def _pass(self, stretch: Stretch) -> None:
+        self.state.positions[stretch.partition] = stretch.end
+        self.state.recovery_offsets[stretch.partition] = stretch.recovery_offset

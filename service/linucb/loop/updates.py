@@ -1,0 +1,94 @@
+"""The records of the updates topic: what was learned, and the operations on the model."""
+
+from typing import Any, Literal
+
+import msgspec
+from msgspec import Struct
+
+from linucb.bandit.forgetting import Clock
+from linucb.bandit.stored import Format
+from linucb.loop.events import Arm
+
+MAX_RECORD_BYTES = 950_000
+
+
+class Genesis(Struct, tag="genesis"):
+    """The first record. It fixes what all replicas must agree on."""
+
+    layout: dict[str, Any]
+    partitions: int
+    arm_limit: int
+
+
+class Stretch(Struct, array_like=True):
+    """The journal positions from `start` up to `end`, and where a new owner reads from after them."""
+
+    partition: int
+    start: int
+    end: int
+    recovery_offset: int
+
+
+class Update(Struct, tag="update"):
+    """What some stretches of the journal add to the sums. It is taken whole or not at all.
+
+    `arms` names every arm that they mention. A busy arm's share comes as sums, and the others' as rows.
+    """
+
+    epoch: int
+    time_ms: int
+    clock: Clock
+    stretches: list[Stretch]
+    impressions: int
+    clicks: int
+    credited: int
+    arms: list[str]
+    summed_arms: bytes  # int32 indexes into `arms`
+    sums: bytes  # float64, packed
+    row_arms: bytes  # int32
+    row_features: bytes  # float64
+    row_amounts: bytes  # float64
+
+
+class Gap(Struct, tag="gap"):
+    """The journal no longer holds what recovery needs; carry on from the stretch's end."""
+
+    stretch: Stretch
+
+
+class Starting(Struct, tag="starting"):
+    """The `arms` of the settings, as a replica that has just started has them."""
+
+    arms: list[str]
+
+
+class Catalogue(Struct, tag="catalogue"):
+    """The valid records of one partition of the arms topic, from offset `start` up to `end`."""
+
+    partition: int
+    start: int
+    end: int
+    arms: list[Arm]
+
+
+class Pause(Struct, tag="pause"):
+    """The guard's pause names how many rewards it had seen credited, and lapses if more have come."""
+
+    by: Literal["hand", "guard"]
+    credited: int = 0
+
+
+class Resume(Struct, tag="resume"):
+    pass
+
+
+class Replace(Struct, tag="replace"):
+    """Takes the sums from a model on the snapshots topic. With `catalogue`, its new arms keep their status."""
+
+    snapshot: str
+    catalogue: bool
+
+
+Record = Genesis | Update | Gap | Starting | Catalogue | Pause | Resume | Replace
+
+FORMAT: Format[Record] = Format("update", b"LU", 1, msgspec.msgpack.Decoder(Record))

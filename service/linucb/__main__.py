@@ -1,0 +1,3 @@
+from linucb.cli.main import main
+
+main()

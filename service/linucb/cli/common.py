@@ -1,0 +1,54 @@
+"""What the commands share: options, settings, the connection and output."""
+
+import signal
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+if TYPE_CHECKING:
+    from linucb.kafka.cluster import Cluster
+    from linucb.settings import Settings
+    from linucb.telemetry.pulse import Pulse
+
+Config = Annotated[
+    Path | None,
+    typer.Option(
+        "--config", "-c", envvar="LINUCB_CONFIG", metavar="FILE", help="Settings in TOML.", show_default=False
+    ),
+]
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+
+
+def settings_from(config: Path | None, *, quiet: bool = True) -> "Settings":
+    """Also sets up the logs. A quiet command logs only errors, unless `log.level` is given."""
+    from linucb.settings import load_settings
+    from linucb.telemetry.logs import configure_logs
+
+    settings = load_settings(config)
+    configure_logs("error" if quiet and "level" not in settings.log.model_fields_set else settings.log.level)
+    return settings
+
+
+def connect(config: Path | None) -> "Cluster":
+    from linucb.kafka.cluster import Cluster
+
+    return Cluster(settings_from(config))
+
+
+def stop_on_signals(pulse: "Pulse") -> None:
+    for number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, lambda *_: pulse.stop())
+
+
+def print_json(value: object) -> None:
+    import orjson
+
+    sys.stdout.buffer.write(orjson.dumps(value, option=orjson.OPT_SERIALIZE_NUMPY | orjson.OPT_APPEND_NEWLINE))
+    sys.stdout.flush()
+
+
+def printable(text: str) -> str:
+    """Users' text without the control characters that could steer a terminal."""
+    return text if text.isprintable() else repr(text)[1:-1]

@@ -1,0 +1,30 @@
+"""`linucb serve`."""
+
+import typer
+
+from linucb.cli.common import Config, settings_from, stop_on_signals
+
+app = typer.Typer()
+
+
+@app.command()
+def serve(config: Config = None) -> None:
+    """Run one replica of the service, until SIGTERM."""
+    from linucb.failures import Failure, Misuse
+    from linucb.telemetry.logs import log
+    from linucb.telemetry.pulse import Pulse
+
+    pulse = Pulse()
+    stop_on_signals(pulse)
+    settings = settings_from(config, quiet=False)
+
+    from linucb.bandit.stored import Damaged, TooNew
+    from linucb.kafka import replica
+
+    try:
+        replica.serve(settings, pulse)
+    except Exception as error:
+        # Logged, so that whatever collects the JSON lines gets the last one too.
+        is_foreseen = isinstance(error, Failure | Misuse | Damaged | TooNew)
+        log.error(str(error), exc_info=not is_foreseen)
+        raise typer.Exit(2 if isinstance(error, Misuse) else 1) from None

@@ -1,0 +1,74 @@
+"""`linucb demo` and `linucb simulate`."""
+
+import math
+from collections import deque
+from typing import Annotated
+
+import typer
+
+from linucb.cli.common import AsJson, Config, connect, print_json, settings_from, stop_on_signals
+from linucb.failures import Failure
+
+app = typer.Typer()
+
+Rate = Annotated[float, typer.Option(min=1, help="Contexts a second.")]
+Seed = Annotated[int, typer.Option(min=0, help="Sets the readers' tastes.")]
+
+_STORIES = [f"story-{number:02}" for number in range(1, 21)]
+
+
+@app.command()
+def demo(
+    config: Config = None,
+    seconds: Annotated[float, typer.Option(min=1, help="How long the readers come for.")] = 15,
+    rate: Rate = 2000,
+    seed: Seed = 0,
+) -> None:
+    """Watch the service learn from simulated readers, on an embedded broker."""
+    from linucb.cli.progress import watch
+    from linucb.kafka.cluster import Cluster
+    from linucb.kafka.embedded import embedded_service
+    from linucb.offline.world import World
+    from linucb.simulator import Simulator, Traffic
+
+    given = settings_from(config)
+    given = given.model_copy(update={"arms": given.arms or tuple(_STORIES)})
+    print(
+        f"Starting the service on an embedded broker: {len(given.arms)} arms, {given.features.width} features.",
+        flush=True,
+    )
+    with embedded_service(given) as settings:
+        cluster = Cluster(settings)
+        stop_on_signals(cluster.pulse)
+        traffic = Traffic(settings.arms, rate, seconds)
+        watch(Simulator(cluster, World(settings.features, seed), traffic).run(seconds / 15))
+
+
+@app.command()
+def simulate(
+    config: Config = None,
+    seconds: Annotated[float, typer.Option(min=0, help="How long to run; 0 runs until stopped.")] = 60,
+    rate: Rate = 500,
+    click_delay: Annotated[float, typer.Option(min=0, help="The mean seconds from an answer to its click.")] = 1,
+    seed: Seed = 0,
+    as_json: AsJson = False,
+) -> None:
+    """Send simulated readers to a running service. It learns from them, so keep this away from production."""
+    from linucb.bandit.arms import is_active
+    from linucb.cli.progress import watch
+    from linucb.kafka.restoring import restore
+    from linucb.offline.world import World
+    from linucb.simulator import Simulator, Traffic
+
+    cluster = connect(config)
+    table = restore(cluster).arms
+    catalogue = table.ids[is_active(table.status)].tolist()
+    stop_on_signals(cluster.pulse)
+    traffic = Traffic(catalogue or _STORIES, rate, seconds or math.inf, click_delay, as_candidates=not catalogue)
+    scores = Simulator(cluster, World(cluster.settings.features, seed), traffic).run(min(seconds / 15 or 5, 5))
+    if as_json:
+        print_json(last := deque(scores, maxlen=1)[0])
+    else:
+        last = watch(scores)
+    if last.contexts and not last.answers:
+        raise Failure("no context got a recommendation; is `linucb serve` running with these settings?")

@@ -1,0 +1,51 @@
+"""Work that blocks on the cluster, and so runs on threads beside the loop."""
+
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from confluent_kafka import KafkaException
+
+from linucb.failures import Failure
+from linucb.kafka.cluster import Cluster
+from linucb.kafka.following import Follower
+from linucb.kafka.marking import INPUTS, unread
+from linucb.loop.journal import offset_of
+from linucb.telemetry.logs import log
+from linucb.telemetry.metrics import Metrics
+from linucb.telemetry.pulse import Pulse
+
+
+@contextmanager
+def repeating(chore: Callable[[], float | None], period_seconds: float, pulse: Pulse) -> Iterator[None]:
+    """Runs `chore` until the replica stops. It may return its own wait, in place of the period."""
+
+    def run() -> None:
+        wait = 0.0
+        while not pulse.stopping.wait(wait):
+            try:
+                wait = chore() or period_seconds
+            except (KafkaException, Failure) as error:
+                log.warning("a chore failed, and will be tried again", chore=chore.__name__, detail=str(error))
+                wait = min(period_seconds, 5)
+            except Exception as error:
+                pulse.stop(error)
+
+    thread = threading.Thread(target=run, name=chore.__name__, daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        pulse.stop()
+        thread.join(2)
+
+
+def measure_lags(cluster: Cluster, follower: Follower, metrics: Metrics) -> None:
+    cluster.admin.poll(0)
+    for role in INPUTS:
+        topic = cluster.topic(role)
+        metrics.input_lag.labels(role).set(unread(cluster, role, cluster.ends(topic, cluster.partitions(topic))))
+    ends = cluster.ends(cluster.topic("journal"), range(cluster.settings.journal.partitions))
+    positions = follower.model.state.positions
+    metrics.journal_lag.set(sum(max(end - offset_of(positions[each]), 0) for each, end in ends.items()))
+    metrics.model_lag.set(max(cluster.ends(cluster.topic("updates"), [0])[0] - 1 - follower.model.version, 0))

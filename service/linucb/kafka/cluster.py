@@ -1,0 +1,177 @@
+"""The connection to one cluster: makes clients, and answers questions about offsets. Every call may block."""
+
+import time
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import closing
+from typing import Any, TypeVar
+
+from confluent_kafka import (
+    Consumer,
+    ConsumerGroupTopicPartitions,
+    IsolationLevel,
+    KafkaError,
+    KafkaException,
+    Message,
+    Producer,
+    TopicPartition,
+)
+from confluent_kafka.admin import AdminClient, OffsetSpec  # type: ignore[attr-defined]
+
+from linucb.failures import Failure
+from linucb.kafka import properties
+from linucb.kafka.properties import Properties
+from linucb.settings import Settings
+from linucb.telemetry.logs import librdkafka_logger, log
+from linucb.telemetry.pulse import Pulse
+
+TIMEOUT_SECONDS = 10
+EMBEDDED_PARTITIONS = 4
+_DENIED = (KafkaError.TOPIC_AUTHORIZATION_FAILED, KafkaError.GROUP_AUTHORIZATION_FAILED)
+
+Result = TypeVar("Result")
+
+
+class OutOfRange(Failure):
+    """The records that were asked for have been deleted."""
+
+
+class Cluster:
+    def __init__(self, settings: Settings, pulse: Pulse | None = None) -> None:
+        """Connects, or raises Failure with the cause."""
+        self.pulse = pulse or Pulse()
+        self._given = properties.given_properties(settings)
+        self._last_error = "no broker answered"
+        self.admin = self._client(AdminClient, {"allow.auto.create.topics": False}, {})
+        cluster_id, self.broker_count = self._connect()
+        # librdkafka's built-in broker cannot create, describe or trim topics, or look an offset up by time.
+        self.is_embedded = cluster_id.startswith("mockCluster")
+        if self.is_embedded and settings.journal.partitions > EMBEDDED_PARTITIONS:
+            journal = settings.journal.model_copy(update={"partitions": EMBEDDED_PARTITIONS})
+            settings = settings.model_copy(update={"journal": journal})
+        self.settings, self.topic = settings, settings.topic
+
+    def group(self, role: str) -> str:
+        return f"{self.settings.name}.{role}"
+
+    def producer(self, fixed: Properties | None = None) -> Producer:
+        own = properties.FIXED_PRODUCER | {"allow.auto.create.topics": self.is_embedded} | (fixed or {})
+        return self._client(Producer, properties.PRODUCER, own)
+
+    def consumer(self, role: str = "reader", fixed: Properties | None = None) -> Consumer:
+        """A member of the group for `role`. A "reader" is assigned its partitions, and never joins or commits."""
+        is_classic = self._given.get("group.protocol", "classic") == "classic"
+        defaults = properties.CONSUMER | (properties.CLASSIC_GROUP if is_classic else {})
+        own: Properties = {"group.id": self.group(role), "enable.auto.commit": False, "auto.offset.reset": "error"}
+        return self._client(Consumer, defaults, own | properties.FIXED_CONSUMER | (fixed or {}))
+
+    def partitions(self, topic: str) -> list[int]:
+        """Freshly listed; none if the topic does not exist."""
+        metadata = self.admin.list_topics(topic, TIMEOUT_SECONDS).topics[topic]
+        if metadata.error and metadata.error.code() != KafkaError.UNKNOWN_TOPIC_OR_PART:
+            raise KafkaException(KafkaError(metadata.error.code(), f"topic {topic}: {metadata.error.str()}"))
+        return sorted(metadata.partitions)
+
+    def starts(self, topic: str, partitions: Iterable[int]) -> dict[int, int]:
+        return self._offsets(topic, partitions, OffsetSpec.earliest())  # type: ignore[no-untyped-call]
+
+    def ends(self, topic: str, partitions: Iterable[int]) -> dict[int, int]:
+        return self._offsets(topic, partitions, OffsetSpec.latest())  # type: ignore[no-untyped-call]
+
+    def offsets_at(self, topic: str, partitions: list[int], time_ms: int) -> dict[int, int]:
+        """The first offset at or after a time; the end where there is none."""
+        if self.is_embedded:
+            return self.starts(topic, partitions)
+        ends = self.ends(topic, partitions)
+        found = self._offsets(topic, partitions, OffsetSpec.for_timestamp(max(time_ms, 0)))
+        return {partition: ends[partition] if offset < 0 else offset for partition, offset in found.items()}
+
+    def committed(self, role: str, topic: str, partitions: Iterable[int]) -> dict[int, int]:
+        """Only the partitions for which the group has an offset."""
+        wanted = [TopicPartition(topic, partition) for partition in partitions]
+        request = ConsumerGroupTopicPartitions(self.group(role), wanted)
+        (future,) = self.admin.list_consumer_group_offsets([request], request_timeout=TIMEOUT_SECONDS).values()
+        found = future.result().topic_partitions
+        for each in found:
+            if each.error:
+                raise KafkaException(each.error)
+        return {each.partition: each.offset for each in found if each.offset >= 0}
+
+    def read(self, topic: str, partition: int, offset: int) -> Iterator[Message]:
+        """From an offset, or OFFSET_BEGINNING, to the partition's end. Raises OutOfRange."""
+        with closing(self.consumer(fixed={"enable.partition.eof": True, "fetch.wait.max.ms": 5})) as reader:
+            reader.assign([TopicPartition(topic, partition, offset)])
+            while True:
+                self.pulse.beat()
+                message = reader.poll(2 * TIMEOUT_SECONDS)
+                if message is None:
+                    raise Failure(f"reading {topic} timed out: {self._last_error}")
+                if not (error := message.error()):
+                    yield message
+                elif error.code() == KafkaError._PARTITION_EOF:
+                    return
+                elif is_out_of_range(error):
+                    raise OutOfRange(f"{topic} no longer has offset {offset} in partition {partition}")
+                else:
+                    self.report(error)
+
+    def patiently(self, ask: Callable[[], Result]) -> Result:
+        """Asks until the cluster answers, through any outage. A denial is a Failure."""
+        while True:
+            self.pulse.beat()
+            try:
+                return ask()
+            except KafkaException as error:
+                self.report(error.args[0])
+                time.sleep(0.2)
+
+    def report(self, error: KafkaError) -> None:
+        """Logs a passing fault, and raises Failure for one that will not pass."""
+        if error.fatal() or error.code() in _DENIED:
+            raise Failure(f"{error.str()}; `linucb check` names what is missing")
+        log.warning("Kafka reports a fault", detail=error.str())
+
+    def _offsets(self, topic: str, partitions: Iterable[int], spec: OffsetSpec) -> dict[int, int]:
+        wanted = {TopicPartition(topic, partition): spec for partition in partitions}
+        if not wanted:
+            return {}
+        futures = self.admin.list_offsets(
+            wanted, isolation_level=IsolationLevel.READ_COMMITTED, request_timeout=TIMEOUT_SECONDS
+        )
+        return {each.partition: future.result().offset for each, future in futures.items()}
+
+    def _connect(self) -> tuple[str, int]:
+        deadline = time.monotonic() + TIMEOUT_SECONDS
+        while time.monotonic() < deadline and not self.pulse.stopping.is_set():
+            try:
+                metadata = self.admin.list_topics(timeout=2)
+                return metadata.cluster_id or "", len(metadata.brokers)
+            except KafkaException:
+                self.admin.poll(0)
+        servers = (properties.COMMON | self._given)["bootstrap.servers"]
+        raise Failure(
+            f"cannot reach Kafka at {servers}: {self._last_error}. "
+            'Check "bootstrap.servers" and the security properties under [kafka].'
+        )
+
+    def _client(
+        self, kind: Callable[[dict[str, Any]], Result], defaults: Properties, fixed: Mapping[str, object]
+    ) -> Result:
+        callbacks = {"logger": librdkafka_logger, "error_cb": self._on_error}
+        try:
+            return kind({**properties.COMMON, **defaults, **self._given, **fixed, **callbacks})
+        except KafkaException as error:
+            raise properties.misuse_from(error, self._given) from None
+
+    def _on_error(self, error: KafkaError) -> None:
+        if error.fatal():
+            self.pulse.stop(Failure(f"a Kafka client has failed for good: {error.str()}"))
+        elif error.code() != KafkaError._ALL_BROKERS_DOWN:
+            self._last_error = error.str()
+
+
+def is_out_of_range(error: KafkaError) -> bool:
+    return bool(error.code() == KafkaError._AUTO_OFFSET_RESET)
+
+
+def now_ms() -> int:
+    return time.time_ns() // 1_000_000

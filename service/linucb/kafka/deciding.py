@@ -1,0 +1,99 @@
+"""Runs Decide, in its fixed order: the journal; once that is acknowledged, answers and dead letters; then offsets."""
+
+from collections.abc import Callable
+from functools import partial
+
+from confluent_kafka import Message
+
+from linucb.bandit.arrays import Ints
+from linucb.kafka.cluster import Cluster, now_ms
+from linucb.kafka.dead_letters import DeadLetters
+from linucb.kafka.following import Follower
+from linucb.kafka.intake import BATCH_RECORDS, Intake, times_of
+from linucb.kafka.routing import Envelopes, Router
+from linucb.kafka.sending import Sender
+from linucb.loop.decide import Decide, Decision
+from linucb.loop.forward import Forward
+from linucb.loop.journaling import Record
+from linucb.telemetry.metrics import Metrics
+
+
+class Deciding:
+    def __init__(
+        self, cluster: Cluster, follower: Follower, router: Router, dead_letters: DeadLetters, metrics: Metrics
+    ) -> None:
+        self._follower, self._router, self._dead_letters, self._metrics = follower, router, dead_letters, metrics
+        self.decide, self._forward = Decide(cluster.settings), Forward(cluster.settings)
+        self.decide.engine(follower.model)
+        self._journal, self._journal_topic = Sender(cluster), cluster.topic("journal")
+        self._contexts = Intake(cluster, "contexts", dead_letters.sender)
+        self._rewards = Intake(cluster, "rewards", dead_letters.sender)
+        self._rewards_are_behind = False
+
+    def take(self, timeout_seconds: float) -> tuple[list[Message], list[Message]]:
+        """Contexts and rewards, for `handle`. While rewards are behind, contexts wait."""
+        contexts = [] if self._rewards_are_behind else self._contexts.take(timeout_seconds)
+        rewards = self._rewards.take(0)
+        self._rewards_are_behind = len(rewards) >= BATCH_RECORDS
+        return contexts, rewards
+
+    def handle(self, contexts: list[Message], rewards: list[Message], meanwhile: Callable[[], None]) -> None:
+        """Calls `meanwhile` once, while the broker writes the journal."""
+        steps = [self._journal_rewards(rewards)] if rewards else []
+        if contexts:
+            steps.append(self._journal_contexts(contexts))
+        meanwhile()
+        self._journal.wait()
+        for finish in reversed(steps):
+            finish()
+        self._contexts.handled(any_taken=bool(contexts))
+        self._rewards.handled(any_taken=bool(rewards))
+
+    def close(self) -> None:
+        self._contexts.close()
+        self._rewards.close()
+
+    def _journal_rewards(self, messages: list[Message]) -> Callable[[], None]:
+        records, refusals = self._forward(list(map(Message.value, messages)), times_of(messages, now_ms()))
+        for record in records:
+            self._journal.send(self._journal_topic, record.value, partition=record.partition)
+        return partial(self._dead_letters.send, messages, refusals)
+
+    def _journal_contexts(self, messages: list[Message]) -> Callable[[], None]:
+        now = now_ms()
+        envelopes, times_ms = self._router.envelopes(messages), times_of(messages, now)
+        values = list(map(Message.value, messages))
+        decision = self.decide(self._follower.model, values, times_ms, now, envelopes.refusals)
+
+        def stamped(record: Record, receipt: Message) -> None:
+            decision.stamped(record, receipt.timestamp()[1])
+
+        for record in decision.records:
+            self._journal.send(
+                self._journal_topic, record.value, None, record.partition, None, partial(stamped, record)
+            )
+        return partial(self._answer, messages, envelopes, times_ms, decision, *decision.recommendations())
+
+    def _answer(
+        self,
+        messages: list[Message],
+        envelopes: Envelopes,
+        times_ms: Ints,
+        decision: Decision,
+        inputs: list[int],
+        answers: list[bytes],
+    ) -> None:
+        refusals, recommended = decision.refusals, inputs
+        if refusals:
+            by_input: dict[int, bytes | None] = dict(zip(inputs, answers, strict=True))
+            for index, refusal in refusals.items():
+                by_input[index] = self.decide.answer_to_refused(messages[index].value(), refusal)
+            recommended = [index for index in inputs if index not in refusals]
+            inputs = sorted(index for index, answer in by_input.items() if answer)
+            answers = [by_input[index] or b"" for index in inputs]
+        self._router.send(envelopes, inputs, answers)
+        self._dead_letters.send(messages, refusals)
+        self._metrics.recommendations.inc(len(recommended))
+        self._metrics.latency.observe(now_ms() - (times_ms[recommended] if refusals else times_ms))
+        for (feature, kind), count in decision.oddities.items():
+            self._metrics.feature_oddities.labels(feature, kind).inc(count)

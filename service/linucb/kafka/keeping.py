@@ -1,0 +1,88 @@
+"""Turns the arms topic into operations, and runs the dead-feed guard on the keeper.
+
+The keeper is the replica that has the arms topic's first partition. Two at once do no harm: the model takes
+each stretch of that topic once.
+"""
+
+import time
+from collections import defaultdict
+from collections.abc import Iterator
+
+from confluent_kafka import KafkaError, Message
+
+from linucb.kafka.cluster import Cluster
+from linucb.kafka.dead_letters import DeadLetters
+from linucb.kafka.following import Follower
+from linucb.kafka.membership import Member
+from linucb.loop.editing import RECORDS_AN_EDIT, valid_arms
+from linucb.loop.guard import Guard
+from linucb.loop.updates import Catalogue
+from linucb.telemetry.logs import log
+
+_CYCLE_SECONDS = 0.02
+
+
+class Keeping:
+    def __init__(self, cluster: Cluster, follower: Follower, dead_letters: DeadLetters) -> None:
+        self._follower, self._dead_letters = follower, dead_letters
+        self._guard = Guard(cluster.settings.rewards)
+        self._offsets: dict[int, int] = {}
+        topic = cluster.topic("arms")
+        starts = cluster.patiently(lambda: cluster.starts(topic, cluster.partitions(topic)))
+        ends = cluster.patiently(lambda: cluster.ends(topic, starts))
+        self._ends_at_start = {partition: end for partition, end in ends.items() if end > starts[partition]}
+        # The end-of-partition event carries the model past compacted records and transaction markers.
+        fixed = {"auto.offset.reset": "earliest", "enable.partition.eof": True}
+        self._member = Member(cluster, "arms", self._begin, lambda *_: None, fixed)
+
+    @property
+    def is_keeper(self) -> bool:
+        return 0 in self._member.owned
+
+    @property
+    def has_catalogue(self) -> bool:
+        """Whether the model has taken in all that the arms topic held when this replica started."""
+        taken = self._follower.model.state.arms_offsets
+        return all(taken.get(partition, 0) >= end for partition, end in self._ends_at_start.items())
+
+    def keeping(self) -> Iterator[bool]:
+        """A task for the replica's loop."""
+        while True:
+            due = time.monotonic() + _CYCLE_SECONDS
+            by_partition: defaultdict[int, list[Message]] = defaultdict(list)
+            for message in self._member.take(RECORDS_AN_EDIT):
+                if (error := message.error()) and error.code() != KafkaError._PARTITION_EOF:
+                    self._member.report(error)
+                else:
+                    by_partition[message.partition() or 0].append(message)
+            for partition, messages in by_partition.items():
+                yield from self._edit(partition, messages)
+            if self.is_keeper and (pause := self._guard.check(self._follower.model.state, time.monotonic())):
+                log.error("no reward for a whole window; learning is paused until one comes")
+                yield from self._follower.settled(pause)
+            while not by_partition and time.monotonic() < due:
+                yield False
+
+    def close(self) -> None:
+        self._member.close()
+
+    def _edit(self, partition: int, messages: list[Message]) -> Iterator[bool]:
+        start, end = self._offsets[partition], (messages[-1].offset() or 0) + (not messages[-1].error())
+        if end == start:
+            return
+        if self._taken(partition) == start:
+            records = [message for message in messages if not message.error()]
+            arms, refusals = valid_arms(self._follower.model, [(each.key(), each.value()) for each in records])
+            self._dead_letters.send(records, refusals)
+            self._dead_letters.sender.wait()
+            yield from self._follower.settled(Catalogue(partition, start, end, arms))
+        self._offsets[partition] = end
+        if self._taken(partition) != end:
+            self._member.restart([partition])
+
+    def _taken(self, partition: int) -> int:
+        return self._follower.model.state.arms_offsets.get(partition, 0)
+
+    def _begin(self, partitions: list[int]) -> dict[int, int]:
+        self._offsets.update({partition: self._taken(partition) for partition in partitions})
+        return self._offsets

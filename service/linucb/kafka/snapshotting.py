@@ -1,0 +1,78 @@
+"""Periodic snapshots and their retention. The loop only copies the model; a thread does the rest."""
+
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from queue import Empty, SimpleQueue
+
+from confluent_kafka import TopicPartition
+
+from linucb.bandit.modelfile import ModelFile
+from linucb.kafka.cluster import TIMEOUT_SECONDS, Cluster
+from linucb.kafka.following import Follower
+from linucb.kafka.keeping import Keeping
+from linucb.kafka.store import Store
+from linucb.loop.snapshots import Manifest, restorable, retention
+from linucb.telemetry.logs import log
+from linucb.telemetry.metrics import Metrics
+
+
+class Snapshotting:
+    def __init__(self, cluster: Cluster, follower: Follower, keeping: Keeping, metrics: Metrics) -> None:
+        self._cluster, self._follower, self._keeping, self._metrics = cluster, follower, keeping, metrics
+        self._store, self._rules = Store(cluster), cluster.settings.snapshots
+        self._requests: SimpleQueue[SimpleQueue[tuple[int, ModelFile]]] = SimpleQueue()
+        self._written: Manifest | None = None
+        self._newest_seconds = time.time()
+        metrics.snapshot_age.set_function(lambda: time.time() - self._newest_seconds)
+
+    def copying(self) -> Iterator[bool]:
+        """A task for the replica's loop, where the model is never half way through an update."""
+        while True:
+            if not self._requests.empty():
+                model = self._follower.model
+                self._requests.get().put((model.version, model.to_file(self._cluster.settings.policy)))
+            yield False
+
+    def tend(self) -> float:
+        """Reports the newest snapshot, and on the keeper writes one if it is due. Returns the seconds to wait."""
+        manifests, interval = self._store.manifests(), self._rules.interval_seconds
+        self._report(manifests)
+        # Going by the topic, and not by a timer, keeps snapshots coming however often the keeper changes.
+        if self._keeping.is_keeper and time.time() >= self._newest_seconds + interval and self._write():
+            manifests = self._store.manifests()
+            self._report(manifests)
+            self._trim(manifests)
+        until_due = self._newest_seconds + interval - time.time()
+        return min(max(until_due, interval / 10), interval)
+
+    def _write(self) -> bool:
+        if self._written and self._written.version == self._follower.model.version:
+            self._store.confirm(self._written)
+            return True
+        reply: SimpleQueue[tuple[int, ModelFile]] = SimpleQueue()
+        self._requests.put(reply)
+        while not self._cluster.pulse.stopping.is_set():
+            with suppress(Empty):
+                version, file = reply.get(timeout=0.2)
+                self._written = self._store.write(file, "periodic", version)
+                log.info("wrote a snapshot", version=version, bytes=self._written.size)
+                return True
+        return False
+
+    def _report(self, manifests: list[Manifest]) -> None:
+        whole = restorable(manifests)
+        if self._written and self._written.name not in {manifest.name for manifest in whole}:
+            self._written = None
+        if times := [manifest.time_seconds for manifest in whole if manifest.kind == "periodic"]:
+            self._newest_seconds = max(times)
+            self._metrics.last_snapshot.set(self._newest_seconds)
+
+    def _trim(self, manifests: list[Manifest]) -> None:
+        cluster, replacements = self._cluster, self._follower.model.state.replacements
+        spent, first_needed = retention(manifests, self._rules, replacements, time.time())
+        if first_needed and not cluster.is_embedded:
+            below = TopicPartition(cluster.topic("updates"), 0, first_needed)
+            for future in cluster.admin.delete_records([below], request_timeout=TIMEOUT_SECONDS).values():
+                future.result()
+        self._store.drop(spent)

@@ -1,0 +1,44 @@
+"""The start of a replica: finds or founds the model, and refuses settings that it cannot be served with."""
+
+from linucb.failures import Misuse
+from linucb.kafka.cluster import Cluster
+from linucb.kafka.following import Follower
+from linucb.kafka.restoring import NoModel, restore
+from linucb.kafka.sending import Sender
+from linucb.loop.model import Model, genesis_for
+from linucb.loop.updates import FORMAT, MAX_RECORD_BYTES, Starting
+from linucb.settings import Settings
+
+
+def founded(cluster: Cluster) -> Model:
+    """The current model; a blank one if this is the bandit's first start. The topics must exist."""
+    try:
+        model = restore(cluster)
+    except NoModel:
+        sender, genesis = Sender(cluster), genesis_for(cluster.settings.features, cluster.settings.journal.partitions)
+        sender.send(cluster.topic("updates"), FORMAT.encode(genesis), partition=0)
+        sender.wait()
+        model = restore(cluster)
+    check_agreement(cluster.settings, model)
+    return model
+
+
+def check_agreement(settings: Settings, model: Model) -> None:
+    fixed, partitions = model.arms.layout.declared(), len(model.state.positions)
+    if settings.features.declared() != fixed:
+        raise Misuse(
+            f"features: the model of {settings.name!r} was started with {fixed}, and the layout cannot change. "
+            "Choose a new `name`; `linucb model export` and `import` carry over what was learned."
+        )
+    if settings.journal.partitions != partitions:
+        raise Misuse(f"journal.partitions: {settings.name!r} was started with {partitions}, and that cannot change")
+
+
+def declare_arms(settings: Settings, follower: Follower) -> None:
+    record, limit = Starting(list(settings.arms)), follower.model.state.arm_limit
+    if len(record.arms) > limit:
+        raise Misuse(f"arms: {len(record.arms):,} are too many; with these features the limit is {limit:,}")
+    if len(FORMAT.encode(record)) > MAX_RECORD_BYTES:
+        raise Misuse("arms: the list is too long for one record; send it with `linucb arms import`")
+    if not follower.model.starts_with(record.arms):
+        follower.commit(record)

@@ -1,0 +1,1 @@
+"""Work without a broker: simulation, replay, estimators and reports."""

@@ -73,6 +73,9 @@ class Settings(Rules):
         """The topic for a role such as "contexts", "dead-letters" or "journal"."""
         return getattr(self.topics, role.replace("-", "_"), None) or f"{self.name}.{role}"
 
+    def group(self, role: str) -> str:
+        return f"{self.name}.{role}"
+
 
 class _WithEnvironment(BaseSettings, Settings):
     model_config = SettingsConfigDict(env_prefix=_PREFIX, env_nested_delimiter="__", case_sensitive=False)

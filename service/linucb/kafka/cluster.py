@@ -48,10 +48,7 @@ class Cluster:
         if self.is_embedded and settings.journal.partitions > EMBEDDED_PARTITIONS:
             journal = settings.journal.model_copy(update={"partitions": EMBEDDED_PARTITIONS})
             settings = settings.model_copy(update={"journal": journal})
-        self.settings, self.topic = settings, settings.topic
-
-    def group(self, role: str) -> str:
-        return f"{self.settings.name}.{role}"
+        self.settings, self.topic, self.group = settings, settings.topic, settings.group
 
     def producer(self, fixed: Properties | None = None) -> Producer:
         own = properties.FIXED_PRODUCER | {"allow.auto.create.topics": self.is_embedded} | (fixed or {})

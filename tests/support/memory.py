@@ -1,0 +1,159 @@
+"""The whole loop in one process, with lists for topics and a clock that moves only when told to."""
+
+import itertools
+
+import numpy as np
+import orjson
+
+from linucb.bandit.modelfile import ModelFile
+from linucb.loop import journal, updates
+from linucb.loop.changes import Outcome
+from linucb.loop.decide import Decide
+from linucb.loop.editing import valid_arms
+from linucb.loop.forward import Forward
+from linucb.loop.model import Model, genesis_for
+from linucb.loop.rules import Rules
+from linucb.loop.summary import summary_of
+from linucb.loop.writer import Share, next_update
+from tests.support.deployment import X, merged
+from tests.support.oracle import PlainJoin, recomputed
+
+START_MS = 1_800_000_000_000
+
+
+def encoded(event):
+    return event if event is None or isinstance(event, bytes) else orjson.dumps(event)
+
+
+class Loop:
+    """Settings are given as keywords, a dict for each table. Nothing is learned until `learn`.
+
+    `journal` holds (offset, stamp, value) for each partition, and `updates` the value at each version.
+    """
+
+    def __init__(self, arm_limit=None, **settings):
+        self._settings = {"arms": ["a", "b"], "policy": {"alpha": 1}, "journal": {"partitions": 3}}
+        self.configure(**settings)
+        genesis = genesis_for(self.rules.features, self.rules.journal.partitions)
+        genesis.arm_limit = arm_limit or genesis.arm_limit
+        self.model, self.updates = Model.begin(genesis), [updates.FORMAT.encode(genesis)]
+        self.journal = [[] for _ in range(genesis.partitions)]
+        self.now_ms, self.snapshots, self.dead_letters = START_MS, {}, []
+        self._outcomes, self._ids = np.zeros(len(Outcome), int), itertools.count()
+        self.take_over()
+        self.submit(updates.Starting(list(self.rules.arms)))
+
+    def configure(self, **settings):
+        self._settings = merged(self._settings, settings)
+        self.rules = Rules(**self._settings)
+        self.decide, self.forward = Decide(self.rules), Forward(self.rules)
+
+    def contexts(self, events, age_ms=0):
+        """The answer to each, or None where there is no id to answer to."""
+        values = list(map(encoded, events))
+        decision = self.decide(self.model, values, np.full(len(values), self.now_ms - age_ms), self.now_ms, {})
+        for record in decision.records:
+            self.append(record.partition, record.value)
+            decision.stamped(record, self.now_ms)
+        answers = dict(zip(*decision.recommendations(), strict=True))
+        for index, refusal in sorted(decision.refusals.items()):
+            answers[index] = self.decide.answer_to_refused(values[index], refusal)
+            self.dead_letters.append(refusal)
+        return [answers[index] and orjson.loads(answers[index]) for index in range(len(values))]
+
+    def context(self, features=X, **fields):
+        return {"event_id": f"e{next(self._ids)}", "features": features, **fields}
+
+    def ask(self, features=X, **fields):
+        return self.contexts([self.context(features, **fields)])[0]
+
+    def rewards(self, events):
+        """The refusals, by index."""
+        records, refusals = self.forward(list(map(encoded, events)), np.full(len(events), self.now_ms))
+        for record in records:
+            self.append(record.partition, record.value)
+        self.dead_letters += refusals.values()
+        return refusals
+
+    def reward(self, answer, reward=1, **fields):
+        return self.rewards([{"event_id": answer["event_id"], "reward": reward, **fields}]).get(0)
+
+    def train(self, arm="a", reward=1, features=X):
+        self.reward(self.ask(features, candidates=[arm]), reward)
+        return self.learn()
+
+    def edit(self, *events):
+        """Records for the arms topic, each an event or (key, value). Returns the refusals."""
+        records = [each if isinstance(each, tuple) else (str(each["arm"]).encode(), encoded(each)) for each in events]
+        arms, refusals = valid_arms(self.model, records)
+        start = self.model.state.arms_offsets.get(0, 0)
+        assert self.submit(updates.Catalogue(0, start, start + len(records), arms))
+        return refusals
+
+    def append(self, partition, value):
+        assert len(value) <= 1_000_000, "a broker would refuse this journal record"
+        self.journal[partition].append((len(self.journal[partition]), self.now_ms, value))
+
+    def submit(self, record):
+        """Whether the model took it."""
+        self.updates.append(value := updates.FORMAT.encode(record))
+        assert len(value) <= 1_000_000, "a broker would refuse this update"
+        return self.model.apply(len(self.updates) - 1, updates.FORMAT.decode(value), self.snapshots.__getitem__)
+
+    def fold(self):
+        for partition, share in self.shares.items():
+            share.fold(self.model, self.journal[partition][journal.offset_of(share.join.position) :])
+
+    def learn(self):
+        """Takes the whole journal into the model, and returns the arms as `model show` has them."""
+        self.fold()
+        while written := next_update(self.model, self.shares, self.now_ms):
+            assert self.submit(written[0])
+            self._outcomes += written[1].outcomes
+        return self.arms()
+
+    def wait(self, seconds):
+        """Lets time pass, and marks the windows that it closes."""
+        self.learn()
+        self.now_ms += round(seconds * 1000)
+        for partition, share in self.shares.items():
+            if below := share.join.closable_below(self.now_ms):
+                self.append(partition, journal.FORMAT.encode(journal.Mark(below)))
+        return self.learn()
+
+    def take_over(self):
+        """A new writer, which has only the model to go by."""
+        self.shares = {partition: Share(self.model, partition) for partition in range(len(self.journal))}
+
+    def snapshot(self):
+        return self.model.to_file(self.rules.policy).to_bytes()
+
+    def restart(self):
+        self.model = Model.from_file(ModelFile.from_bytes(self.snapshot()))
+        self.take_over()
+
+    def replace(self, snapshot, catalogue=False):
+        name = f"import-{len(self.snapshots)}"
+        self.snapshots[name] = ModelFile.from_bytes(snapshot).arms
+        assert self.submit(updates.Replace(name, catalogue))
+
+    def arms(self):
+        return {arm: vars(shown) for arm, shown in summary_of(self.model, self.rules.policy).arms.items()}
+
+    @property
+    def outcomes(self):
+        """The counts that are not zero, by the outcome's name in lower case."""
+        return {outcome.name.lower(): int(self._outcomes[outcome]) for outcome in Outcome if self._outcomes[outcome]}
+
+    @property
+    def pending(self):
+        return sum(share.join.pending for share in self.shares.values())
+
+    def recomputed(self):
+        """A PlainLinUCB that has learned the journal."""
+        width = self.rules.features.width
+        joins = [PlainJoin(width) for _ in self.journal]
+        for join, records in zip(joins, self.journal, strict=True):
+            for record in records:
+                join.read(*record)
+        return recomputed(joins, width)

@@ -1,0 +1,24 @@
+import numpy as np
+
+from linucb.loop.changes import Outcome
+from linucb.loop.writer import Tally
+from linucb.telemetry.metrics import MAX_ARM_SERIES, Metrics
+
+
+def test_arm_series_are_capped_and_still_add_up():
+    metrics, ones = Metrics(), np.ones(1000, int)
+    metrics.count(Tally(np.zeros(len(Outcome), int), [f"arm-{number}" for number in range(1000)], ones, ones, 0, 0))
+
+    (family,) = (each for each in metrics.registry.collect() if each.name == "linucb_arm_impressions")
+    assert len(family.samples) == MAX_ARM_SERIES + 1
+    assert sum(sample.value for sample in family.samples) == 1000
+
+
+def test_latencies_fall_into_cumulative_buckets():
+    metrics = Metrics()
+    metrics.latency.observe(np.array([-3, 1, 2, 7, 10**6]))
+
+    name = "linucb_recommendation_latency_seconds"
+    counts = [metrics.registry.get_sample_value(f"{name}_bucket", {"le": le}) for le in ("0.001", "0.005", "+Inf")]
+    assert counts == [2, 3, 5]
+    assert metrics.registry.get_sample_value(f"{name}_sum") == 1000.01

@@ -1,0 +1,51 @@
+import pytest
+
+from linucb.failures import Misuse
+from linucb.settings import load_settings
+
+
+@pytest.fixture
+def load(tmp_path, monkeypatch):
+    def load(text="", **variables):
+        for name, value in variables.items():
+            monkeypatch.setenv(f"LINUCB_{name}", value)
+        (tmp_path / "linucb.toml").write_text(text)
+        return load_settings(tmp_path / "linucb.toml")
+
+    return load
+
+
+def test_variables_win_over_the_file_key_by_key(load):
+    text = 'arms = ["a", 7]\n[policy]\nalpha = 2\nl2 = 3\n[kafka]\n"bootstrap.servers" = "file"\nlinger.ms = 5'
+    settings = load(text, POLICY__ALPHA="0.5", KAFKA__BOOTSTRAP_SERVERS="variable:1", PORT="tcp://a-service:80")
+
+    assert (settings.arms, settings.policy.alpha, settings.policy.l2) == (("a", "7"), 0.5, 3)
+    assert {name: value.get_secret_value() for name, value in settings.kafka.items()} == {
+        "bootstrap.servers": "variable:1",
+        "linger.ms": "5",
+    }
+
+
+def test_topics_follow_the_name_unless_renamed(load):
+    settings = load('name = "front"\n[topics]\ndead-letters = "bin"')
+    assert [settings.topic("contexts"), settings.topic("dead-letters")] == ["front.contexts", "bin"]
+
+
+@pytest.mark.parametrize(
+    ("text", "variables", "message"),
+    [
+        ("[policy]\nalpah = 1", {}, "policy.alpah: unknown setting; did you mean policy.alpha"),
+        ("window_seconds = 1", {}, "did you mean rewards.window_seconds"),
+        ("", {"POLICY_ALPHA": "1"}, "did you mean LINUCB_POLICY__ALPHA"),
+        ("", {"POLICY__ALFA": "1"}, "did you mean policy.alpha"),
+        ("[policy]\nl2 = 0", {}, "policy.l2: should be greater"),
+        ("", {"POLICY__L2": "-1"}, "policy.l2: should be greater"),
+        ('[policy]\nalpha = "high"', {}, "policy.alpha: .*number.*'auto'"),
+        ('[features.named]\nage = { type = "number", min = 1 }', {}, "features.named.age.*max"),
+        ('[features]\ndimension = 2\n[features.named]\nx = { type = "boolean" }', {}, "replace dimension"),
+        ("[policy", {}, "cannot read the settings"),
+    ],
+)
+def test_a_wrong_setting_is_named(load, text, variables, message):
+    with pytest.raises(Misuse, match=message):
+        load(text, **variables)

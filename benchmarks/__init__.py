@@ -1,0 +1,1 @@
+"""Timings and learning trials. `python -m benchmarks NAME...` runs some; each prints a Markdown table."""

@@ -1,0 +1,101 @@
+"""What each feature costs in the loop, from JSON contexts to answers and a learned model, without Kafka.
+
+Batches of 2,000 go through Decide, Join, the writer and the model, with 5% clicks unless the row says otherwise.
+"""
+
+import statistics
+import time
+
+import numpy as np
+import orjson
+
+from benchmarks.tables import header, row
+from linucb.loop import updates
+from linucb.loop.decide import Decide
+from linucb.loop.events import Arm
+from linucb.loop.forward import Forward
+from linucb.loop.model import Model, genesis_for
+from linucb.loop.rules import Rules
+from linucb.loop.writer import Share, next_update
+
+BATCH, ROUNDS = 2000, 9
+random = np.random.default_rng(0)
+NAMED = {
+    "age": {"type": "number", "min": 13, "max": 90},
+    "member": {"type": "boolean"},
+    "device": {"type": "category", "values": ["ios", "android", "web"]},
+    "city": {"type": "category", "buckets": 16},
+    "tags": {"type": "categories", "values": list("abcd")},
+    "both": {"type": "cross", "of": ["device", "age"]},
+}
+
+
+def vector(dimension=32):
+    return (random.normal(size=dimension) / np.sqrt(dimension)).round(4).tolist()
+
+
+def some(count, arms):
+    return [f"arm-{number}" for number in random.choice(arms, count, replace=False)]
+
+
+def person():
+    age, city = random.integers(13, 90, 2).tolist()
+    return {"age": age, "member": age > 40, "device": "ios", "city": f"city-{city}", "tags": ["a", "c"]}
+
+
+def cost(extra=dict, *, arms=100, dimension=32, click_every=20, **settings):
+    """Microseconds a context to answer, and to learn."""
+    rules = Rules(**{"features": {"dimension": dimension}} | settings)
+    model = Model.begin(genesis_for(rules.features, rules.journal.partitions))
+    catalogue = [Arm(f"arm-{number}", features=vector(4)) for number in range(arms)]
+    model.apply(1, updates.Catalogue(0, 0, 1, catalogue), None)
+    decide, forward, offset, times = Decide(rules), Forward(rules), 0, []
+    shares = {partition: Share(model, partition) for partition in range(rules.journal.partitions)}
+    for turn in range(ROUNDS):
+        ids, now = range(turn * BATCH, (turn + 1) * BATCH), 1000 * turn
+        contexts = [orjson.dumps({"event_id": n, "features": vector(dimension), **extra()}) for n in ids]
+        started = time.perf_counter()
+        decision = decide(model, contexts, np.full(BATCH, now), now, {})
+        _, answers = decision.recommendations()
+        answering = time.perf_counter() - started
+        assert len(answers) == BATCH, next(iter(decision.refusals.values()))
+        clicks = [orjson.dumps(orjson.loads(answer) | {"reward": 1}) for answer in answers[::click_every]]
+        started, by_partition = time.perf_counter(), {}
+        for record in decision.records + forward(clicks, np.full(len(clicks), now))[0]:
+            by_partition.setdefault(record.partition, []).append((offset := offset + 1, now, record.value))
+        for partition, records in by_partition.items():
+            shares[partition].fold(model, records)
+        while written := next_update(model, shares, now):
+            model.apply(model.version + 1, updates.FORMAT.decode(updates.FORMAT.encode(written[0])), None)
+        decide.engine(model).solution.refresh()
+        times.append((answering, time.perf_counter() - started))
+    return [statistics.median(column) / BATCH * 1e6 for column in zip(*times[2:], strict=True)]
+
+
+CASES = {
+    "plain": cost,
+    "six named features, 32 columns": lambda: cost(lambda: {"features": person()}, features={"named": NAMED}),
+    "`[fields]`": lambda: cost(lambda: {"request": {"user": vector()}}, fields={"features": "request.user"}),
+    "`exclude` of 5": lambda: cost(lambda: {"exclude": some(5, 100)}),
+    "`deadline_ms`": lambda: cost(lambda: {"deadline_ms": 2**50}),
+    "`epsilon` 0.1": lambda: cost(policy={"epsilon": 0.1}),
+    "rankings of 5, with position weights": lambda: cost(lambda: {"count": 5}, policy={"position_weights": [1, 0.5]}),
+    "`explain`": lambda: cost(lambda: {"explain": True}),
+    "hybrid, 4 arm features": lambda: cost(policy={"model": "hybrid"}),
+    "forgetting": lambda: cost(policy={"half_life_seconds": 60}),
+    "a reward for every context": lambda: cost(click_every=1),
+    "20 candidates": lambda: cost(lambda: {"candidates": some(20, 100)}),
+    "5 candidates with their own features": lambda: cost(
+        lambda: {"candidates": [{"arm": arm, "features": vector()} for arm in some(5, 100)]}
+    ),
+    "6 features, 20 candidates of 20": lambda: cost(lambda: {"candidates": some(20, 20)}, arms=20, dimension=6),
+    "6 features, 20 candidates of 50,000": lambda: cost(
+        lambda: {"candidates": some(20, 50_000)}, arms=50_000, dimension=6
+    ),
+}
+
+
+def main():
+    header("100 x 32 unless stated, µs a context", "answering", "learning")
+    for title, case in CASES.items():
+        row(title, *(f"{each:.1f}" for each in case()))

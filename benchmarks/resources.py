@@ -1,0 +1,120 @@
+"""Memory, start-up, idling, and how soon a click is learned."""
+
+import statistics
+import subprocess
+import threading
+import time
+import tracemalloc
+
+import numpy as np
+
+from benchmarks.service import RATE, round_trips
+from benchmarks.stage import contexts, staged
+from benchmarks.tables import header, row
+from linucb import Bandit
+from linucb.loop import updates
+from linucb.loop.decide import Decide
+from linucb.loop.join import Join
+from linucb.loop.model import Model, genesis_for
+from linucb.loop.rules import Rules
+from linucb.loop.writer import Share, next_update
+from tests.support.broker import real_broker
+from tests.support.deployment import LINUCB
+from tests.support.waiting import until
+
+
+def journal(dimension, batches, batch):
+    """A blank model of 100 arms, and journal records for it."""
+    rules = Rules(features={"dimension": dimension}, journal={"partitions": 1})
+    model, decide = Model.begin(genesis_for(rules.features, 1)), Decide(rules)
+    model.apply(1, updates.Starting([str(arm) for arm in range(100)]), None)
+    decisions = (
+        decide(model, contexts(range(n * batch, (n + 1) * batch), dimension), np.zeros(batch, int), 0, {})
+        for n in range(batches)
+    )
+    return model, [record.value for decision in decisions for record in decision.records]
+
+
+def bytes_an_open_impression():
+    _, records = journal(6, 200, 5000)
+    tracemalloc.start()
+    join = Join(6, 0)
+    for offset, value in enumerate(records):
+        join.fold([(offset, 0, value)])
+    held, _ = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    return held / join.pending - 8 * 6
+
+
+def milliseconds_an_update(rows):
+    """To decode, apply and solve another replica's update, at 100 x 32."""
+    (model, records), times = journal(32, 20, rows), []
+    share, solution = Share(model, 0), Decide(Rules()).engine(model).solution
+    for offset, value in enumerate(records):
+        share.fold(model, [(offset, 0, value)])
+        encoded, started = updates.FORMAT.encode(next_update(model, {0: share}, 0)[0]), time.perf_counter()
+        model.apply(model.version + 1, updates.FORMAT.decode(encoded), None)
+        solution.refresh()
+        times.append(time.perf_counter() - started)
+    return statistics.median(times) * 1000
+
+
+def click_to_model_ms(service):
+    """Under load, until an answer's score shows the click."""
+    load = threading.Thread(target=round_trips, args=(service, "recommendations", range(RATE * 12), 32))
+    load.start()
+    x, times = [1] + [0] * 31, []
+    time.sleep(2)
+    for probe in range(30):
+        only = {"candidates": [f"probe-{probe}"]}
+        first = service.ask(x, **only)
+        time.sleep(0.1 + probe % 10 * 0.007)
+        started = time.perf_counter()
+        service.reward(first)
+        while service.ask(x, **only, explain=True)["explanation"][0]["estimate"] == 0:
+            pass
+        times.append(time.perf_counter() - started)
+    load.join()
+    return statistics.median(times) * 1000
+
+
+def idle_share(replica):
+    def cpu_seconds():
+        lines = replica.get("/metrics")[1].splitlines()
+        return next(float(line.split()[1]) for line in lines if line.startswith("process_cpu_seconds_total"))
+
+    time.sleep(2)
+    before = cpu_seconds()
+    time.sleep(10)
+    return (cpu_seconds() - before) / 10
+
+
+def start_seconds(address):
+    with staged(address, 0, 32, kafka={}, snapshots={"interval_seconds": 1}) as (service, _):
+        bandit, random = Bandit(range(10_000), 32), np.random.default_rng(0)
+        bandit.learn(random.normal(size=(100_000, 32)), random.integers(10_000, size=100_000), np.ones(100_000))
+        bandit.save(service.folder / "model")
+        assert service.run("model", "import", service.folder / "model", "--yes").returncode == 0
+        until(lambda: any(entry["bytes"] > 10**7 for entry in service.replicas[0].logs("wrote a snapshot")))
+        service.replicas[0].stop()
+        return timed(service.start)
+
+
+def timed(work):
+    started = time.perf_counter()
+    work()
+    return time.perf_counter() - started
+
+
+def main():
+    header("what", "measured")
+    row("memory for an open impression, beside its features", f"{bytes_an_open_impression():.0f} bytes")
+    for rows in (100, 2000):
+        row(f"taking an update of {rows:,} impressions at 100 x 32", f"{milliseconds_an_update(rows):.1f} ms")
+    helping = [timed(lambda: subprocess.run([*LINUCB, "--help"], capture_output=True)) for _ in range(5)]
+    row("`linucb --help`", f"{statistics.median(helping):.2f} s")
+    with real_broker() as address:
+        with staged(address, 100, 32, kafka={}) as (service, _):
+            row("an idle replica", f"{idle_share(service.replicas[0]):.1%} of a core")
+            row("from a click to an answer that shows it, median, under load", f"{click_to_model_ms(service):.0f} ms")
+        row("start with 10,000 arms x 32", f"{start_seconds(address):.1f} s")

@@ -1,0 +1,69 @@
+"""A bandit on the real broker with its rivals beside it, all reading the same inputs."""
+
+import os
+import subprocess
+import sys
+import tempfile
+from contextlib import ExitStack, contextmanager
+
+import numpy as np
+import orjson
+from confluent_kafka import TopicPartition
+from confluent_kafka.admin import OffsetSpec
+
+from tests.support.deployment import Deployment
+from tests.support.waiting import until
+
+PARTITIONS = 6
+
+
+@contextmanager
+def staged(address, arms, dimension, rivals=(), **settings):
+    """Yields the deployment, and the processes by the role of the topic that each answers on."""
+    settings = {
+        "arms": list(range(arms)),
+        "features": {"dimension": dimension},
+        "topics": {"partitions": PARTITIONS},
+        "journal": {"partitions": 12},
+        "kafka": {"session.timeout.ms": 280_000},  # so that a side can be frozen while another is timed
+    } | settings
+    with ExitStack() as stack:
+        folder = stack.enter_context(tempfile.TemporaryDirectory())
+        service = Deployment(address, folder, **settings)
+        stack.callback(_clear_away, service)
+        replica = service.start()
+        until(lambda: len(replica.logs("took partitions")) == 4)
+        sides = {"recommendations": replica.process}
+        for role in (*rivals, "echo-journal"):
+            service.create(role, PARTITIONS)
+        for kind in rivals:
+            command = [sys.executable, "-m", "benchmarks.rivals", kind, address, service.name, str(arms)]
+            sides[kind] = subprocess.Popen(command, stdout=subprocess.PIPE, env=os.environ | {"OMP_NUM_THREADS": "1"})
+            stack.callback(sides[kind].kill)
+            sides[kind].stdout.readline()
+        yield service, sides
+
+
+def _clear_away(service):
+    service.close()
+    ours = [topic for topic in service.admin.list_topics().topics if topic.startswith(service.name)]
+    for future in service.admin.delete_topics(ours).values():
+        future.result()
+
+
+def contexts(ids, dimension):
+    X = np.random.default_rng(ids[0]).normal(size=(len(ids), dimension))
+    X = (X / np.linalg.norm(X, axis=1, keepdims=True)).round(4)
+    return [
+        orjson.dumps({"event_id": f"event-{number}", "features": x}, option=orjson.OPT_SERIALIZE_NUMPY)
+        for number, x in zip(ids, X, strict=True)
+    ]
+
+
+def click(number):
+    return orjson.dumps({"event_id": f"event-{number}", "reward": 1})
+
+
+def records_in(service, role):
+    wanted = {TopicPartition(service.topic(role), each): OffsetSpec.latest() for each in range(PARTITIONS)}
+    return sum(future.result().offset for future in service.admin.list_offsets(wanted).values())

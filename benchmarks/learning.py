@@ -49,6 +49,12 @@ def lost(bandit, contexts, labels, seed):
     return misses
 
 
+def mean_lost(X, labels, **policy):
+    return np.mean(
+        [lost(Bandit(sorted(set(labels)), X.shape[1], seed=seed, **policy), X, labels, seed) for seed in range(5)]
+    )
+
+
 def lost_by_plain(X, labels, seed):
     plain, arms, misses = PlainLinUCB(X.shape[1]), sorted(set(labels)), 0
     random = np.random.default_rng(seed)
@@ -63,20 +69,19 @@ def against_plain():
     header("clicks lost in 10,000 rounds, mean of 5 seeds", "default settings", "plain LinUCB, alpha 1", "ratio")
     for name in ("magic", "mushroom"):
         X, labels = unit_rows(name)
-        ours = np.mean([lost(Bandit(sorted(set(labels)), X.shape[1], seed=seed), X, labels, seed) for seed in range(5)])
+        ours = mean_lost(X, labels)
         plain = np.mean([lost_by_plain(X, labels, seed) for seed in range(5)])
         row(name, f"{ours:.0f}", f"{plain:.0f}", f"{ours / plain:.2f}")
 
 
 def against_fixed_alphas():
-    header("clicks lost, raw named features, seed 0", "auto", *ALPHAS, "auto / best")
+    header("clicks lost in 10,000 rounds, mean of 5 seeds", "auto", *ALPHAS, "auto / best")
     for name in ("mushroom", "segment"):
         rows, named, labels = labelled(name)
-        Xs = Layout(named=named).encode(rows)[0]
-        bandits = [Bandit(sorted(set(labels)), Xs.shape[1], alpha=alpha, seed=0) for alpha in ALPHAS]
-        auto = lost(Bandit(sorted(set(labels)), named=named, seed=0), rows, labels, 0)
-        fixed = [lost(bandit, Xs, labels, 0) for bandit in bandits]
-        row(name, auto, *fixed, f"{auto / min(fixed):.2f}")
+        # Encoded once, not in every round: the columns are the same.
+        X = Layout(named=named).encode(rows)[0]
+        auto, *fixed = (mean_lost(X, labels, alpha=alpha) for alpha in ("auto", *ALPHAS))
+        row(name, *(f"{each:.1f}" for each in (auto, *fixed)), f"{auto / min(fixed):.2f}")
 
 
 def shares_of_perfect(bandit, rates, random, batches, first_second=0):

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from copy import copy
 from enum import IntEnum
 from itertools import repeat
+from typing import Any
 
 import numpy as np
 
@@ -60,11 +61,12 @@ class Arms:
     def find(self, ids: Sequence[str]) -> Ints:
         return np.fromiter(map(self.index.get, ids, repeat(UNKNOWN)), np.int64, len(ids))
 
-    def enter(self, ids: Sequence[str]) -> Ints:
-        """Like `find`, but an unknown id joins the table, unlisted."""
+    def enter(self, ids: Sequence[Any]) -> Ints:
+        """Like `find`, but an id may be a number, and an unknown one joins the table, unlisted."""
         try:
             return np.fromiter(map(self.index.__getitem__, ids), np.int64, len(ids))
         except KeyError:
+            ids = list(map(str, ids))
             self._append([arm for arm in dict.fromkeys(ids) if arm not in self.index])
             return self.find(ids)
 
@@ -82,7 +84,7 @@ class Arms:
         self.catalogue_revision += 1
         self._changed(index)
 
-    def learn(self, ids: Sequence[str], X: Floats, amounts: Floats) -> None:
+    def learn(self, ids: Sequence[Any], X: Floats, amounts: Floats) -> None:
         if len(X):
             self.add(*Sums.of_rows(self.enter(ids), X, amounts))
 

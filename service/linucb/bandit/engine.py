@@ -58,8 +58,9 @@ def _alike(requests: Requests) -> Iterator[tuple[Ints, int, bool]]:
         yield from ((np.sort(rows), count, True) for (count, _), rows in by_shape.items() if count)
         counts = counts.copy()
         counts[list(requests.candidates)] = 0
-    for count in set(counts.tolist()) - {0}:
-        yield (counts == count).nonzero()[0], count, False
+    for count in np.bincount(counts).nonzero()[0].tolist():
+        if count:
+            yield (counts == count).nonzero()[0], count, False
 
 
 def _no_arms(had_candidates: bool) -> Refusal:

@@ -160,8 +160,7 @@ class Bandit:
             amounts[:, DECAYING] *= self._weights_at(at_seconds, len(X) // count).repeat(count)[:, None]
         if shown is not None:
             ids, X, amounts = ids[shown], X[shown], amounts[shown]
-        names = ids.tolist()
-        table.learn(names if table.index.keys() >= set(names) else list(map(str, names)), X, amounts)
+        table.learn(ids.tolist(), X, amounts)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes what `Bandit.load` and `linucb model import` read."""

@@ -16,7 +16,7 @@ ArmId = Annotated[str, Field(min_length=1, max_length=MAX_ID_LENGTH, coerce_numb
 
 
 class Fields(Section):
-    """Where an application's own events keep each field. A path is keys joined by dots; `.` is the whole event."""
+    """Where an application's events and logs keep each field. A path is keys joined by dots; `.` is the whole event."""
 
     event_id: Path = "event_id"
     """The id of a context, and of a reward unless `reward_event_id` is set."""
@@ -37,7 +37,15 @@ class Fields(Section):
     reward: Path = "reward"
     """A reward's value."""
     arm: Path = "arm"
-    """The arm that a reward is for."""
+    """The arm that a reward is for, or that a row of a log showed."""
+    probability: Path = "probability"
+    """In a log, the chance that the logged policy had of showing that arm."""
+    position: Path = "position"
+    """In a log, the slot in which the arm was shown."""
+    first_position: int = Field(0, ge=0, le=1)
+    """What a log calls the first slot: 0 or 1."""
+    time: Path = "time_ms"
+    """In a log, when the arm was shown: ISO 8601, or Unix seconds or milliseconds."""
 
     def path_of(self, name: str, *, is_reward: bool) -> str:
         path: str = getattr(self, name)

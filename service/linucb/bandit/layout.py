@@ -1,21 +1,24 @@
 """The feature layout: which columns a context has, and how raw features fill them.
 
-Columns follow the features' names in alphabetical order, so the order of a settings file never matters.
+Columns follow the features' names in alphabetical order, so the order of a settings file never matters. A
+reduction, if there is one, then turns those columns into fewer.
 """
 
 import struct
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from itertools import starmap
+from pathlib import Path
 from typing import Any, Self
 
 import msgspec
 import numpy as np
-from pydantic import Field, model_validator
+from pydantic import Field, field_validator, model_validator
 
 from linucb.bandit.arrays import Floats
 from linucb.bandit.features import Cross, Feature, Findings, Number, Plain
 from linucb.bandit.policy import Section
+from linucb.bandit.reduction import Reduction, contents_of
 from linucb.bandit.refusal import MAX_DIMENSION, MAX_MAGNITUDE, Refusal, quoted
 
 ABSENT: Any = object()
@@ -36,6 +39,13 @@ class Layout(Section):
     """How many numbers a context's `features` list holds."""
     named: dict[str, Feature] = Field(default_factory=dict)
     """Named features, which replace `dimension`: `features` is then an object."""
+    reduction: Reduction | None = None
+    """A file from `linucb features fit`, which turns the features above into fewer columns."""
+
+    @field_validator("reduction", mode="before")
+    @classmethod
+    def _from_its_file(cls, given: Any) -> Any:
+        return contents_of(Path(given)) if isinstance(given, str | Path) else given
 
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:
@@ -44,19 +54,30 @@ class Layout(Section):
         for name, cross in self._crosses.items():
             if unknown := [part for part in cross.of if part not in self._plain]:
                 raise ValueError(f"{name} crosses {unknown[0]!r}, which is not a declared plain feature")
-        if self.width > MAX_DIMENSION:
-            raise ValueError(f"the named features make {self.width} columns; the limit is {MAX_DIMENSION}")
+        if (width := len(self._raw_columns)) > MAX_DIMENSION:
+            raise ValueError(f"the named features make {width} columns; the limit is {MAX_DIMENSION}")
+        if (fitted := self.reduction) and (fitted.fitted_on, len(fitted.weights)) != (self.unreduced.declared(), width):
+            raise ValueError(f"the reduction was fitted on {fitted.fitted_on}; declare those features, or fit it again")
         return self
 
     def declared(self) -> dict[str, Any]:
         """The layout as settings: equal for two layouts exactly when they encode alike."""
         return self.model_dump(mode="json", exclude_none=True, exclude={"dimension" if self.named else "named"})
 
+    def __str__(self) -> str:
+        reduced = f" and reduction {self.reduction.fingerprint}" if self.reduction else ""
+        return f"{self.unreduced.declared()}{reduced}"
+
+    @property
+    def unreduced(self) -> "Layout":
+        """The features as contexts carry them."""
+        if not self.reduction:
+            return self
+        return Layout(named=self.named) if self.named else Layout(dimension=self.dimension)
+
     @cached_property
     def columns(self) -> list[str]:
-        if not self.named:
-            return [f"x{column}" for column in range(self.dimension)]
-        return ["(intercept)", *(column for name in self._spans for column in self._columns_of(name))]
+        return self.reduction.columns if self.reduction else self._raw_columns
 
     @cached_property
     def width(self) -> int:
@@ -71,7 +92,7 @@ class Layout(Section):
         """One row for each item. A refused item's row is filler."""
         findings = Findings()
         X = self._encode_named(features, findings) if self.named else self._encode_lists(features, findings)
-        return X, findings
+        return self.reduction.apply(X) if self.reduction else X, findings
 
     def _encode_lists(self, lists: Sequence[Any] | Floats, findings: Findings) -> Floats:
         if isinstance(lists, np.ndarray) and lists.shape[1:] == (self.dimension,):
@@ -112,7 +133,7 @@ class Layout(Section):
             item if type(item) is dict and not keys.isdisjoint(item) else self._object(row, item, findings)
             for row, item in enumerate(items)
         ]
-        X = np.zeros((len(objects), self.width))
+        X = np.zeros((len(objects), len(self._raw_columns)))
         X[:, 0] = 1
         for name, feature in self._plain.items():
             if "." in name:
@@ -135,6 +156,12 @@ class Layout(Section):
             message = f"features has {quoted(list(item))}, and none of the declared {quoted(list(self._plain))}"
             findings.refusals[row] = Refusal("unknown_features", message)
         return dict(item)
+
+    @cached_property
+    def _raw_columns(self) -> list[str]:
+        if not self.named:
+            return [f"x{column}" for column in range(self.dimension)]
+        return ["(intercept)", *(column for name in self._spans for column in self._columns_of(name))]
 
     @cached_property
     def _plain(self) -> dict[str, Plain]:
@@ -164,6 +191,9 @@ class Layout(Section):
     def _meanings(self) -> list[object]:
         """Column names, with the ranges that scale them: a number under a new range is a new column."""
         meanings: list[object] = list(self.columns)
+        if self.reduction:
+            meanings[1:] = [(column, self.reduction.fingerprint) for column in self.columns[1:]]
+            return meanings
         for name, span in self._spans.items():
             parts = [self._plain[part] for part in (self._crosses[name].of if name in self._crosses else [name])]
             ranges = tuple((part.min, part.max) for part in parts if isinstance(part, Number))

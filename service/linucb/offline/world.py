@@ -20,6 +20,7 @@ _FOCUS = 2.0  # the number of interests that a typical reader has
 
 class World:
     def __init__(self, layout: Layout, seed: int = 0, mean_ctr: float = 0.05) -> None:
+        layout = layout.unreduced
         self.random = np.random.default_rng(seed)
         self._layout, self._seed, self._mean_ctr = layout, seed, mean_ctr
         self._interests = _NAMED_INTERESTS if layout.named else layout.dimension

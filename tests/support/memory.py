@@ -50,15 +50,16 @@ class Loop:
 
     def contexts(self, events, age_ms=0):
         """The answer to each, or None where there is no id to answer to."""
-        values = list(map(encoded, events))
-        decision = self.decide(self.model, values, np.full(len(values), self.now_ms - age_ms), self.now_ms, {})
-        for record in decision.records:
-            self.append(record.partition, record.value)
-            decision.stamped(record, self.now_ms)
-        answers = dict(zip(*decision.recommendations(), strict=True))
-        for index, refusal in sorted(decision.refusals.items()):
-            answers[index] = self.decide.answer_to_refused(values[index], refusal)
-            self.dead_letters.append(refusal)
+        values, answers = list(map(encoded, events)), {}
+        times_ms = np.full(len(values), self.now_ms - age_ms)
+        for decision in self.decide.in_portions(self.model, values, times_ms, self.now_ms, {}):
+            for record in decision.records:
+                self.append(record.partition, record.value)
+                decision.stamped(record, self.now_ms)
+            answers.update(zip(*decision.recommendations(), strict=True))
+            for index, refusal in sorted(decision.refusals.items()):
+                answers[index] = self.decide.answer_to_refused(values[index], refusal)
+                self.dead_letters.append(refusal)
         return [answers[index] and orjson.loads(answers[index]) for index in range(len(values))]
 
     def context(self, features=X, **fields):

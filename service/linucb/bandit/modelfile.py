@@ -1,7 +1,7 @@
 """A table of arms as checksummed bytes: the file of `Bandit.save` and `model export`, and a snapshot."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Annotated, Any
 
 import msgspec
 import numpy as np
@@ -11,6 +11,7 @@ from linucb.bandit.arms import Arms, Status
 from linucb.bandit.forgetting import Clock
 from linucb.bandit.layout import Layout
 from linucb.bandit.policy import Policy
+from linucb.bandit.refusal import MAX_ARM_FEATURES
 from linucb.bandit.stored import Damaged, Format, array_from
 from linucb.bandit.sums import Sums, packed_length
 
@@ -21,7 +22,7 @@ class _Contents(msgspec.Struct):
     clock: Clock
     ids: list[str]
     status: list[Status]
-    feature_count: int
+    feature_count: Annotated[int, msgspec.Meta(ge=0, le=MAX_ARM_FEATURES)]
     features: bytes
     sums: bytes
     progress: bytes

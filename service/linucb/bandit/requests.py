@@ -1,15 +1,15 @@
 """A batch of contexts in the form that the engine reads, and how raw contexts get into it."""
 
-from collections.abc import Mapping, Sequence
+from bisect import bisect_right
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import accumulate, chain
 from typing import Any
-
-import numpy as np
 
 from linucb.bandit.arrays import Floats, Hashes, Ints
 from linucb.bandit.features import Findings
 from linucb.bandit.layout import Layout
-from linucb.bandit.refusal import Refusal, quoted
+from linucb.bandit.refusal import MAX_ID_LENGTH, Refusal, quoted
 
 
 @dataclass(frozen=True)
@@ -35,41 +35,73 @@ def encode_requests(
     """A candidate is an id or `{"arm": id, "features": ...}`. Refused rows stay in the batch, as filler."""
     ids: dict[int, list[str]] = {}
     own: dict[int, list[Any]] = {}
+    refusals: dict[int, Refusal] = {}
+    lay_over = _laid_over if any("." in name for name in layout.named) else dict.__or__
     for row, given in candidates.items():
-        if dict not in (kinds := set(map(type, given))):
-            ids[row] = list(dict.fromkeys(given if kinds == {str} else map(str, given)))
+        if (kinds := set(map(type, given))) == {str}:
+            ids[row] = list(dict.fromkeys(given))
+            continue
+        if dict not in kinds:
+            ids[row] = list(dict.fromkeys(map(str, given)))
         else:
-            described = _described(given, features[row])
-            ids[row], own[row] = list(described), list(described.values())
-    # A context's features need not be complete without those of its candidates, so the first stands in.
-    if own:
-        features = [own[row][0] if row in own else item for row, item in enumerate(features)]
-    X, findings = layout.encode(features)
+            described = _described(given, features[row], lay_over)
+            ids[row] = list(described)
+            if has_own_features(given):
+                own[row] = list(described.values())
+        for refusal in overlong("a candidate", ids[row]).values():
+            refusals[row] = refusal
+    X, findings, by_candidate = _encode_own(layout, features, own, ids) if own else (*layout.encode(features), {})
+    findings.refusals.update(refusals)
     excluded = {row: list(map(str, arms)) for row, arms in exclude.items()}
-    return Requests(X, seeds, counts, ids, _encode_own(layout, own, ids, findings), excluded), findings
+    return Requests(X, seeds, counts, ids, by_candidate, excluded), findings
 
 
-def _described(candidates: Sequence[Any], shared: Any) -> dict[str, Any]:
+def has_own_features(candidates: Sequence[Any]) -> bool:
+    return any(type(candidate) is dict and candidate.get("features") is not None for candidate in candidates)
+
+
+def overlong(name: str, ids: Sequence[str]) -> dict[int, Refusal]:
+    """Refusals by index. The events' types bound an id that comes as a string, but cannot bound an integer."""
+    if max(map(len, ids), default=0) <= MAX_ID_LENGTH:
+        return {}
+    return {
+        index: Refusal("invalid_field", f"{name} has {len(each):,} characters; the limit is {MAX_ID_LENGTH}")
+        for index, each in enumerate(ids)
+        if len(each) > MAX_ID_LENGTH
+    }
+
+
+def _described(candidates: Sequence[Any], shared: Any, lay_over: Callable[[Any, Any], Any]) -> dict[str, Any]:
     """Each candidate's features: named ones are laid over the context's, and a list replaces them."""
     described: dict[str, Any] = {}
     for candidate in candidates:
         arm, own = (candidate["arm"], candidate.get("features")) if type(candidate) is dict else (candidate, None)
         if type(own) is dict and type(shared) is dict:
-            own = shared | own
+            own = lay_over(shared, own)
         described.setdefault(str(arm), shared if own is None else own)
     return described
 
 
+def _laid_over(shared: dict[str, Any], own: dict[str, Any]) -> dict[str, Any]:
+    """For features that are named by paths: an object of the candidate's keeps the context's other keys."""
+    result = shared | own
+    for key, value in own.items():
+        if type(value) is dict and type(shared.get(key)) is dict:
+            result[key] = _laid_over(shared[key], value)
+    return result
+
+
 def _encode_own(
-    layout: Layout, own: Mapping[int, list[Any]], ids: Mapping[int, Sequence[str]], findings: Findings
-) -> dict[int, Floats]:
-    if not own:
-        return {}
-    X, found = layout.encode([item for items in own.values() for item in items])
-    rows, bounds = list(own), np.cumsum([0, *map(len, own.values())])
-    for index, refusal in found.refusals.items():
-        nth = int(bounds.searchsorted(index, "right")) - 1
-        message = f"candidate {quoted(ids[rows[nth]][index - bounds[nth]])}: {refusal.message}"
-        findings.refusals[rows[nth]] = Refusal(refusal.code, message)
-    findings.oddities.update(found.oddities)
-    return {row: X[start:end] for row, start, end in zip(rows, bounds[:-1], bounds[1:], strict=True)}
+    layout: Layout, features: Sequence[Any] | Floats, own: Mapping[int, list[Any]], ids: Mapping[int, Sequence[str]]
+) -> tuple[Floats, Findings, dict[int, Floats]]:
+    """A context's features need not be complete without those of its candidates, so the first stands in."""
+    by_row = [own.get(row) or [item] for row, item in enumerate(features)]
+    X, found = layout.encode(list(chain.from_iterable(by_row)))
+    bounds = [0, *accumulate(map(len, by_row))]
+    findings = Findings(oddities=found.oddities)
+    for index, refusal in sorted(found.refusals.items()):
+        row = bisect_right(bounds, index) - 1
+        if row not in findings.refusals:
+            whose = f"candidate {quoted(ids[row][index - bounds[row]])}: " if row in own else ""
+            findings.refusals[row] = Refusal(refusal.code, whose + refusal.message)
+    return X[bounds[:-1]], findings, {row: X[bounds[row] : bounds[row + 1]] for row in own}

@@ -1,9 +1,10 @@
 """Decide: from a batch of contexts to journal records and answers. It keeps no state of its own."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import repeat
+from operator import length_hint
 
 import msgspec
 import numpy as np
@@ -15,11 +16,12 @@ from linucb.bandit.explaining import Explanation, explain
 from linucb.bandit.features import Findings, Oddity
 from linucb.bandit.picks import Picks, features_of
 from linucb.bandit.refusal import Refusal
-from linucb.bandit.requests import Requests, encode_requests
+from linucb.bandit.requests import Requests, encode_requests, overlong
 from linucb.loop.events import Context, Reason, Recommendation, Refused, Slot
 from linucb.loop.journal import MAX_EVENT_BYTES, ROW, Flag
 from linucb.loop.journaling import Entries, Record, offers_of, pack, sizes_of
 from linucb.loop.model import Model
+from linucb.loop.portions import PORTION_BYTES, PORTION_NUMBERS, loads_of, portions
 from linucb.loop.reading import context_reader
 from linucb.loop.rules import Rules
 
@@ -91,8 +93,38 @@ class Decide:
         now_ms: int,
         refused: Mapping[int, Refusal],
     ) -> Decision:
-        """`refused` holds the inputs that the caller has already found fault with."""
-        contexts, inputs, refusals = self._admit(values, times_ms, now_ms, refused)
+        """The whole batch at once, however much memory that takes."""
+        contexts, _, inputs, refusals = self._admit(values, slice(0, len(values)), times_ms, now_ms, refused)
+        return self._decide(model, contexts, inputs, times_ms, now_ms, refusals)
+
+    def in_portions(
+        self,
+        model: Model,
+        values: Sequence[bytes | None],
+        times_ms: Ints,
+        now_ms: int,
+        refused: Mapping[int, Refusal],
+    ) -> Iterator[Decision]:
+        """One decision, or several for a heavy batch. Memory is bounded if each is dealt with before the next.
+
+        `refused` holds the inputs that the caller has already found fault with.
+        """
+        lengths = np.fromiter(map(length_hint, values), np.int64, len(values))
+        for run in portions(lengths, PORTION_BYTES):
+            contexts, loads, inputs, refusals = self._admit(values, run, times_ms, now_ms, refused)
+            for part in portions(loads, PORTION_NUMBERS):
+                yield self._decide(model, contexts[part], inputs[part], times_ms, now_ms, refusals)
+                refusals = {}
+
+    def _decide(
+        self,
+        model: Model,
+        contexts: list[Context],
+        inputs: Ints,
+        times_ms: Ints,
+        now_ms: int,
+        refusals: dict[int, Refusal],
+    ) -> Decision:
         event_ids = [str(context.event_id) for context in contexts]
         requests, findings, rankings, to_explain = self._requests(contexts, event_ids, now_ms)
         engine = self.engine(model)
@@ -120,23 +152,26 @@ class Decide:
         return None if event_id is None else _encode(Refused(event_id, Reason(refusal.code, refusal.message)))
 
     def _admit(
-        self, values: Sequence[bytes | None], times_ms: Ints, now_ms: int, refused: Mapping[int, Refusal]
-    ) -> tuple[list[Context], Ints, dict[int, Refusal]]:
-        """The contexts that can be read and are not too old, and the input that each came from."""
-        window = self._rules.rewards
-        refusals = dict(refused)
-        for index in (times_ms < now_ms - window.window_ms).nonzero()[0].tolist():
+        self, values: Sequence[bytes | None], run: slice, times_ms: Ints, now_ms: int, refused: Mapping[int, Refusal]
+    ) -> tuple[list[Context], Ints, Ints, dict[int, Refusal]]:
+        """The contexts of `run` that are readable, recent and not too heavy, with the load and input of each."""
+        window, inputs = self._rules.rewards, np.arange(run.start, run.stop)
+        refusals = {index: refusal for index, refusal in refused.items() if run.start <= index < run.stop}
+        for index in inputs[times_ms[run] < now_ms - window.window_ms].tolist():
             age = f"{(now_ms - times_ms[index]) / 1000:.1f} s old"
             refusals[index] = Refusal("expired", f"the context is {age}; the window is {window.window_seconds:g} s")
-        inputs = np.arange(len(values))
         if refusals:
-            inputs = np.delete(inputs, list(refusals))
-            values = [values[index] for index in inputs.tolist()]
-        contexts, unreadable = self._reader.read(values)
+            inputs = np.setdiff1d(inputs, list(refusals))
+        contexts, unreadable = self._reader.read([values[at] for at in inputs.tolist()] if refusals else values[run])
         if unreadable:
             refusals.update({int(inputs[nth]): refusal for nth, refusal in unreadable.items()})
             inputs = np.delete(inputs, list(unreadable))
-        return contexts, inputs, refusals
+        loads, heavy = loads_of(contexts, self._rules.features.width)
+        if heavy:
+            refusals.update({int(inputs[nth]): refusal for nth, refusal in heavy.items()})
+            contexts = [context for nth, context in enumerate(contexts) if nth not in heavy]
+            loads, inputs = np.delete(loads, list(heavy)), np.delete(inputs, list(heavy))
+        return contexts, loads, inputs, refusals
 
     def _requests(
         self, contexts: list[Context], event_ids: list[str], now_ms: int
@@ -159,6 +194,7 @@ class Decide:
             {row: context.candidates for row, context in optional if context.candidates is not None},
             {row: context.exclude for row, context in optional if context.exclude},
         )
+        findings.refusals.update(overlong(self._rules.fields.event_id, event_ids))
         for row, context in optional:
             if context.deadline_ms is not None and not context.deadline_ms >= now_ms:
                 message = f"deadline_ms is {context.deadline_ms:.0f}, and the Unix time is {now_ms} ms"

@@ -8,6 +8,7 @@ from linucb.bandit.arrays import Ints, strings
 from linucb.bandit.chance import hashes_of
 from linucb.bandit.forgetting import Clock
 from linucb.bandit.refusal import Refusal
+from linucb.bandit.requests import overlong
 from linucb.loop.journal import ROW, Flag
 from linucb.loop.journaling import Entries, Record, pack, sizes_of
 from linucb.loop.reading import reward_reader
@@ -17,6 +18,7 @@ from linucb.loop.rules import Rules
 class Forward:
     def __init__(self, rules: Rules) -> None:
         self._rules, self._reader = rules, reward_reader(rules.fields, rules.rewards)
+        self._id_field = rules.fields.path_of("event_id", is_reward=True)
 
     def __call__(self, values: Sequence[bytes | None], times_ms: Ints) -> tuple[list[Record], dict[int, Refusal]]:
         """Journal records for the rewards among `values`, and the refusals by index."""
@@ -32,6 +34,8 @@ class Forward:
 
         event_ids = [str(reward.event_id) for reward in rewards]
         arms = [None if reward.arm is None else str(reward.arm) for reward in rewards]
+        for nth, refusal in overlong(self._id_field, event_ids).items():
+            allowed[nth], refusals[int(inputs[nth])] = False, refusal
         rows = np.zeros(len(rewards), ROW)
         rows["key"], rows["time_ms"], rows["value"] = hashes_of(event_ids), times_ms[inputs], amounts
         rows["flags"], rows["slots"] = Flag.REWARD, 1

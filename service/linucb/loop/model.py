@@ -60,6 +60,7 @@ class State(Struct):
     recent_impressions: float = 0.0
     recent_clicks: float = 0.0
     time_ms: int = 0
+    arms_topic: str = ""  # the one that `arms_offsets` count in
 
 
 class _Progress(Struct):
@@ -82,7 +83,7 @@ class Model:
     @classmethod
     def begin(cls, genesis: Genesis, version: int = 0) -> "Model":
         zeros = [0] * genesis.partitions
-        state = State(genesis.arm_limit, zeros, zeros.copy(), version)
+        state = State(genesis.arm_limit, zeros, zeros.copy(), version, arms_topic=genesis.arms_topic)
         return cls(Arms(Layout(**genesis.layout)), state, np.zeros((1, len(zeros)), np.int64), np.zeros(1, np.int64))
 
     @classmethod
@@ -92,6 +93,8 @@ class Model:
         except ValueError:
             raise Damaged("this model file is not a snapshot") from None
         k, state = len(file.arms), progress.state
+        if len(state.positions) != len(state.recovery_offsets):
+            raise Damaged("damaged snapshot: its journal partitions do not line up")
         floors = array_from(progress.floors, "<i8", k, len(state.positions))
         return cls(
             file.arms,
@@ -145,27 +148,20 @@ class Model:
         return counted
 
     def _learn(self, update: Update) -> bool:
-        state, d = self.state, self.arms.layout.width
+        state = self.state
         if update.epoch != state.epoch or not all(map(self._continues, update.stretches)):
             return False
-        summed, by_row = (array_from(data, "<i4", -1) for data in (update.summed_arms, update.row_arms))
+        try:
+            lessons = _lessons_of(update, self.arms.layout.width)
+        except Damaged:
+            return False
         arms = self._enter(update.arms)
         self._used_at[arms] = state.version
         self.arms.advance(update.clock)
-        shares = []
-        if len(summed):
-            packed = array_from(update.sums, "<f8", len(summed), packed_length(d))
-            shares.append((arms[summed], Sums.unpacked(packed, d)))
-        if n := len(by_row):
-            X, amounts = (
-                array_from(update.row_features, "<f8", n, d),
-                array_from(update.row_amounts, "<f8", n, TOTALS),
-            )
-            shares.append(Sums.of_rows(arms[by_row], X, amounts))
-        for taught, sums in shares:
+        for taught, sums in lessons:
             if ticks := self.arms.clock.tick - update.clock.tick:
                 sums.decay(DECAY_PER_TICK**ticks)
-            self.arms.add(taught, sums)
+            self.arms.add(arms[taught], sums)
         for stretch in update.stretches:
             self._pass(stretch)
         self._count(update)
@@ -263,8 +259,23 @@ class Model:
         return arms
 
     def _continues(self, stretch: Stretch) -> bool:
-        return self.state.positions[stretch.partition] == stretch.start
+        positions = self.state.positions
+        return stretch.partition < len(positions) and positions[stretch.partition] == stretch.start
 
     def _pass(self, stretch: Stretch) -> None:
         self.state.positions[stretch.partition] = stretch.end
         self.state.recovery_offsets[stretch.partition] = stretch.recovery_offset
+
+
+def _lessons_of(update: Update, d: int) -> list[tuple[Ints, Sums]]:
+    """Indexes into `update.arms`, and what to add to those arms. Raises Damaged."""
+    summed, by_row = (array_from(data, "<u4", -1).astype(np.int64) for data in (update.summed_arms, update.row_arms))
+    if max(summed.max(initial=-1), by_row.max(initial=-1)) >= len(update.arms):
+        raise Damaged("an update teaches an arm that it does not name")
+    lessons = []
+    if k := len(summed):
+        lessons.append((summed, Sums.unpacked(array_from(update.sums, "<f8", k, packed_length(d)), d)))
+    if n := len(by_row):
+        X, amounts = array_from(update.row_features, "<f8", n, d), array_from(update.row_amounts, "<f8", n, TOTALS)
+        lessons.append(Sums.of_rows(by_row, X, amounts))
+    return lessons

@@ -2,10 +2,12 @@
 
 import json
 import re
+from codecs import BOM_UTF8
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Generic, TypeVar
 
 import msgspec
+import numpy as np
 
 from linucb.bandit.layout import ABSENT, at_path
 from linucb.bandit.refusal import MAX_ID_LENGTH, Refusal, quoted
@@ -13,7 +15,13 @@ from linucb.loop.events import Arm, Context, Id, Reward
 from linucb.loop.rules import Fields, Rewards
 
 MAX_RECORD_BYTES = 2**20
+MAX_NESTING = 500
+_MAX_ANSWERED_BYTES = 4 * MAX_RECORD_BYTES  # finding a refused record's id means reading all of it
+_SHORT_BYTES = 2 * MAX_NESTING  # valid JSON that is no longer than this breaks no limit
 _REGISTRY_PREFIX_BYTES = 5
+_OPENING_BRACE = ord("{")
+_NOT_STRUCTURE = bytes(set(range(256)) - set(b'[]{}"'))
+_AS_STEPS = bytes.maketrans(b"[{]}", b"\x01\x01\xff\xff")
 _UNREADABLE = (ValueError, RecursionError)
 
 Event = TypeVar("Event", Context, Reward, Arm)
@@ -33,23 +41,27 @@ class Reader(Generic[Event]):
         """The events among `values`, in order, and the refusals by index."""
         events, refusals, decode = [], {}, self._decode
         for index, value in enumerate(values):
-            if not value or len(value) > MAX_RECORD_BYTES:
-                refusals[index] = _wrong_size(value)
+            if not value:
+                refusals[index] = Refusal("invalid_json", "the record is empty")
+                continue
+            text = value if value[0] == _OPENING_BRACE else _unwrapped(value)
+            if len(text) > _SHORT_BYTES and (excess := _excess(text)):
+                refusals[index] = Refusal("too_large", excess)
                 continue
             try:
-                events.append(decode(value if value[0] else value[_REGISTRY_PREFIX_BYTES:]))
+                events.append(decode(text))
             except _UNREADABLE as error:
                 refusals[index] = self._refusal(error)
         return events, refusals
 
     def id_in(self, value: bytes | None) -> str | None:
         """The event id of a refused record, if it has one that can be read."""
-        if not value:
+        if not value or len(value) > _MAX_ANSWERED_BYTES:
             return None
         try:
             # Unlike msgspec, json reads the NaN and Infinity that Python's own producers write.
-            event = json.loads(value if value[0] else value[_REGISTRY_PREFIX_BYTES:])
-            event_id = str(msgspec.convert(at_path(event, self._paths["event_id"]), Id))
+            event = json.loads(_unwrapped(value))
+            event_id = str(msgspec.convert(at_path(event, self._paths["event_id"]), Id, strict=False))
             event_id.encode()
         except _UNREADABLE:
             return None
@@ -66,7 +78,7 @@ class Reader(Generic[Event]):
 
     def _refusal(self, error: Exception) -> Refusal:
         if isinstance(error, RecursionError):
-            return Refusal("too_large", "the record is nested too deeply")
+            return Refusal("too_large", f"the record is nested over {MAX_NESTING} deep")
         if not isinstance(error, msgspec.ValidationError):
             return Refusal("invalid_json", f"the record is not UTF-8 JSON: {error}"[:300])
         cause, _, place = str(error).partition(" - at `$.")
@@ -106,7 +118,20 @@ def read_arm(key: bytes | None, value: bytes | None) -> Arm:
     return Arm(arm_id, arms[0].status, arms[0].features)
 
 
-def _wrong_size(value: bytes | None) -> Refusal:
-    if not value:
-        return Refusal("invalid_json", "the record is empty")
-    return Refusal("too_large", f"the record has {len(value):,} bytes; the limit is {MAX_RECORD_BYTES:,}")
+def _unwrapped(value: bytes) -> bytes:
+    return value.removeprefix(BOM_UTF8) if value[0] else value[_REGISTRY_PREFIX_BYTES:]
+
+
+def _excess(text: bytes) -> str | None:
+    """How a record breaks the limit on size or on nesting, if it does."""
+    if len(text) > MAX_RECORD_BYTES:
+        return f"the record has {len(text):,} bytes; the limit is {MAX_RECORD_BYTES:,}"
+    if b"\\" in text:
+        text = text.replace(b"\\\\", b"").replace(b'\\"', b"")
+    structure = text.translate(_AS_STEPS, _NOT_STRUCTURE)
+    if structure.count(1) <= MAX_NESTING:
+        return None
+    steps = np.frombuffer(structure, np.int8)
+    is_quote = steps == ord('"')
+    depth = steps[~(is_quote | np.logical_xor.accumulate(is_quote))].cumsum().max(initial=0)
+    return f"the record is nested {depth:,} deep; the limit is {MAX_NESTING}" if depth > MAX_NESTING else None

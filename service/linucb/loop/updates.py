@@ -1,15 +1,17 @@
 """The records of the updates topic: what was learned, and the operations on the model."""
 
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 import msgspec
-from msgspec import Struct
+from msgspec import Meta, Struct
 
 from linucb.bandit.forgetting import Clock
 from linucb.bandit.stored import Format
 from linucb.loop.events import Arm
 
 MAX_RECORD_BYTES = 950_000
+
+Natural = Annotated[int, Meta(ge=0, le=2**63 - 1)]
 
 
 class Genesis(Struct, tag="genesis"):
@@ -18,15 +20,16 @@ class Genesis(Struct, tag="genesis"):
     layout: dict[str, Any]
     partitions: int
     arm_limit: int
+    arms_topic: str = ""
 
 
 class Stretch(Struct, array_like=True):
     """The journal positions from `start` up to `end`, and where a new owner reads from after them."""
 
-    partition: int
-    start: int
-    end: int
-    recovery_offset: int
+    partition: Natural
+    start: Natural
+    end: Natural
+    recovery_offset: Natural
 
 
 class Update(Struct, tag="update"):

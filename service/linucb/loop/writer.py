@@ -12,7 +12,7 @@ import numpy as np
 
 from linucb.bandit.arrays import Floats, Ints
 from linucb.bandit.forgetting import DECAY_PER_TICK, Clock
-from linucb.bandit.sums import DECAYING, IMPRESSIONS, REWARD, TOTALS, WEIGHT, Sums, packed_length
+from linucb.bandit.sums import CLICKS, DECAYING, IMPRESSIONS, REWARD, TOTALS, Sums, packed_length
 from linucb.loop.changes import Changes, Outcome
 from linucb.loop.join import Join
 from linucb.loop.journal import Flag
@@ -112,7 +112,7 @@ class _Draft:
         if (ticks := clock.tick - changes.rows["tick"]).any():
             amounts[:, DECAYING] *= (DECAY_PER_TICK**ticks)[:, None]
         above_floor = changes.rows["impression"] >= self._model.floors(self._ids)[arms, self._partitions]
-        teaches = above_floor & ((amounts[:, WEIGHT] != 0) | (amounts[:, REWARD] != 0) | (amounts[:, IMPRESSIONS] != 0))
+        teaches = above_floor & ((amounts[:, IMPRESSIONS] != 0) | (amounts[:, CLICKS] != 0) | (amounts[:, REWARD] != 0))
         in_sums, in_rows = (
             (teaches & wanted).nonzero()[0] for wanted in (self._is_summed[arms], ~self._is_summed[arms])
         )

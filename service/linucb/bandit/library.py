@@ -9,6 +9,7 @@ from typing import Any, Literal, NamedTuple, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
+from linucb.bandit.arguments import Contexts, by_row, impressions_of, raise_first, rows_of, shown_among
 from linucb.bandit.arms import Arms, Status, is_active
 from linucb.bandit.arrays import Floats, Hashes, Ints, Mask, Strings
 from linucb.bandit.chance import hashes_of
@@ -24,7 +25,6 @@ from linucb.bandit.requests import Requests, encode_requests
 from linucb.bandit.sums import DECAYING, amounts_of
 
 Id = str | int
-Contexts = Any  # an array, a list of lists, a list of dicts or a data frame; or one context alone
 
 
 class Choices(NamedTuple):
@@ -45,7 +45,8 @@ class Bandit:
     ['a']
 
     `arms` may map each id to its features, for the hybrid model. `named` declares named features, as
-    `[features.named]` does. Bad input raises `Refusal`, a `ValueError`, and changes nothing.
+    `[features.named]` does, and `reduction` names a file from `linucb features fit`.
+    Bad input raises `Refusal`, a `ValueError`, and changes nothing.
     """
 
     def __init__(
@@ -54,13 +55,14 @@ class Bandit:
         dimension: int | None = None,
         *,
         named: Mapping[str, Any] | None = None,
+        reduction: str | Path | None = None,
         unknown_arms: Literal["add", "refuse"] = "add",
         seed: int | None = None,
         **policy: Any,
     ) -> None:
         if unknown_arms not in ("add", "refuse"):
             raise ValueError(f'unknown_arms is {unknown_arms!r}; expected "add" or "refuse"')
-        declared = {"dimension": dimension, "named": named}
+        declared = {"dimension": dimension, "named": named, "reduction": reduction}
         layout = Layout.model_validate({key: value for key, value in declared.items() if value is not None})
         self._refuse_unknown = unknown_arms == "refuse"
         self._draw = np.random.PCG64(seed).random_raw
@@ -114,7 +116,7 @@ class Bandit:
         """
         requests = self._requests(X, candidates, exclude, count, event_ids)
         picks, refusals = self._engine.recommend(requests)
-        _raise_first(refusals)
+        raise_first(refusals)
         if count == 1:
             return Choices(picks.arms, picks.scores, picks.probabilities, picks.random)
         return _as_rankings(picks, (len(requests.X), count))
@@ -142,19 +144,11 @@ class Bandit:
         that is not its column. `at_seconds` is the Unix time of each context, which forgetting needs.
         """
         table, policy = self._engine.arms, self._engine.policy
-        X, findings = table.layout.encode(self._rows(X))
-        _raise_first(findings.refusals)
-        ids, values = np.asarray(arms, object), np.asarray(rewards, np.float64)
-        count = ids.shape[1] if ids.ndim == 2 else 1
-        if not ids.size == values.size == len(X) * count:
-            raise Refusal("invalid_field", f"X has {len(X)} contexts, arms {ids.size} and rewards {values.size}")
-        ids, values = ids.ravel(), values.ravel()
-        if count > 1:
-            X, values = X.repeat(count, axis=0), np.where(np.equal(ids, np.array(None)), -1, values)
+        X, ids, values, count = impressions_of(table.layout, X, arms, rewards)
         if policy.position_weights:
             places = np.arange(len(X)) % count if slots is None else np.asarray(slots, np.int64).ravel()
             X = X * policy.weights_of(places)[:, None]
-        shown = _shown(values)
+        shown = shown_among(values)
         amounts = amounts_of(1.0, values)
         if policy.half_life_seconds:
             amounts[:, DECAYING] *= self._weights_at(at_seconds, len(X) // count).repeat(count)[:, None]
@@ -184,24 +178,17 @@ class Bandit:
     ) -> Requests:
         if not 1 <= count <= MAX_COUNT:
             raise Refusal("invalid_field", f"count is {count}; expected 1 to {MAX_COUNT}")
-        rows = self._rows(X)
+        rows = rows_of(self._engine.arms.layout, X)
         n = len(rows)
         if event_ids is not None and len(event_ids) != n:
             raise Refusal("invalid_field", f"X has {n} contexts and event_ids {len(event_ids)}")
         seeds: Hashes = self._draw(n) if event_ids is None else hashes_of(list(map(str, event_ids)))
         counts: Ints = np.empty(n, np.int64)
         counts.fill(count)
-        lists = _by_row("candidates", candidates, n), _by_row("exclude", exclude, n)
+        lists = by_row("candidates", candidates, n), by_row("exclude", exclude, n)
         requests, findings = encode_requests(self._engine.arms.layout, rows, seeds, counts, *lists)
-        _raise_first(findings.refusals)
+        raise_first(findings.refusals)
         return requests
-
-    def _rows(self, X: Contexts) -> Sequence[Any] | Floats:
-        if self._engine.arms.layout.named:
-            records = X.to_dict("records") if hasattr(X, "to_dict") else X
-            return [records] if isinstance(records, Mapping) else list(records)
-        rows = X if isinstance(X, list | tuple) else np.asarray(X)
-        return [rows] if len(rows) and np.isscalar(rows[0]) else rows
 
     def _weights_at(self, at_seconds: ArrayLike | None, n: int) -> Floats:
         """Moves the clock to the latest of the times, and returns what each weighs by then."""
@@ -222,37 +209,8 @@ def write_atomically(path: Path, data: bytes) -> None:
         draft.replace(path)
 
 
-def _shown(rewards: Floats) -> Mask | None:
-    """Which rewards are not -1, or None if none is."""
-    usable: Mask = (rewards >= 0) & (rewards <= MAX_MAGNITUDE)
-    if usable.all():
-        return None
-    for index in (~usable & (rewards != -1)).nonzero()[0]:
-        expected = f"expected -1, or 0 to {MAX_MAGNITUDE:,.0f}"
-        raise Refusal("out_of_range", f"rewards[{index}] is {rewards[index]}; {expected}")
-    return usable
-
-
-def _by_row(name: str, given: Sequence[Any] | None, n: int) -> dict[int, Sequence[Any]]:
-    if given is None:
-        return {}
-    if isinstance(given, str):
-        raise Refusal("invalid_field", f"{name} is {given!r}; expected a list of arms")
-    if not len(given) or not isinstance(given[0], list | tuple | np.ndarray | None):
-        return dict.fromkeys(range(n), given)
-    if len(given) != n:
-        raise Refusal("invalid_field", f"X has {n} contexts and {name} {len(given)} lists")
-    return {row: arms for row, arms in enumerate(given) if arms is not None}
-
-
 def _as_rankings(picks: Picks, shape: tuple[int, int]) -> Choices:
     choices = Choices(np.full(shape, None), np.full(shape, np.nan), np.full(shape, np.nan), np.zeros(shape, bool))
     for column, values in zip(choices, (picks.arms, picks.scores, picks.probabilities, picks.random), strict=True):
         column[picks.rows, picks.slots] = values
     return choices
-
-
-def _raise_first(refusals: Mapping[int, Refusal]) -> None:
-    if refusals:
-        row = min(refusals)
-        raise Refusal(refusals[row].code, f"context {row}: {refusals[row]}")

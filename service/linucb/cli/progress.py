@@ -63,6 +63,6 @@ def _table(periods: deque[_Period]) -> Table:
         share = (period.expected - period.random) / (period.perfect - period.random or 1)
         filled = round(min(max(share, 0), 1) * _TRACK)
         track = Text.assemble(("━" * filled, "green"), ("─" * (_TRACK - filled), "dim"))
-        cells = f"{period.seconds:.0f} s", f"{period.answers:,}", Text(f"{period.ctr:.1%}", "bold")
+        cells = f"{period.seconds:.1f} s", f"{period.answers:,}", Text(f"{period.ctr:.1%}", "bold")
         table.add_row(*cells, f"{period.random:.1%}", track, f"{period.perfect:.1%}")
     return table

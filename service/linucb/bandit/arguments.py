@@ -1,0 +1,66 @@
+"""Checks the arguments of `Bandit`, which come in whatever shape a notebook has them."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from linucb.bandit.arrays import Floats, Mask, Strings
+from linucb.bandit.layout import Layout
+from linucb.bandit.refusal import MAX_MAGNITUDE, Refusal
+
+Contexts = Any  # an array, a list of lists, a list of dicts or a data frame; or one context alone
+
+
+def rows_of(layout: Layout, X: Contexts) -> Sequence[Any] | Floats:
+    if layout.named:
+        records = X.to_dict("records") if hasattr(X, "columns") else X
+        return [records] if isinstance(records, Mapping) else list(records)
+    rows = X if isinstance(X, list | tuple) else np.asarray(X)
+    return [rows] if len(rows) and np.isscalar(rows[0]) else rows
+
+
+def impressions_of(
+    layout: Layout, X: Contexts, arms: ArrayLike, rewards: ArrayLike
+) -> tuple[Floats, Strings, Floats, int]:
+    """Features, an arm and a reward for each slot, and the slots a context. An empty slot's reward is -1."""
+    X, findings = layout.encode(rows_of(layout, X))
+    raise_first(findings.refusals)
+    ids, values = np.asarray(arms, object), np.asarray(rewards, np.float64)
+    count = ids.shape[1] if ids.ndim == 2 else 1
+    if not ids.size == values.size == len(X) * count:
+        raise Refusal("invalid_field", f"X has {len(X)} contexts, arms {ids.size} and rewards {values.size}")
+    ids, values = ids.ravel(), values.ravel()
+    if count > 1:
+        X, values = X.repeat(count, axis=0), np.where(np.equal(ids, np.array(None)), -1, values)
+    return X, ids, values, count
+
+
+def shown_among(rewards: Floats) -> Mask | None:
+    """Which rewards are not -1, or None if none is."""
+    usable: Mask = (rewards >= 0) & (rewards <= MAX_MAGNITUDE)
+    if usable.all():
+        return None
+    for index in (~usable & (rewards != -1)).nonzero()[0]:
+        expected = f"expected -1, or 0 to {MAX_MAGNITUDE:,.0f}"
+        raise Refusal("out_of_range", f"rewards[{index}] is {rewards[index]}; {expected}")
+    return usable
+
+
+def by_row(name: str, given: Sequence[Any] | None, n: int) -> dict[int, Sequence[Any]]:
+    if given is None:
+        return {}
+    if isinstance(given, str):
+        raise Refusal("invalid_field", f"{name} is {given!r}; expected a list of arms")
+    if not len(given) or not isinstance(given[0], list | tuple | np.ndarray | None):
+        return dict.fromkeys(range(n), given)
+    if len(given) != n:
+        raise Refusal("invalid_field", f"X has {n} contexts and {name} {len(given)} lists")
+    return {row: arms for row, arms in enumerate(given) if arms is not None}
+
+
+def raise_first(refusals: Mapping[int, Refusal]) -> None:
+    if refusals:
+        row = min(refusals)
+        raise Refusal(refusals[row].code, f"context {row}: {refusals[row]}")

@@ -42,7 +42,10 @@ def export(
     """Write the journal joined with its rewards, one row an impression."""
     from linucb.kafka.restoring import restore
     from linucb.loop.settling import Period, Settling
-    from linucb.offline.export import write_log
+    from linucb.offline.extra import offline_extra
+
+    with offline_extra():
+        from linucb.offline.export import write_log
 
     period = Period(_time_ms("--since", since) if since else 0, _time_ms("--until", until) if until else math.inf)
     if period.since_ms >= period.until_ms:

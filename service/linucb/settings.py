@@ -120,7 +120,7 @@ def known_keys(section: type[BaseModel] = Settings, prefix: str = "") -> Iterato
 def _properties(given: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
     """librdkafka's names and texts, from TOML's dotted keys and from variables. `NAME.file` reads a file."""
     for key, value in given.items():
-        name = prefix + key.replace("_", ".")
+        name = prefix + (key if key == "log_level" else key.replace("_", "."))  # its one name with an underscore
         if isinstance(value, Mapping):
             yield from _properties(value, f"{name}.")
         elif name.endswith(".file"):

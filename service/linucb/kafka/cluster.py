@@ -7,7 +7,6 @@ from typing import Any, TypeVar
 
 from confluent_kafka import (
     Consumer,
-    ConsumerGroupTopicPartitions,
     IsolationLevel,
     KafkaError,
     KafkaException,
@@ -26,7 +25,7 @@ from linucb.telemetry.pulse import Pulse
 
 TIMEOUT_SECONDS = 10
 EMBEDDED_PARTITIONS = 4
-_DENIED = (KafkaError.TOPIC_AUTHORIZATION_FAILED, KafkaError.GROUP_AUTHORIZATION_FAILED)
+DENIED = (KafkaError.TOPIC_AUTHORIZATION_FAILED, KafkaError.GROUP_AUTHORIZATION_FAILED)
 
 Result = TypeVar("Result")
 
@@ -40,7 +39,8 @@ class Cluster:
         """Connects, or raises Failure with the cause."""
         self.pulse = pulse or Pulse()
         self._given = properties.given_properties(settings)
-        self._last_error = "no broker answered"
+        self._last_error, self._is_turned_away = "no broker answered", False
+        self._onlookers: dict[str, Consumer] = {}
         self.admin = self._client(AdminClient, {"allow.auto.create.topics": False}, {})
         cluster_id, self.broker_count = self._connect()
         # librdkafka's built-in broker cannot create, describe or trim topics, or look an offset up by time.
@@ -72,6 +72,7 @@ class Cluster:
         return self._offsets(topic, partitions, OffsetSpec.earliest())  # type: ignore[no-untyped-call]
 
     def ends(self, topic: str, partitions: Iterable[int]) -> dict[int, int]:
+        """Past open transactions too: a record that waits behind one has still reached Kafka."""
         return self._offsets(topic, partitions, OffsetSpec.latest())  # type: ignore[no-untyped-call]
 
     def offsets_at(self, topic: str, partitions: list[int], time_ms: int) -> dict[int, int]:
@@ -85,9 +86,12 @@ class Cluster:
     def committed(self, role: str, topic: str, partitions: Iterable[int]) -> dict[int, int]:
         """Only the partitions for which the group has an offset."""
         wanted = [TopicPartition(topic, partition) for partition in partitions]
-        request = ConsumerGroupTopicPartitions(self.group(role), wanted)
-        (future,) = self.admin.list_consumer_group_offsets([request], request_timeout=TIMEOUT_SECONDS).values()
-        found = future.result().topic_partitions
+        # Not the admin client: its requests to a group's coordinator can abort the process when a broker restarts
+        # (confluentinc/librdkafka, issue 4605). This consumer never subscribes, so it does not join the group.
+        if role not in self._onlookers:
+            self._onlookers.setdefault(role, self.consumer(role))
+        self._onlookers[role].poll(0)
+        found = self._onlookers[role].committed(wanted, TIMEOUT_SECONDS) if wanted else []
         for each in found:
             if each.error:
                 raise KafkaException(each.error)
@@ -123,7 +127,7 @@ class Cluster:
 
     def report(self, error: KafkaError) -> None:
         """Logs a passing fault, and raises Failure for one that will not pass."""
-        if error.fatal() or error.code() in _DENIED:
+        if error.fatal() or error.code() in DENIED:
             raise Failure(f"{error.str()}; `linucb check` names what is missing")
         log.warning("Kafka reports a fault", detail=error.str())
 
@@ -132,13 +136,13 @@ class Cluster:
         if not wanted:
             return {}
         futures = self.admin.list_offsets(
-            wanted, isolation_level=IsolationLevel.READ_COMMITTED, request_timeout=TIMEOUT_SECONDS
+            wanted, isolation_level=IsolationLevel.READ_UNCOMMITTED, request_timeout=TIMEOUT_SECONDS
         )
         return {each.partition: future.result().offset for each, future in futures.items()}
 
     def _connect(self) -> tuple[str, int]:
         deadline = time.monotonic() + TIMEOUT_SECONDS
-        while time.monotonic() < deadline and not self.pulse.stopping.is_set():
+        while time.monotonic() < deadline and not (self.pulse.stopping.is_set() or self._is_turned_away):
             try:
                 metadata = self.admin.list_topics(timeout=2)
                 return metadata.cluster_id or "", len(metadata.brokers)
@@ -164,6 +168,7 @@ class Cluster:
             self.pulse.stop(Failure(f"a Kafka client has failed for good: {error.str()}"))
         elif error.code() != KafkaError._ALL_BROKERS_DOWN:
             self._last_error = error.str()
+            self._is_turned_away |= error.code() == KafkaError._AUTHENTICATION
 
 
 def is_out_of_range(error: KafkaError) -> bool:

@@ -28,6 +28,13 @@ class Right:
     pattern_type: Literal["literal", "prefixed"]
     operations: tuple[Operation, ...]
 
+    @property
+    def command(self) -> str:
+        """Grants it."""
+        operations = " ".join(f"--operation {operation}" for operation in self.operations)
+        resource = f"--{self.resource_type} {self.name} --resource-pattern-type {self.pattern_type}"
+        return f"kafka-acls.sh --add --allow-principal User:PRINCIPAL {operations} {resource}"
+
 
 def rights_of(settings: Settings) -> list[Right]:
     """Every name is literal, since the prefix `shop.` would also cover a bandit named `shop.eu`."""

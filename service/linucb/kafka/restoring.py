@@ -1,5 +1,6 @@
 """Reads the model from Kafka: the newest good snapshot, then the updates after it."""
 
+from collections.abc import Callable, Iterator
 from functools import partial
 
 from confluent_kafka import Message
@@ -10,7 +11,7 @@ from linucb.failures import Failure
 from linucb.kafka.cluster import Cluster, OutOfRange
 from linucb.kafka.store import Store
 from linucb.loop.model import Model
-from linucb.loop.snapshots import restorable
+from linucb.loop.snapshots import Manifest, restorable
 from linucb.loop.updates import FORMAT, Genesis, Record
 from linucb.telemetry.logs import log
 
@@ -56,16 +57,22 @@ def apply(cluster: Cluster, model: Model, message: Message) -> bool:
     return model.apply(message.offset() or 0, _decode(message), partial(_fetch, cluster))
 
 
-def _newest_snapshot(cluster: Cluster, first_update: int, version: int | None) -> Model | None:
+def good_snapshots(cluster: Cluster, is_wanted: Callable[[Manifest], bool]) -> Iterator[Model]:
+    """Newest first, each read only when it is reached. Raises TooNew."""
     store = Store(cluster)
-    for manifest in restorable(store.manifests()):
+    for manifest in filter(is_wanted, restorable(store.manifests())):
+        try:
+            yield Model.from_file(store.read(manifest))
+        except Damaged as error:
+            log.warning("skipped a damaged snapshot", version=manifest.version, detail=str(error))
+
+
+def _newest_snapshot(cluster: Cluster, first_update: int, version: int | None) -> Model | None:
+    def is_wanted(manifest: Manifest) -> bool:
         leads_on = manifest.version + 1 >= first_update and (version is None or manifest.version < version)
-        if leads_on or manifest.version == version:
-            try:
-                return Model.from_file(store.read(manifest))
-            except Damaged as error:
-                log.warning("skipped a damaged snapshot", version=manifest.version, detail=str(error))
-    return None
+        return leads_on or manifest.version == version
+
+    return next(good_snapshots(cluster, is_wanted), None)
 
 
 def _replay(cluster: Cluster, model: Model | None, version: int | None) -> Model | None:

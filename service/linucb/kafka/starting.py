@@ -1,12 +1,14 @@
 """The start of a replica: finds or founds the model, and refuses settings that it cannot be served with."""
 
+from msgspec.structs import replace
+
 from linucb.failures import Misuse
 from linucb.kafka.cluster import Cluster
 from linucb.kafka.following import Follower
 from linucb.kafka.restoring import NoModel, restore
 from linucb.kafka.sending import Sender
 from linucb.loop.model import Model, genesis_for
-from linucb.loop.updates import FORMAT, MAX_RECORD_BYTES, Starting
+from linucb.loop.updates import FORMAT, MAX_RECORD_BYTES, Genesis, Starting
 from linucb.settings import Settings
 
 
@@ -15,23 +17,42 @@ def founded(cluster: Cluster) -> Model:
     try:
         model = restore(cluster)
     except NoModel:
-        sender, genesis = Sender(cluster), genesis_for(cluster.settings.features, cluster.settings.journal.partitions)
-        sender.send(cluster.topic("updates"), FORMAT.encode(genesis), partition=0)
+        sender = Sender(cluster)
+        sender.send(cluster.topic("updates"), FORMAT.encode(_genesis(cluster.settings)), partition=0)
         sender.wait()
         model = restore(cluster)
     check_agreement(cluster.settings, model)
     return model
 
 
+def found_or_blank(cluster: Cluster) -> Model:
+    """What `founded` would return. It writes nothing, and the topics need not exist."""
+    try:
+        model = restore(cluster)
+    except NoModel:
+        return Model.begin(_genesis(cluster.settings))
+    check_agreement(cluster.settings, model)
+    return model
+
+
+def _genesis(settings: Settings) -> Genesis:
+    return replace(genesis_for(settings.features, settings.journal.partitions), arms_topic=settings.topic("arms"))
+
+
 def check_agreement(settings: Settings, model: Model) -> None:
-    fixed, partitions = model.arms.layout.declared(), len(model.state.positions)
-    if settings.features.declared() != fixed:
+    fixed, partitions = model.arms.layout, len(model.state.positions)
+    if settings.features.declared() != fixed.declared():
         raise Misuse(
             f"features: the model of {settings.name!r} was started with {fixed}, and the layout cannot change. "
             "Choose a new `name`; `linucb model export` and `import` carry over what was learned."
         )
     if settings.journal.partitions != partitions:
         raise Misuse(f"journal.partitions: {settings.name!r} was started with {partitions}, and that cannot change")
+    if model.state.arms_topic not in ("", settings.topic("arms")):
+        raise Misuse(
+            f"topics.arms: {settings.name!r} was started with {model.state.arms_topic}, and keeps its place in that "
+            "topic. Choose a new `name`; `linucb model export` and `import` carry over what was learned."
+        )
 
 
 def declare_arms(settings: Settings, follower: Follower) -> None:

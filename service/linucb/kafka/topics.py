@@ -24,6 +24,12 @@ class Topic:
     config: dict[str, str]  # what it is created with
     required: tuple[str, ...] = ()  # the keys of `config` that a guarantee rests on
 
+    @property
+    def command(self) -> str:
+        """Creates it."""
+        options = " ".join(f"--config {key}={value}" for key, value in self.config.items())
+        return f"kafka-topics.sh --create --topic {self.name} --partitions {self.partitions} {options}"
+
 
 @dataclass(frozen=True)
 class Problem:
@@ -83,11 +89,18 @@ def problems(cluster: Cluster, *, create: bool) -> Iterator[Problem]:
             if cluster.partitions(topic.name):
                 yield from _inspect(cluster, topic)
         except KafkaException as error:
-            remedy = "ask for what `linucb check --print-requirements` lists"
-            yield Problem(f"topic {topic.name} cannot be created or described: {error.args[0].str()}; {remedy}")
+            yield _hidden(topic.name, error)
     for name in cluster.settings.topics.replies:
-        if not cluster.partitions(name):
-            yield Problem(f"topic {name} is in topics.replies but does not exist; create it")
+        try:
+            if not cluster.partitions(name):
+                yield Problem(f"topic {name} is in topics.replies but does not exist; create it")
+        except KafkaException as error:
+            yield _hidden(name, error)
+
+
+def _hidden(name: str, error: KafkaException) -> Problem:
+    remedy = "ask for what `linucb check --print-requirements` lists"
+    return Problem(f"topic {name} cannot be created or described: {error.args[0].str()}; {remedy}")
 
 
 def _create(cluster: Cluster, topic: Topic, *, for_real: bool) -> Iterator[Problem]:
@@ -100,9 +113,8 @@ def _create(cluster: Cluster, topic: Topic, *, for_real: bool) -> Iterator[Probl
         ].result()
     except KafkaException as error:
         if error.args[0].code() != KafkaError.TOPIC_ALREADY_EXISTS:
-            options = " ".join(f"--config {key}={value}" for key, value in topic.config.items())
-            remedy = f"kafka-topics.sh --create --topic {topic.name} --partitions {topic.partitions} {options}"
-            yield Problem(f"topic {topic.name} is missing and cannot be created ({error.args[0].str()}); run {remedy}")
+            cause = error.args[0].str()
+            yield Problem(f"topic {topic.name} is missing and cannot be created ({cause}); run {topic.command}")
             return
     if not for_real:
         yield Problem(f"topic {topic.name} is missing; `linucb serve` will create it", is_fatal=False)
@@ -143,5 +155,8 @@ def _inspect(cluster: Cluster, topic: Topic) -> Iterator[Problem]:
     if topic.role == "journal":
         if 0 <= int(actual["retention.ms"]) < 3 * cluster.settings.rewards.window_ms:
             yield wrong("retention.ms", topic.config["retention.ms"], "and recovery needs three windows")
+        elif not 0 <= int(actual["retention.ms"]) <= int(wanted := topic.config["retention.ms"]):
+            why = "so personal data is kept for longer than journal.retention_days"
+            yield wrong("retention.ms", wanted, why, is_fatal=False)
         if (count := len(cluster.partitions(topic.name))) < topic.partitions:
             yield Problem(f"topic {topic.name} has {count} partitions; set journal.partitions = {count}")

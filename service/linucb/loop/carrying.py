@@ -2,8 +2,28 @@
 
 import numpy as np
 
-from linucb.bandit.arms import UNKNOWN, Arms, Status
+from linucb.bandit.arms import UNKNOWN, Arms, Status, is_listed
+from linucb.bandit.layout import Layout
 from linucb.bandit.sums import Sums
+
+
+def misfit(source: Arms, target: Arms, arm_limit: int) -> str | None:
+    """Why `source` cannot be carried over, if so. Columns without names fit only the very same layout."""
+    theirs, ours = source.layout, target.layout
+    by_name = all(each.named and not each.reduction for each in (theirs, ours))
+    if not by_name and theirs.declared() != ours.declared():
+        return f"it has {theirs} and the settings have {ours}; only named features without a reduction carry over"
+    listed = {arm for table in (source, target) for arm in table.ids[is_listed(table.status)].tolist()}
+    if len(listed) > arm_limit:
+        return f"the catalogue would have {len(listed):,} arms; with these features the limit is {arm_limit:,}"
+    return None
+
+
+def columns_left(source: Layout, target: Layout) -> tuple[list[str], list[str]]:
+    """The columns that are not carried over: those of `source`, and those of `target`."""
+    shared = {target.columns[here] for here, _ in target.shared_columns(source)}
+    dropped, new = ([column for column in each.columns if column not in shared] for each in (source, target))
+    return dropped, new
 
 
 def carried_over(source: Arms, target: Arms, *, with_catalogue: bool) -> Arms:

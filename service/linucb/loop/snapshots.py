@@ -13,7 +13,7 @@ PART_BYTES = 900_000
 _HOUR_SECONDS = 3600
 _UNDO_SECONDS = 7 * 24 * _HOUR_SECONDS
 
-Kind = Literal["periodic", "undo", "import"]
+Kind = Literal["periodic", "undo", "import", "result"]
 
 
 class Snapshots(Section):
@@ -28,7 +28,8 @@ class Snapshots(Section):
 class Manifest(msgspec.Struct, frozen=True):
     """Says where a model file's parts are. It is written before them, and again, complete, after them.
 
-    An `undo` snapshot is the model just before an operator replaced it, and an `import` is what replaced it.
+    An `undo` snapshot is the model just before an operator replaced it, an `import` is what replaced it, and a
+    `result` is the model just after.
     """
 
     name: str

@@ -1,0 +1,79 @@
+"""`linucb check`."""
+
+from collections.abc import Iterator
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from linucb.cli.common import AsJson, Config, print_json, settings_from
+from linucb.failures import Failure
+
+if TYPE_CHECKING:
+    from linucb.kafka.topics import Problem
+    from linucb.settings import Settings
+
+app = typer.Typer()
+
+
+@app.command()
+def check(
+    config: Config = None,
+    print_requirements: Annotated[
+        bool, typer.Option("--print-requirements", help="Print the topics and rights to ask for; no connection.")
+    ] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Check the settings, connection, topics, rights and model, and name a remedy for each problem."""
+    settings = settings_from(config)
+    if print_requirements:
+        _print_requirements(settings, as_json)
+        return
+    found = {}
+    for subject, problems in _findings(settings):
+        found[subject] = problems
+        if not as_json:
+            lines = [f"{'error' if each.is_fatal else 'warning':8}{subject}: {each.message}" for each in problems]
+            print(*lines or [f"{'ok':8}{subject}"], sep="\n", flush=True)
+    if as_json:
+        print_json(found)
+    if fatal := [subject for subject, problems in found.items() if any(each.is_fatal for each in problems)]:
+        raise Failure(f"the check failed on: {', '.join(fatal)}")
+
+
+def _findings(settings: "Settings") -> Iterator[tuple[str, list["Problem"]]]:
+    """Leaves out what an earlier problem keeps from being checked, and what the embedded broker lacks."""
+    from linucb.kafka.checking import check_clients, missing_rights, model_problems
+    from linucb.kafka.cluster import Cluster
+    from linucb.kafka.topics import Problem, problems
+
+    try:
+        cluster = Cluster(settings)
+    except Failure as error:
+        yield from (("settings", []), ("connection", [Problem(str(error))]))
+        return
+    check_clients(cluster)
+    yield from (("settings", []), ("connection", []))
+    if not cluster.is_embedded:
+        yield "topics", list(problems(cluster, create=False))
+        yield "rights", (missing := list(missing_rights(cluster)))
+        if any(problem.is_fatal for problem in missing):
+            return
+    yield "model", list(model_problems(cluster))
+
+
+def _print_requirements(settings: "Settings", as_json: bool) -> None:
+    from linucb.kafka.requirements import rights_of
+    from linucb.kafka.topics import topics_of
+
+    topics, rights = topics_of(settings), rights_of(settings)
+    if as_json:
+        print_json({"topics": list(map(asdict, topics)), "rights": list(map(asdict, rights))})
+        return
+    print("# Add --bootstrap-server to each command, and --command-config on a secured cluster.")
+    print("# Topics. On three brokers or more, add --replication-factor 3 --config min.insync.replicas=2.")
+    print(*(topic.command for topic in topics), sep="\n")
+    if settings.topics.replies:
+        print(f"# The applications' reply topics must exist too: {', '.join(settings.topics.replies)}")
+    print("\n# Rights. Put the service's user in place of PRINCIPAL.")
+    print(*(right.command for right in rights), sep="\n")

@@ -1,0 +1,40 @@
+"""`linucb learning pause` and `resume`."""
+
+from contextlib import closing
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import typer
+
+from linucb.cli.common import Config, connect
+
+if TYPE_CHECKING:
+    from linucb.loop.updates import Record
+
+app = typer.Typer(name="learning", no_args_is_help=True, help="Pause or resume learning. Recommendations go on.")
+
+
+@app.command()
+def pause(config: Config = None) -> None:
+    """From now on, impressions and their rewards teach nothing. Restarts do not lift this."""
+    from linucb.loop.updates import Pause
+
+    print(f"Learning is paused from version {_commit(config, Pause('hand'))}; `linucb learning resume` lifts that.")
+
+
+@app.command()
+def resume(config: Config = None) -> None:
+    """Learn again, after a pause by hand or by the dead-feed guard."""
+    from linucb.loop.updates import Resume
+
+    print(f"Learning goes on from version {_commit(config, Resume())}.")
+
+
+def _commit(config: Path | None, record: "Record") -> int:
+    from linucb.kafka.following import Follower
+    from linucb.kafka.restoring import restore
+
+    cluster = connect(config)
+    with closing(Follower(cluster, restore(cluster))) as follower:
+        follower.commit(record)
+        return follower.model.version

@@ -1,0 +1,175 @@
+"""The commands that undo mistakes, on a real broker while a replica serves."""
+
+import re
+import time
+from contextlib import closing
+from datetime import UTC, datetime
+
+import orjson
+import pytest
+
+from linucb import Bandit
+from linucb.cli.replace import period_from
+from linucb.failures import Misuse
+from tests.support.deployment import X
+from tests.support.operating import Operated
+from tests.support.waiting import until
+
+NAMED = {"age": {"type": "number", "min": 0, "max": 100}, "device": {"type": "category", "values": ["ios", "web"]}}
+
+
+@pytest.fixture(scope="module")
+def service(broker, tmp_path_factory):
+    """Shared, so each test trains arms of its own."""
+    snapshots = {"interval_seconds": 0.3, "keep": 1000}
+    with closing(Operated(broker, tmp_path_factory.mktemp("replace"), snapshots=snapshots)) as service:
+        service.start()
+        yield service
+
+
+@pytest.fixture
+def unstarted(broker, tmp_path):
+    with closing(Operated(broker, tmp_path)) as service:
+        yield service
+
+
+def now():
+    return datetime.fromtimestamp(time.time() + 0.001, UTC).isoformat()
+
+
+def undo(service, output):
+    service.succeed(*re.search(r"To undo: linucb (.*)", output)[1].split(), "--yes")
+
+
+def test_an_export_imported_under_another_name_goes_on_as_an_unbroken_run(service, unstarted, tmp_path):
+    service.train("a")
+    service.succeed("model", "export", tmp_path / "model")
+
+    planned = unstarted.succeed("model", "import", tmp_path / "model", "--dry-run")
+    assert "a: 0 -> 1 impressions, 0 -> 1 clicks" in planned
+    assert not [topic for topic in unstarted.admin.list_topics(timeout=10).topics if unstarted.name in topic]
+
+    unstarted.succeed("model", "import", tmp_path / "model", "--yes")
+    unstarted.start()
+    answer = unstarted.ask()
+    assert (answer["arm"], round(answer["score"], 4)) == ("a", 1.2071)
+    unstarted.reward(answer)
+    imported = unstarted.model_when(lambda arms: arms["a"]["clicks"] == 2)
+    assert imported["arms"]["a"]["theta"] == service.train("a")["arms"]["a"]["theta"]
+
+
+def test_a_rollback_asks_first_reaches_the_replica_and_can_be_undone(service):
+    good = service.train("rolled")["version"]
+    service.train("rolled")
+
+    declined = service.run("model", "rollback", good, input="n\n")
+    assert declined.returncode == 1
+    assert "rolled: 2 -> 1 impressions, 2 -> 1 clicks" in declined.stdout
+    assert service.counts("rolled") == (2, 2)
+
+    output = service.succeed("model", "rollback", good, input="y\n")
+    service.model_when(lambda arms: arms["rolled"]["clicks"] == 1)
+    assert service.ask(candidates=["rolled"])["score"] == pytest.approx(1.2071, abs=1e-4)
+    undo(service, output)
+    assert service.counts("rolled") == (2, 2)
+
+
+def test_a_listed_snapshot_is_exported_as_it_was(service, tmp_path):
+    version = service.train("listed")["version"]
+    until(lambda: service.snapshots() and service.snapshots()[0].version >= version)
+    newest = orjson.loads(service.succeed("snapshots", "--json"))[0]
+    service.train("listed")
+
+    service.succeed("model", "export", tmp_path / "model", "--version", newest["version"])
+    assert Bandit.load(tmp_path / "model").recommend([X], candidates=["listed"]).scores[0] == pytest.approx(
+        1.2071, 1e-4
+    )
+    assert re.search(rf"{newest['version']} +20\S+Z +periodic", service.succeed("snapshots"))
+
+
+def test_a_version_that_never_was_is_refused(service):
+    refused = service.run("model", "rollback", 10**9, "--yes")
+    assert (refused.returncode, "there is no version 1000000000" in refused.stderr) == (1, True)
+
+
+def test_a_rebuild_leaves_out_the_bad_period_and_announces_what_it_undoes(service):
+    service.train("rebuilt")
+    start = now()
+    bad = service.ask(candidates=["rebuilt"])
+    period = f"{start}..{now()}"
+    service.reward(bad)
+    until(lambda: service.counts("rebuilt") == (2, 2))
+    service.train("rebuilt")
+
+    output = service.succeed("model", "rebuild", "--exclude", period, "--yes")
+    assert "Left out: 1 impressions" in output
+    assert "Warning" not in output
+    assert service.counts("rebuilt") == (2, 2)
+    assert service.train("rebuilt")["arms"]["rebuilt"]["theta"][0] == pytest.approx(3 / 4)
+
+    again = service.succeed("model", "rebuild", "--exclude", period, "--dry-run")
+    version = re.search(r"Replaced at version (\d+)", output)[1]
+    assert f"undoes the rollback, import or rebuild at version {version}," in again
+    undo(service, output)
+    assert service.counts("rebuilt") == (3, 3)
+
+
+def test_a_rebuild_of_a_period_without_impressions_is_refused(service):
+    refused = service.run("model", "rebuild", "--exclude", "2001-01-01..2001-01-02", "--yes")
+    assert (refused.returncode, "time zone" in refused.stderr) == (1, True)
+
+
+def test_nothing_is_learned_between_pause_and_resume(service):
+    service.succeed("learning", "pause")
+    until(lambda: service.metric("learning_paused") == 1)
+    credited = service.metric("rewards_total", outcome="credited")
+    service.reward(service.ask(candidates=["paused"]))
+    until(lambda: service.metric("rewards_total", outcome="credited") > credited)
+    assert (service.counts("paused"), service.model()["paused"]) == ((0, 0), "hand")
+
+    service.succeed("learning", "resume")
+    until(lambda: service.metric("learning_paused") == 0)
+    service.train("paused")
+    assert service.counts("paused") == (1, 1)
+
+
+def test_a_list_of_another_dimension_and_a_damaged_file_are_refused(unstarted, tmp_path):
+    Bandit(arms=["a"], dimension=5).save(file := tmp_path / "model")
+    refused = unstarted.run("model", "import", file, "--yes")
+    assert refused.returncode == 1
+    assert "it has {'dimension': 5} and the settings have {'dimension': 6}" in refused.stderr
+
+    file.write_bytes(file.read_bytes()[:-1])
+    refused = unstarted.run("model", "import", file, "--yes")
+    assert (refused.returncode, "damaged model file" in refused.stderr) == (1, True)
+
+
+def test_named_features_are_carried_over_by_name(broker, tmp_path):
+    contexts, rewards = [{"age": 30, "device": "ios"}, {"age": 70, "device": "web"}], [1, 0]
+    new = {"device": NAMED["device"], "basket": {"type": "number", "min": 0, "max": 9}}
+    old, plain = Bandit(arms=["x"], named=NAMED), Bandit(arms=["x"], named={"device": NAMED["device"]})
+    for bandit in (old, plain):
+        bandit.learn(contexts, ["x", "x"], rewards)
+    old.save(tmp_path / "model")
+
+    with closing(Operated(broker, tmp_path, features={"named": new})) as service:
+        output = service.succeed("model", "import", tmp_path / "model", "--yes")
+        model = service.model()
+    assert re.search(r"Dropped.*age.*\nNew.*basket", output)
+    assert model["arms"]["x"]["status"] == "active"
+    kept = [w for name, w in zip(model["columns"], model["arms"]["x"]["theta"], strict=True) if "basket" not in name]
+    assert kept == pytest.approx(plain.theta("x"))
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["1970-01-01T01:00..1970-01-01T02:00", "1970-01-01 03:00+02:00 .. 1970-01-01t02:00z", "19700101T01..19700101T02"],
+)
+def test_a_period_is_in_utc_unless_it_names_a_zone(text):
+    assert period_from(text) == (3_600_000, 7_200_000)
+
+
+@pytest.mark.parametrize("text", ["2026-03-01", "14:00..15:00", "2026-03-02..2026-03-01", "03/01/2026..03/02/2026"])
+def test_a_period_that_is_unclear_or_backwards_is_misuse(text):
+    with pytest.raises(Misuse, match="--exclude"):
+        period_from(text)

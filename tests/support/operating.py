@@ -1,0 +1,43 @@
+"""A deployment whose model is read in the test's own process, which is much quicker than a command."""
+
+from dataclasses import asdict
+from functools import cached_property
+
+from confluent_kafka import TopicPartition
+
+from linucb.kafka.cluster import Cluster
+from linucb.kafka.restoring import restore
+from linucb.kafka.store import Store
+from linucb.loop.snapshots import restorable
+from linucb.loop.summary import summary_of
+from linucb.settings import load_settings
+from tests.support.deployment import Deployment
+
+
+class Operated(Deployment):
+    @cached_property
+    def cluster(self):
+        return Cluster(load_settings(self.config(kafka=self.client)))
+
+    def model(self):
+        return asdict(summary_of(restore(self.cluster), self.cluster.settings.policy))
+
+    def counts(self, arm):
+        shown = self.model()["arms"].get(arm, {"impressions": 0, "clicks": 0})
+        return shown["impressions"], shown["clicks"]
+
+    def snapshots(self):
+        return restorable(Store(self.cluster).manifests())
+
+    def trim(self, role):
+        """Deletes all that a topic holds, as its retention would."""
+        topic = self.topic(role)
+        ends = self.cluster.ends(topic, self.cluster.partitions(topic))
+        for future in self.admin.delete_records([TopicPartition(topic, *end) for end in ends.items()]).values():
+            future.result()
+
+    def succeed(self, *arguments, **options):
+        """The standard output of a command that must exit with 0."""
+        done = self.run(*arguments, **options)
+        assert done.returncode == 0, done.stdout + done.stderr
+        return done.stdout

@@ -91,3 +91,12 @@ def test_a_bad_reduction_file_is_misuse_that_names_the_cause(tmp_path, monkeypat
     monkeypatch.setenv("LINUCB_FEATURES__REDUCTION", str(tmp_path / "reduction.json"))
     with pytest.raises(Misuse, match=f"^features.*{re.escape(cause)}"):
         load_settings(None)
+
+
+def test_columns_that_were_encoded_earlier_are_reduced_once_or_refused():
+    raw, context = Layout(named=NAMED), [{"age": 75, "member": False}]
+    layout = Layout(named=NAMED, reduction=reduction(fitted_on=raw.declared()))
+    for earlier in (raw, layout):
+        X, _ = layout.after(earlier.fingerprint).encode(earlier.encode(context)[0])
+        assert X.tolist() == [[1, 0.5, 0]]
+    assert layout.after(Layout(**reduced()).fingerprint) is raw.after(layout.fingerprint) is None

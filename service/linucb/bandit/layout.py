@@ -4,6 +4,7 @@ Columns follow the features' names in alphabetical order, so the order of a sett
 reduction, if there is one, then turns those columns into fewer.
 """
 
+import json
 import struct
 from collections.abc import Mapping, Sequence
 from functools import cached_property
@@ -14,6 +15,7 @@ from typing import Any, Self
 import msgspec
 import numpy as np
 from pydantic import Field, field_validator, model_validator
+from xxhash import xxh3_64_hexdigest
 
 from linucb.bandit.arrays import Floats
 from linucb.bandit.features import Cross, Feature, Findings, Number, Plain
@@ -65,8 +67,22 @@ class Layout(Section):
         return self.model_dump(mode="json", exclude_none=True, exclude={"dimension" if self.named else "named"})
 
     def __str__(self) -> str:
-        reduced = f" and reduction {self.reduction.fingerprint}" if self.reduction else ""
+        reduced = f" and a reduction ({self.fingerprint})" if self.reduction else ""
         return f"{self.unreduced.declared()}{reduced}"
+
+    @cached_property
+    def fingerprint(self) -> str:
+        return "layout-" + xxh3_64_hexdigest(json.dumps(self.declared(), sort_keys=True).encode())
+
+    def after(self, fingerprint: str) -> "Layout | None":
+        """What turns the columns of the layout with that fingerprint into this one's; None if nothing can."""
+        if fingerprint == self.fingerprint or not (self.named or self.reduction):
+            return Layout(dimension=self.width)
+        if self.reduction and fingerprint == self.unreduced.fingerprint:
+            plain = Layout(dimension=len(self._raw_columns))
+            reduction = self.reduction.model_copy(update={"fitted_on": plain.declared()})
+            return Layout(dimension=plain.dimension, reduction=reduction)
+        return None
 
     @property
     def unreduced(self) -> "Layout":
@@ -192,7 +208,7 @@ class Layout(Section):
         """Column names, with the ranges that scale them: a number under a new range is a new column."""
         meanings: list[object] = list(self.columns)
         if self.reduction:
-            meanings[1:] = [(column, self.reduction.fingerprint) for column in self.columns[1:]]
+            meanings[1:] = [(column, self.fingerprint) for column in self.columns[1:]]
             return meanings
         for name, span in self._spans.items():
             parts = [self._plain[part] for part in (self._crosses[name].of if name in self._crosses else [name])]

@@ -12,7 +12,6 @@ from typing import Annotated, Any, Literal, Self
 
 import numpy as np
 from pydantic import Field, model_validator
-from xxhash import xxh3_64_hexdigest
 
 from linucb.bandit.arrays import Floats
 from linucb.bandit.policy import Section
@@ -60,10 +59,6 @@ class Reduction(Section):
     def columns(self) -> list[str]:
         word = self.method.removesuffix("s")
         return ["(intercept)", *(f"{word} {nth}" for nth in range(1, len(self.offsets) + 1))]
-
-    @cached_property
-    def fingerprint(self) -> str:
-        return xxh3_64_hexdigest(json.dumps(self.model_dump(mode="json"), sort_keys=True).encode())
 
     def apply(self, X: Floats) -> Floats:
         Z = X @ self._arrays.weights + self._arrays.offsets

@@ -70,7 +70,7 @@ def _selection(layout: Layout, *, for_spreadsheets: bool) -> str:
         f'{_cell(name, kind) if for_spreadsheets else f"rows.{name}"} AS "{names.get(name, name)}"'
         for name, kind in _COLUMNS.items()
     ]
-    return ", ".join([*columns, f"{VERSION} AS linucb_log"])
+    return ", ".join([*columns, f"'{layout.fingerprint}' AS linucb_layout", f"{VERSION} AS linucb_log"])
 
 
 def _cell(name: str, kind: str) -> str:

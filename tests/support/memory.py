@@ -48,11 +48,12 @@ class Loop:
         self.rules = Rules(**self._settings)
         self.decide, self.forward = Decide(self.rules), Forward(self.rules)
 
-    def contexts(self, events, age_ms=0):
-        """The answer to each, or None where there is no id to answer to."""
-        values, answers = list(map(encoded, events)), {}
-        times_ms = np.full(len(values), self.now_ms - age_ms)
-        for decision in self.decide.in_portions(self.model, values, times_ms, self.now_ms, {}):
+    def contexts(self, events, age_ms=0, frozen_ms=0):
+        """The answer to each, or None where there is no id to answer to. Decide ran `frozen_ms` ago."""
+        values, answers, then_ms = list(map(encoded, events)), {}, self.now_ms - frozen_ms
+        for decision in self.decide.in_portions(
+            self.model, values, np.full(len(values), then_ms - age_ms), then_ms, {}
+        ):
             for record in decision.records:
                 self.append(record.partition, record.value)
                 decision.stamped(record, self.now_ms)
@@ -129,8 +130,11 @@ class Loop:
     def snapshot(self):
         return self.model.to_file(self.rules.policy).to_bytes()
 
+    def restored(self):
+        return Model.from_file(ModelFile.from_bytes(self.snapshot()))
+
     def restart(self):
-        self.model = Model.from_file(ModelFile.from_bytes(self.snapshot()))
+        self.model = self.restored()
         self.take_over()
 
     def replace(self, snapshot, catalogue=False):
@@ -158,3 +162,35 @@ class Loop:
             for record in records:
                 join.read(*record)
         return recomputed(joins, width)
+
+
+def tangled(seed, partitions=1, learning=True, between=lambda loop, draw: None):
+    """A Loop after traffic in which ids collide in every way, and settings change. `between` runs each turn."""
+    draw = np.random.default_rng(seed)
+    loop = Loop(features={"dimension": 2}, journal={"partitions": partitions}, policy={"position_weights": [1, 0.5]})
+
+    def one_of(*choices):
+        return choices[draw.integers(len(choices))]
+
+    for turn in range(90):
+        if turn % 15 == 0:
+            rewards = {"silence": one_of("no_click", "ignore"), "max": 3, "window_seconds": one_of(10, 30)}
+            loop.configure(rewards=rewards, journal={"max_open_events": one_of(4, 25, 60, None)})
+            loop.submit(one_of(updates.Pause("hand"), *[updates.Resume()] * 4))
+        ids, kind = (turn // 2 + draw.integers(8, size=draw.integers(1, 6))).tolist(), draw.random()
+        if kind < 0.45:
+            offers = [{"candidates": one_of(["a"], ["a"], ["a", "b", "c"]), "count": 1 + each % 3} for each in ids]
+            events = [loop.context(draw.random(2).tolist(), event_id=a, **b) for a, b in zip(ids, offers, strict=True)]
+            loop.contexts(events, frozen_ms=one_of(*[0] * 9, 40_000))
+        elif kind < 0.9:
+            arms, amounts = (None, None, "a", "b"), (1, 1, 0, -1, -1, 0.5, 3)
+            loop.rewards([{"event_id": each, "reward": one_of(*amounts), "arm": one_of(*arms)} for each in ids])
+        else:
+            partition = draw.integers(partitions)
+            mark = journal.Mark(max(len(loop.journal[partition]) - draw.integers(8).item(), 0))
+            loop.append(partition, journal.FORMAT.encode(mark))
+        loop.now_ms += 1000
+        if learning and draw.random() < 0.2:
+            loop.learn()
+        between(loop, draw)
+    return loop

@@ -78,6 +78,7 @@ class Decision:
 class Decide:
     def __init__(self, rules: Rules) -> None:
         self._rules, self._reader = rules, context_reader(rules.fields)
+        self._widths = rules.features.width, rules.features.unreduced.width
         self._engine: Engine | None = None
 
     def engine(self, model: Model) -> Engine:
@@ -166,7 +167,7 @@ class Decide:
         if unreadable:
             refusals.update({int(inputs[nth]): refusal for nth, refusal in unreadable.items()})
             inputs = np.delete(inputs, list(unreadable))
-        loads, heavy = loads_of(contexts, self._rules.features.width)
+        loads, heavy = loads_of(contexts, *self._widths)
         if heavy:
             refusals.update({int(inputs[nth]): refusal for nth, refusal in heavy.items()})
             contexts = [context for nth, context in enumerate(contexts) if nth not in heavy]

@@ -32,16 +32,19 @@ def portions(loads: Ints, most: int) -> Iterator[slice]:
     yield slice(start, len(loads))
 
 
-def loads_of(contexts: Sequence[Context], width: int) -> tuple[Ints, dict[int, Refusal]]:
-    """About how many numbers each context takes to answer, and those that ask for too many to try."""
-    loads, refusals = np.full(len(contexts), width + _ROW_OVERHEAD), {}
+def loads_of(contexts: Sequence[Context], width: int, raw_width: int) -> tuple[Ints, dict[int, Refusal]]:
+    """About how many numbers each context takes to answer, and those that ask for too many to try.
+
+    `raw_width` is the width before any reduction.
+    """
+    loads, refusals = np.full(len(contexts), raw_width + _ROW_OVERHEAD), {}
     for row in [row for row, c in enumerate(contexts) if c.candidates or c.count or c.explain]:
         context = contexts[row]
         candidates = context.candidates or ()
         n = len(candidates)
         repeated = n * _values_in(context.features) if n and type(context.features) is dict else 0
         rows = n + (context.count or 1) + (TOP_ARMS if context.explain else 0)
-        loads[row] = rows * (width + _ROW_OVERHEAD) + repeated
+        loads[row] = rows * (raw_width + _ROW_OVERHEAD) + repeated
         if (n * width > MAX_OWN_NUMBERS or repeated > MAX_REPEATED_VALUES) and has_own_features(candidates):
             refusals[row] = _too_many(n, width, repeated)
     return loads, refusals

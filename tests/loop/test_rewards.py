@@ -1,0 +1,149 @@
+"""What rewards teach, through the whole loop."""
+
+from itertools import permutations
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from tests.support.memory import Loop
+from tests.support.oracle import PlainLinUCB, differences, standing
+
+
+def counts(arm):
+    return arm["impressions"], arm["clicks"]
+
+
+def test_a_late_reward_and_one_for_an_unknown_id_are_unmatched():
+    loop = Loop(arms=["a"])
+    answer = loop.ask()
+    loop.wait(700)
+    loop.reward(answer)
+    loop.reward({"event_id": "unknown"})
+    assert counts(loop.wait(700)["a"]) == (1, 0)
+    assert (loop.pending, loop.outcomes) == (0, {"unmatched": 2})
+
+
+def test_a_reward_counts_up_to_a_window_before_or_after_its_context():
+    loop = Loop(arms=["a"])
+    loop.reward({"event_id": "early"})
+    answer = loop.ask()
+    loop.wait(600)
+    loop.reward(answer)
+    loop.ask(event_id="early")
+    assert counts(loop.learn()["a"]) == (2, 2)
+
+
+def test_the_slots_of_a_ranking_take_their_own_rewards_in_every_order():
+    for order in permutations([("a", 1), ("b", 3), ("a", 0), ("z", 1)]):
+        loop = Loop(rewards={"max": 3})
+        answer = loop.ask(count=2)
+        for arm, reward in order:
+            loop.reward(answer, reward, arm=arm)
+            arms = loop.learn()
+        assert (arms["a"]["theta"][0], arms["b"]["theta"][0]) == pytest.approx((0.5, 1.5))
+        assert loop.outcomes["wrong_arm"] == 1
+
+
+def test_without_an_arm_only_minus_one_applies_to_a_ranking():
+    loop = Loop()
+    answer = loop.ask(count=2)
+    loop.reward(answer)
+    assert list(map(counts, loop.learn().values())) == [(1, 0), (1, 0)]
+    loop.reward(answer, -1)
+    assert list(map(counts, loop.learn().values())) == [(0, 0), (0, 0)]
+    assert loop.outcomes == {"wrong_arm": 1, "cancelled": 1}
+
+
+@pytest.mark.parametrize("event_id", range(4))
+def test_a_reward_after_retirement_teaches_nothing(event_id):
+    loop = Loop()
+    answer = loop.ask(candidates=["a", 7], event_id=event_id)
+    loop.learn()
+    loop.edit({"arm": answer["arm"], "status": "retired"})
+    loop.reward(answer)
+    arm = loop.learn()[answer["arm"]]
+    assert (arm["status"], counts(arm), arm["theta"]) == ("retired", (0, 0), [0] * 6)
+
+
+def test_a_repeated_context_is_learned_once_or_if_answered_otherwise_not_at_all():
+    loop = Loop()
+    for event_id, arms in {"same": "aa", "void": "ab"}.items():
+        for arm in arms:
+            loop.reward(loop.ask(event_id=event_id, candidates=[arm]))
+            loop.learn()
+    assert list(map(counts, loop.arms().values())) == [(1, 1), (0, 0)]
+    assert loop.outcomes == {"credited": 2, "repeat": 1, "context_same": 1, "context_void": 1, "reward_void": 1}
+
+
+def test_a_frozen_replicas_answer_is_refused_and_not_learned():
+    loop = Loop(arms=["a"])
+    late, in_time = (loop.contexts([loop.context()], frozen_ms=ms)[0] for ms in (600_001, 600_000))
+    assert (late["error"]["code"], in_time["arm"]) == ("expired", "a")
+    assert counts(loop.learn()["a"]) == (1, 0)
+
+
+@settings(max_examples=60)
+@given(st.lists(st.sampled_from([1, 0, -1, 0.25, 2]), max_size=4), st.sampled_from(["no_click", "ignore"]), st.data())
+def test_the_order_and_repetition_of_rewards_never_matter(rewards, silence, data):
+    loop, plain = Loop(arms=["a"], rewards={"max": 2, "silence": silence}), PlainLinUCB(6)
+    x = [0.3, 1, 0, 0, 0, -2]
+    for step in data.draw(st.permutations([*rewards, *rewards[:2], "ask", "learn", "learn"])):
+        if step == "ask":
+            loop.ask(x, event_id="e")
+        elif step == "learn":
+            loop.learn()
+        else:
+            loop.reward({"event_id": "e"}, step)
+    if standing(rewards) != -1 and (rewards or silence == "no_click"):
+        plain.learn("a", x, standing(rewards) or 0)
+    assert differences(loop.learn(), plain) == []
+
+
+@pytest.mark.parametrize("undoing", ["cancelled", "void", "void after a click"])
+def test_a_correction_undoes_its_impression_under_forgetting_and_position_weights(undoing):
+    def sums(with_mistake):
+        loop = Loop(policy={"half_life_seconds": 60, "position_weights": [1, 0.4], "no_click_value": -2})
+        loop.train("a")
+        loop.train("b", 0)
+        loop.wait(20)
+        mistake = with_mistake and loop.ask([3, 1, 4, 1, 5, 9], event_id="mistake", count=2)
+        loop.train("b")
+        loop.wait(70)
+        loop.configure(policy={"position_weights": [0.9]})
+        if mistake and "click" in undoing:
+            loop.reward(mistake, arm="b")
+        loop.train("a", 0)
+        loop.restart()
+        loop.wait(45)
+        if mistake and undoing == "cancelled":
+            loop.reward(mistake, -1)
+        elif mistake:
+            loop.ask(event_id="mistake", candidates=["a"])
+        loop.train("a")
+        return loop.model.arms.sums[:2].packed()
+
+    np.testing.assert_allclose(sums(with_mistake=True), sums(with_mistake=False), rtol=0, atol=1e-13)
+
+
+def test_a_late_click_weighs_what_its_impression_does_by_now():
+    loop = Loop(policy={"half_life_seconds": 64, "position_weights": [1, 0.5]})
+    answer = loop.ask(count=2)
+    loop.wait(128)
+    loop.train("other")
+    loop.reward(answer, arm=answer["ranking"][1]["arm"])
+    weight, x = 0.25, 0.5
+    assert loop.learn()[answer["ranking"][1]["arm"]]["theta"][0] == pytest.approx(weight * x / (1 + weight * x * x))
+
+
+def test_a_click_on_a_wholly_forgotten_impression_is_still_counted():
+    loop = Loop(arms=["a"], policy={"half_life_seconds": 0.1})
+    answer = loop.ask()
+    loop.wait(500)
+    loop.ask()
+    loop.reward(answer)
+    loop.train("other")
+    for _ in range(9):
+        loop.ask()
+    assert loop.learn()["a"]["clicks"] == 1

@@ -55,13 +55,14 @@ def cost(extra=dict, *, arms=100, dimension=32, click_every=20, **settings):
         ids, now = range(turn * BATCH, (turn + 1) * BATCH), 1000 * turn
         contexts = [orjson.dumps({"event_id": n, "features": vector(dimension), **extra()}) for n in ids]
         started = time.perf_counter()
-        decision = decide(model, contexts, np.full(BATCH, now), now, {})
-        _, answers = decision.recommendations()
+        decisions = list(decide.in_portions(model, contexts, np.full(BATCH, now), now, {}))
+        answers = [answer for decision in decisions for answer in decision.recommendations()[1]]
         answering = time.perf_counter() - started
-        assert len(answers) == BATCH, next(iter(decision.refusals.values()))
+        assert len(answers) == BATCH, decisions[0].refusals
         clicks = [orjson.dumps(orjson.loads(answer) | {"reward": 1}) for answer in answers[::click_every]]
+        records = [record for decision in decisions for record in decision.records]
         started, by_partition = time.perf_counter(), {}
-        for record in decision.records + forward(clicks, np.full(len(clicks), now))[0]:
+        for record in records + forward(clicks, np.full(len(clicks), now))[0]:
             by_partition.setdefault(record.partition, []).append((offset := offset + 1, now, record.value))
         for partition, records in by_partition.items():
             shares[partition].fold(model, records)

@@ -29,8 +29,11 @@ def journal(dimension, batches, batch):
     model, decide = Model.begin(genesis_for(rules.features, 1)), Decide(rules)
     model.apply(1, updates.Starting([str(arm) for arm in range(100)]), None)
     decisions = (
-        decide(model, contexts(range(n * batch, (n + 1) * batch), dimension), np.zeros(batch, int), 0, {})
+        decision
         for n in range(batches)
+        for decision in decide.in_portions(
+            model, contexts(range(n * batch, (n + 1) * batch), dimension), np.zeros(batch, int), 0, {}
+        )
     )
     return model, [record.value for decision in decisions for record in decision.records]
 

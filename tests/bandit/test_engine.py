@@ -42,7 +42,7 @@ FEATURES = {
 
 
 @pytest.mark.parametrize("kind", FEATURES)
-@pytest.mark.parametrize(("arms", "dimension"), [(5, 1), (20, 6), (60, 33), (300, 12)])
+@pytest.mark.parametrize(("arms", "dimension"), [(5, 1), (4, 40), (20, 6), (60, 33), (300, 12)])
 @pytest.mark.parametrize("alpha", [0, 0.05, 1])
 def test_choices_are_those_of_the_float64_formula(kind, arms, dimension, alpha):
     bandit, plain, random = trained(arms, dimension, 600, FEATURES[kind], alpha=alpha, l2=2, no_click_value=-0.1)

@@ -14,6 +14,8 @@ _BLOCK_VALUES = 2**16
 
 def score_all(X: Floats, theta: Floats, M: Floats, alpha: float) -> Floats:
     """(n, k) scores. xᵀ M x is the dot product of x xᵀ with M, so all arms take one matrix product."""
+    if len(M) * 8 <= X.shape[1]:  # for few arms, forming x xᵀ would cost more than it saves
+        return _score(X @ theta.T, np.vecdot(X @ M, X).T.copy(), alpha)
     Xt = X.T.copy()
     outer = (Xt[:, None] * Xt).reshape(-1, len(X))
     return _score(X @ theta.T, outer.T @ M.reshape(len(M), len(outer)).T, alpha)

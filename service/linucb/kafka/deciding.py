@@ -28,7 +28,7 @@ class Deciding:
         self._journal, self._journal_topic = Sender(cluster), cluster.topic("journal")
         self._contexts = Intake(cluster, "contexts", dead_letters.sender)
         self._rewards = Intake(cluster, "rewards", dead_letters.sender)
-        self._rewards_are_behind = False
+        self._pulse, self._rewards_are_behind = cluster.pulse, False
 
     def take(self, timeout_seconds: float) -> tuple[list[Message], list[Message]]:
         """Contexts and rewards, for `handle`. While rewards are behind, contexts wait."""
@@ -63,16 +63,19 @@ class Deciding:
         now = now_ms()
         envelopes, times_ms = self._router.envelopes(messages), times_of(messages, now)
         values = list(map(Message.value, messages))
-        decision = self.decide(self._follower.model, values, times_ms, now, envelopes.refusals)
-
-        def stamped(record: Record, receipt: Message) -> None:
-            decision.stamped(record, receipt.timestamp()[1])
-
-        for record in decision.records:
-            self._journal.send(
-                self._journal_topic, record.value, None, record.partition, None, partial(stamped, record)
-            )
-        return partial(self._answer, messages, envelopes, times_ms, decision, *decision.recommendations())
+        finish: Callable[[], None] | None = None
+        for decision in self.decide.in_portions(self._follower.model, values, times_ms, now, envelopes.refusals):
+            # Only the last portion waits for `handle`, so that no more than two are in memory.
+            if finish:
+                self._journal.wait()
+                finish()
+                self._pulse.beat()
+            for record in decision.records:
+                receipt = partial(_stamped, decision, record)
+                self._journal.send(self._journal_topic, record.value, partition=record.partition, receipt=receipt)
+            finish = partial(self._answer, messages, envelopes, times_ms, decision, *decision.recommendations())
+        assert finish
+        return finish
 
     def _answer(
         self,
@@ -94,6 +97,12 @@ class Deciding:
         self._router.send(envelopes, inputs, answers)
         self._dead_letters.send(messages, refusals)
         self._metrics.recommendations.inc(len(recommended))
-        self._metrics.latency.observe(now_ms() - (times_ms[recommended] if refusals else times_ms))
+        self._metrics.latency.observe(
+            now_ms() - (times_ms[recommended] if len(recommended) < len(times_ms) else times_ms)
+        )
         for (feature, kind), count in decision.oddities.items():
             self._metrics.feature_oddities.labels(feature, kind).inc(count)
+
+
+def _stamped(decision: Decision, record: Record, receipt: Message) -> None:
+    decision.stamped(record, receipt.timestamp()[1])

@@ -1,0 +1,29 @@
+{{- if .Values.alerts.enabled -}}
+{{- $settings := include "linucb.settings" . | fromJson -}}
+{{- $given := dict "series" (include "linucb.series" .) "alerts" .Values.alerts "settings" $settings "Template" .Template -}}
+apiVersion: monitoring.coreos.com/v1
+kind: PrometheusRule
+metadata:
+  {{- include "linucb.metadata" . | nindent 2 }}
+    {{- with .Values.alerts.labels }}
+    {{- toYaml . | nindent 4 }}
+    {{- end }}
+spec:
+  groups:
+    - name: linucb
+      rules:
+        {{- range $name, $alert := tpl (.Files.Get "files/alerts.yaml") $given | fromYaml }}
+        {{- if not (has $name $.Values.alerts.disabled) }}
+        - alert: {{ $name }}
+          expr: {{ trim $alert.expr | quote }}
+          for: {{ $alert.for }}
+          labels:
+            severity: {{ $alert.severity }}
+            namespace: {{ $.Release.Namespace | quote }}
+            job: {{ include "linucb.name" $ }}
+          annotations:
+            summary: {{ quote $alert.summary }}
+            runbook_url: {{ print $.Values.alerts.runbookUrl "#" (lower $name) | quote }}
+        {{- end }}
+        {{- end }}
+{{- end }}

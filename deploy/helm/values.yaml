@@ -1,0 +1,101 @@
+image:
+  # Build the project's Dockerfile, and push it where the cluster can pull it.
+  repository: linucb-service
+  # The chart's appVersion unless set.
+  tag: ""
+  pullPolicy: IfNotPresent
+  pullSecrets: []
+
+# With autoscaling, the least number.
+replicas: 2
+
+# The service's settings, as in docs/settings.md, except [http]. A change rolls the pods.
+settings:
+  # Any librdkafka property, with dots or underscores. bootstrap_servers is required.
+  kafka: {}
+
+# Kafka properties that come from existing Secrets. Each is mounted as a file; a property that ends in
+# "location" gets the file's path, and any other its content.
+#   sasl.password: {secret: linucb, key: password}
+#   ssl.ca.location: {secret: kafka-cluster-ca-cert, key: ca.crt}
+kafkaSecrets: {}
+
+# The load that the requests and the memory limit are worked out for, by the rule in docs/performance.md.
+sizing:
+  arms: 1000
+  contextsPerSecond: 1000
+  # The columns of a context. 0 takes settings.features.dimension; named features need a number.
+  features: 0
+
+# Overrides what sizing gives, key by key.
+resources: {}
+
+podAnnotations: {}
+podLabels: {}
+# On OpenShift, set these three to null.
+podSecurityContext:
+  runAsUser: 65532
+  runAsGroup: 65532
+  fsGroup: 65532
+nodeSelector: {}
+tolerations: []
+affinity: {}
+priorityClassName: ""
+extraEnv: []
+extraVolumes: []
+extraVolumeMounts: []
+
+serviceMonitor:
+  enabled: false
+  # What your Prometheus selects ServiceMonitors by.
+  labels: {}
+  interval: 15s
+
+# A PrometheusRule. Its alerts select the labels that the ServiceMonitor gives: namespace and job.
+alerts:
+  enabled: false
+  labels: {}
+  # Names of alerts to leave out.
+  disabled: []
+  # Where your copy of docs/runbook.md can be read.
+  runbookUrl: docs/runbook.md
+  # The 99th percentile, and the unread records of an input, above which an alert fires.
+  latencySeconds: 0.25
+  lagRecords: 10000
+
+# A ConfigMap for Grafana's dashboard sidecar.
+dashboard:
+  enabled: false
+  labels:
+    grafana_dashboard: "1"
+
+# Lets in only Prometheus, and lets out only DNS and Kafka.
+networkPolicy:
+  enabled: false
+  prometheusNamespace: monitoring
+  kafkaPorts: [9092, 9093, 9094]
+  # NetworkPolicy peers. If empty, those ports are open to any address.
+  kafkaPeers: []
+  # More egress rules, such as one for an OAuth server.
+  extraEgress: []
+
+# KEDA, on the lag of the contexts topic as Prometheus has it, so KEDA needs no Kafka credentials.
+autoscaling:
+  enabled: false
+  prometheusAddress: ""
+  # 0 takes settings.topics.partitions, which is also the most allowed.
+  maxReplicas: 0
+  # KEDA asks for one replica for this many waiting contexts.
+  lagPerReplica: 5000
+
+strimzi:
+  # The name of the Kafka resource, and the namespace that its operators watch, if not the release's.
+  cluster: ""
+  namespace: ""
+  topics:
+    enabled: false
+    # The roles of topics that someone else manages, such as [contexts, rewards].
+    existing: []
+  user:
+    enabled: false
+    authentication: scram-sha-512

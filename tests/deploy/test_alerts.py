@@ -1,0 +1,105 @@
+"""Every alert, run by promtool on two replicas: quiet in health, quiet near its threshold, and firing past it."""
+
+import re
+
+import pytest
+import yaml
+
+from linucb.telemetry.metrics import Metrics
+from tests.support.chart import needs
+from tools.generate_deploy import ALERTS
+from tools.programs import CHART, run
+
+RULES = CHART.parent / "prometheus/alerts.yaml"
+HEALTHY_MINUTES, FAULTY_MINUTES = 120, 45
+
+# What a counter gains in a minute on each replica, or what a gauge shows.
+HEALTH = {
+    "up": 1,
+    "linucb_recommendations_total": 1000,
+    "linucb_impressions_total": 1000,
+    "linucb_clicks_total": 50,
+    'linucb_rewards_total{outcome="credited"}': 50,
+    'linucb_rewards_total{outcome="unmatched"}': 0,
+    'linucb_dead_letters_total{reason="expired"}': 0,
+    'linucb_repeated_contexts_total{outcome="void"}': 0,
+    "linucb_capped_impressions_total": 0,
+    'linucb_recommendation_latency_seconds_bucket{le="0.1"}': 1000,
+    'linucb_recommendation_latency_seconds_bucket{le="1.0"}': 1000,
+    'linucb_recommendation_latency_seconds_bucket{le="+Inf"}': 1000,
+    'linucb_input_lag_records{input="contexts"}': 10,
+    "linucb_journal_lag_records": 10,
+    "linucb_learning_paused": 0,
+    "linucb_snapshot_age_seconds": 30,
+    "linucb_model_version": 600,
+}
+
+# The series that changes, its value on each replica when nearly at fault and when at fault, and the alert's labels.
+CASES = {
+    "LinucbDown": ("up", (1, 0), (0, 0), {}),
+    "LinucbLag": ('linucb_input_lag_records{input="contexts"}', (9000, 9000), (11_000, 11_000), {"input": "contexts"}),
+    "LinucbLatency": ('linucb_recommendation_latency_seconds_bucket{le="0.1"}', (995, 995), (980, 980), {}),
+    "LinucbRefusals": ('linucb_dead_letters_total{reason="expired"}', (18, 0), (22, 0), {"reason": "expired"}),
+    "LinucbCtrFell": ("linucb_clicks_total", (38, 38), (28, 28), {}),
+    "LinucbNoRewards": ('linucb_rewards_total{outcome="credited"}', (1, 0), (0, 0), {}),
+    "LinucbLearningPaused": ("linucb_learning_paused", (0, 0), (1, 1), {}),
+    "LinucbLearningLag": ("linucb_journal_lag_records", (9000, 9000), (11_000, 11_000), {}),
+    "LinucbUnmatchedRewards": ('linucb_rewards_total{outcome="unmatched"}', (5, 5), (8, 8), {}),
+    "LinucbVoidEvents": ('linucb_repeated_contexts_total{outcome="void"}', (9, 9), (11, 11), {}),
+    "LinucbWindowsCutShort": ("linucb_capped_impressions_total", (0, 0), (0, 1), {}),
+    "LinucbSnapshotStale": ("linucb_snapshot_age_seconds", (290, 290), (310, 310), {}),
+    "LinucbModelsDiffer": ("linucb_model_version", (600, 590), (600, 0), {"instance": "1"}),
+}
+
+
+def samples(series, later):
+    if not re.search(r"_total|_bucket|_version", series):
+        return f"{HEALTH[series]}+0x{HEALTHY_MINUTES} {later}+0x{FAULTY_MINUTES}"
+    reached = HEALTH[series] * HEALTHY_MINUTES
+    return f"0+{HEALTH[series]}x{HEALTHY_MINUTES} {reached + later}+{later}x{FAULTY_MINUTES}"
+
+
+def scenario(changed, firing):
+    """A promtool test in which exactly the alerts `firing` end up firing."""
+    given = []
+    for series, usual in HEALTH.items():
+        name, _, labels = series.removesuffix("}").partition("{")
+        for replica, later in enumerate(changed.get(series, (usual, usual))):
+            own = f'{name}{{namespace="linucb",job="linucb",instance="{replica}",{labels}}}'
+            given.append({"series": own, "values": samples(series, later)})
+    query = 'count without (alertstate, severity, namespace, job) (ALERTS{alertstate="firing"})'
+    selectors = [",".join(f'{name}="{value}"' for name, value in labels.items()) for labels in firing]
+    expected = [{"labels": f"{{{selector}}}", "value": 1} for selector in selectors]
+    checks = [
+        {"expr": query, "eval_time": f"{HEALTHY_MINUTES}m", "exp_samples": []},
+        {"expr": query, "eval_time": f"{HEALTHY_MINUTES + FAULTY_MINUTES}m", "exp_samples": expected},
+    ]
+    return {"interval": "1m", "input_series": given, "promql_expr_test": checks}
+
+
+def hold(folder, *scenarios):
+    needs("promtool")
+    (folder / "test.yaml").write_text(yaml.dump({"rule_files": [str(RULES)], "tests": scenarios}))
+    run("promtool", "test", "rules", folder / "test.yaml")
+
+
+@pytest.mark.parametrize("alert", ALERTS)
+def test_an_alert_is_quiet_near_its_threshold_and_fires_alone_past_it(alert, tmp_path):
+    series, near, past, labels = CASES[alert]
+    hold(tmp_path, scenario({series: near}, []), scenario({series: past}, [{"alertname": alert, **labels}]))
+
+
+def test_no_alert_fires_when_the_traffic_stops(tmp_path):
+    hold(tmp_path, scenario({series: (0, 0) for series in HEALTH if re.search("_total|_bucket|_version", series)}, []))
+
+
+def test_the_rules_pass_promtool_and_name_only_metrics_that_exist():
+    needs("promtool")
+    run("promtool", "check", "rules", RULES)
+    used = {re.sub("_(total|bucket)$", "", name) for name in re.findall(r"linucb_\w+", RULES.read_text())}
+    assert used <= {family.name for family in Metrics().registry.collect()}
+
+
+def test_every_alert_has_its_section_in_the_runbook():
+    runbook = (CHART.parents[1] / "docs/runbook.md").read_text("utf-8")
+    assert sorted(re.findall(r"^## (Linucb\w+)$", runbook, re.MULTILINE)) == sorted(ALERTS)

@@ -1,0 +1,155 @@
+import json
+import re
+from pathlib import Path
+
+import pytest
+import yaml
+
+import linucb
+from linucb.kafka.requirements import rights_of
+from linucb.kafka.topics import topics_of
+from linucb.settings import Settings, load_settings
+from tests.support.chart import EVERYTHING, needs, one, render, staged
+from tests.support.deployment import merged
+from tools.generate_deploy import PLAIN_VALUES, chart_files, rendered_files
+from tools.programs import CHART, run
+
+STRIMZI = {"strimzi": EVERYTHING["strimzi"]}
+SECRETS = {"shop-linucb": {"password": "hunter2\n"}, "main-cluster-ca-cert": {"ca.crt": "a certificate"}}
+
+
+@pytest.fixture(scope="module")
+def everything():
+    return render(EVERYTHING, release="shop", namespace="web")
+
+
+def pod_of(objects):
+    return one(objects, "Deployment")["spec"]["template"]
+
+
+def settings_in_the_pod(objects, root, monkeypatch):
+    _, variables = staged(objects, pod_of(objects)["spec"], root, SECRETS)
+    for name, value in variables.items():
+        monkeypatch.setenv(name, value)
+    return load_settings(Path(variables["LINUCB_CONFIG"]))
+
+
+@pytest.mark.parametrize("files", [chart_files, rendered_files])
+def test_derived_files_have_not_drifted(files):
+    needs("helm")
+    stale = [path.name for path, text in files().items() if path.read_text("utf-8") != text]
+    assert not stale, "run `make generate`"
+
+
+def test_the_chart_lints_and_has_the_version_of_the_package():
+    needs("helm")
+    run("helm", "lint", "--strict", CHART, "--kube-version", "1.34.0", "--values", "-", input=json.dumps(EVERYTHING))
+    assert yaml.safe_load((CHART / "Chart.yaml").read_text())["appVersion"] == linucb.__version__
+
+
+def test_settings_reach_the_service_unchanged(tmp_path, monkeypatch):
+    given = {
+        "arms": ['say "hi"', "a\nb = 1", "<é😀>\\", "{{ .Values }}", "7"],
+        "kafka": {"bootstrap.servers": ["a:1", "b:2"], "fetch.max.bytes": 50_000_000, "socket_keepalive_enable": True},
+        "features": {"named": {"user.age": {"type": "number", "min": -1e21, "max": 90}, "on": {"type": "boolean"}}},
+        "policy": {"alpha": 0, "l2": 1e-6, "position_weights": [1, 0.5], "half_life_seconds": None},
+        "journal": {"max_open_events": 12_000_000},
+    }
+    found = settings_in_the_pod(render({"settings": given, "sizing": {"features": 3}}), tmp_path, monkeypatch)
+    assert dict(found) == dict(Settings(**given, http={"host": "0.0.0.0"}))
+
+
+def test_secrets_reach_the_service_as_contents_or_as_paths(everything, tmp_path, monkeypatch):
+    kafka = settings_in_the_pod(everything, tmp_path, monkeypatch).kafka
+    assert kafka["sasl.password"].get_secret_value() == "hunter2"
+    assert Path(kafka["ssl.ca.location"].get_secret_value()).read_text() == "a certificate"
+
+
+def test_a_changed_setting_rolls_the_pods():
+    changed = merged(PLAIN_VALUES, {"settings": {"policy": {"alpha": 0.5}}})
+    assert pod_of(render(changed)) != pod_of(render(PLAIN_VALUES)) == pod_of(render(PLAIN_VALUES))
+
+
+@pytest.mark.parametrize("values", [PLAIN_VALUES | STRIMZI, EVERYTHING], ids=["defaults", "changed"])
+def test_strimzi_gets_exactly_the_topics_and_rights_that_the_service_asks_for(values):
+    objects, settings = render(values), Settings(**values["settings"])
+    topics = [each for each in objects if each["kind"] == "KafkaTopic"]
+    assert {each["spec"]["topicName"]: (each["spec"]["partitions"], each["spec"]["config"]) for each in topics} == {
+        topic.name: (topic.partitions, topic.config | {"min.insync.replicas": "2"}) for topic in topics_of(settings)
+    }
+    assert all(each["metadata"]["annotations"]["helm.sh/resource-policy"] == "keep" for each in topics)
+    assert one(objects, "KafkaUser")["spec"]["authorization"]["acls"] == [
+        {
+            "resource": {"type": right.resource_type, "name": right.name, "patternType": right.pattern_type},
+            "operations": list(right.operations),
+        }
+        for right in rights_of(settings)
+    ]
+
+
+def test_a_topic_that_someone_else_manages_is_left_alone():
+    objects = render(merged(EVERYTHING, {"strimzi": {"topics": {"existing": ["contexts"]}}}))
+    names = [each["spec"]["topicName"] for each in objects if each["kind"] == "KafkaTopic"]
+    assert len(names) == 7 and "page-views" not in names
+
+
+def test_memory_follows_the_sizing_rule():
+    values = merged(PLAIN_VALUES, {"sizing": {"arms": 500, "features": 100, "contextsPerSecond": 1000}})
+    base, open_events = 300 + 60 * 500 * 100**2 // 10**6, 1000 * 750 * (64 + 8 * 100) // 10**6
+    assert pod_of(render(values))["spec"]["containers"][0]["resources"] == {
+        "requests": {"cpu": "1", "memory": f"{base + open_events // 2}M"},
+        "limits": {"memory": f"{base + 2000}M"},
+    }
+
+
+def test_keda_owns_the_count_between_the_replicas_and_the_partitions(everything):
+    scaled = one(everything, "ScaledObject")["spec"]
+    assert (scaled["minReplicaCount"], scaled["maxReplicaCount"]) == (3, 6)
+    assert "replicas" not in one(everything, "Deployment")["spec"]
+
+
+def test_the_check_pod_is_under_the_network_policy_but_is_no_replica(everything):
+    check, replica = one(everything, "Pod")["metadata"]["labels"], pod_of(everything)["metadata"]["labels"]
+    assert (
+        one(everything, "NetworkPolicy")["spec"]["podSelector"]["matchLabels"].items()
+        <= check.items() & replica.items()
+    )
+    budget = one(everything, "PodDisruptionBudget")["spec"]["selector"]["matchLabels"]
+    for selector in (one(everything, "Service")["spec"]["selector"], budget):
+        assert selector.items() <= replica.items() and not selector.items() <= check.items()
+
+
+def test_a_release_watches_only_itself(everything):
+    (group,) = one(everything, "PrometheusRule")["spec"]["groups"]
+    assert one(everything, "Service")["metadata"]["name"] == "shop-linucb"
+    assert "LinucbLatency" not in [rule["alert"] for rule in group["rules"]]
+    for rule in group["rules"]:
+        assert not re.search(r'\b(linucb_\w+|up)\b(?!\{namespace="web",job="shop-linucb")', rule["expr"])
+    (shown,) = (each["data"] for each in everything if each["metadata"]["name"] == "shop-linucb-dashboard")
+    variables = json.loads(shown["web_shop-linucb.json"])["templating"]["list"]
+    assert [each["current"]["value"] for each in variables[1:]] == ["web", "shop-linucb"]
+
+
+@pytest.mark.parametrize(
+    ("mistake", "named"),
+    [
+        ({"replica": 3}, "replica"),
+        ({"replicas": 0}, "replicas"),
+        ({"settings": {"policy": {"alhpa": 1}}}, "alhpa"),
+        ({"settings": {"policy": {"l2": 0}}}, "l2"),
+        ({"settings": {"http": {"port": 80}}}, "http"),
+        ({"settings": {"kafka": {"sasl.password": "hunter2"}}}, "sasl.password"),
+        ({"settings": {"kafka": {"ssl_key_pem": "hunter2"}}}, "ssl_key_pem"),
+        ({"settings": {"kafka": {"bootstrap_servers": None}}}, "bootstrap_servers"),
+        ({"settings": {"features": {"named": {"on": {"type": "boolean"}}}}}, "sizing.features"),
+        ({"kafkaSecrets": {"sasl.password": {"secret": "kafka"}}}, "key"),
+        ({"alerts": {"disabled": ["Lag"]}}, "disabled"),
+        ({"autoscaling": {"enabled": True}}, "prometheusAddress"),
+        ({"autoscaling": {**EVERYTHING["autoscaling"], "maxReplicas": 13}}, "partitions"),
+        ({"strimzi": {"user": {"enabled": True}}}, "strimzi.cluster"),
+    ],
+)
+def test_a_mistake_in_the_values_is_refused_by_name(mistake, named):
+    with pytest.raises(RuntimeError, match=named) as refused:
+        render(merged(PLAIN_VALUES, mistake))
+    assert "hunter2" not in str(refused.value)

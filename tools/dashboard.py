@@ -1,0 +1,136 @@
+"""The Grafana dashboard: four questions, a row for each."""
+
+import re
+
+_SOURCE = {"type": "prometheus", "uid": "${datasource}"}
+_SERIES = 'namespace="$namespace",job="$job"'
+
+
+def _rate(counter, by=""):
+    return f"sum {f'by ({by}) ' if by else ''}(rate(linucb_{counter}[$__rate_interval]))"
+
+
+def _total(counter, by=""):
+    return f"sum {f'by ({by}) ' if by else ''}(increase(linucb_{counter}_total[$__range]))"
+
+
+def _latency(quantile):
+    return f"histogram_quantile({quantile}, {_rate('recommendation_latency_seconds_bucket', 'le')})"
+
+
+def _ctr_chosen(of):
+    return f"({of('clicks')} - {of('random_clicks')}) / ({of('impressions')} - {of('random_impressions')} > 0)"
+
+
+def _ctr_random(of):
+    return f"{of('random_clicks')} / ({of('random_impressions')} > 0)"
+
+
+def _now(counter, by=""):
+    return _rate(f"{counter}_total", by)
+
+
+_ARM_CTR = f"{_total('arm_clicks', 'arm')} / ({_total('arm_impressions', 'arm')} >= 100)"
+
+# By row: each panel's title, type, unit, and queries by legend.
+ROWS = {
+    "Is it answering?": [
+        ("Replicas up", "stat", "none", {"up": "sum(up)"}),
+        ("Recommendations", "timeseries", "reqps", {"{{instance}}": _now("recommendations", "instance")}),
+        ("Latency", "timeseries", "s", {"median": _latency(0.5), "99th percentile": _latency(0.99)}),
+        ("Waiting in Kafka", "timeseries", "short", {"{{input}}": "max by (input) (linucb_input_lag_records)"}),
+        ("Refusals", "timeseries", "reqps", {"{{reason}}": _now("dead_letters", "reason")}),
+        ("Memory", "timeseries", "bytes", {"{{instance}}": "process_resident_memory_bytes"}),
+    ],
+    "Is it learning?": [
+        ("CTR in this period", "stat", "percentunit", {"CTR": f"{_total('clicks')} / ({_total('impressions')} > 0)"}),
+        ("Learning is paused", "stat", "bool_yes_no", {"paused": "max(linucb_learning_paused)"}),
+        ("Age of the newest snapshot", "stat", "s", {"age": "max(linucb_snapshot_age_seconds)"}),
+        ("Recent CTR", "timeseries", "percentunit", {"CTR": "max(linucb_ctr)"}),
+        ("Rewards", "timeseries", "reqps", {"{{outcome}}": _now("rewards", "outcome")}),
+        ("Model version", "timeseries", "none", {"{{instance}}": "linucb_model_version"}),
+        ("Open impressions", "timeseries", "short", {"open": "sum(linucb_pending_impressions)"}),
+        ("Journal records not yet learned", "timeseries", "short", {"lag": "max(linucb_journal_lag_records)"}),
+        (
+            "Repeated or cut short",
+            "timeseries",
+            "reqps",
+            {"repeat: {{outcome}}": _now("repeated_contexts", "outcome"), "cut short": _now("capped_impressions")},
+        ),
+    ],
+    "Which arms win?": [
+        (
+            "Share of impressions, top 10",
+            "timeseries",
+            "percentunit",
+            {"{{arm}}": f"topk(10, {_now('arm_impressions', 'arm')}) / scalar({_now('impressions')} > 0)"},
+        ),
+        ("Most clicks", "bargauge", "short", {"{{arm}}": f"topk(10, {_total('arm_clicks', 'arm')})"}),
+        ("Best CTR, of arms shown 100 times", "bargauge", "percentunit", {"{{arm}}": f"topk(10, {_ARM_CTR})"}),
+    ],
+    "Is it better than random? (needs policy.epsilon above 0)": [
+        (
+            "Lift over random",
+            "stat",
+            "percentunit",
+            {"lift": f"{_ctr_chosen(_total)} / ({_ctr_random(_total)} > 0) - 1"},
+        ),
+        ("CTR", "timeseries", "percentunit", {"chosen": _ctr_chosen(_now), "random share": _ctr_random(_now)}),
+        (
+            "The random share behind it",
+            "stat",
+            "short",
+            {"impressions": _total("random_impressions"), "clicks": _total("random_clicks")},
+        ),
+    ],
+}
+
+
+def _panel(title, kind, unit, queries):
+    targets = [
+        {
+            "refId": chr(ord("A") + nth),
+            "expr": re.sub(r"\b(linucb_\w+|process_\w+|up)\b", rf"\1{{{_SERIES}}}", query),
+            "legendFormat": legend,
+            "instant": kind != "timeseries",
+        }
+        for nth, (legend, query) in enumerate(queries.items())
+    ]
+    # Grafana's default thresholds would paint any value above 80 red.
+    defaults = {"unit": unit, "color": {"mode": "palette-classic"}} | ({"min": 0} if kind != "stat" else {})
+    return {
+        "type": kind,
+        "title": title,
+        "datasource": _SOURCE,
+        "targets": targets,
+        "fieldConfig": {"defaults": defaults, "overrides": []},
+        "options": {"orientation": "horizontal"} if kind == "bargauge" else {},
+    }
+
+
+def _panels():
+    top = 0
+    for question, panels in ROWS.items():
+        yield {"type": "row", "title": question, "gridPos": {"x": 0, "y": top, "w": 24, "h": 1}}
+        for nth, panel in enumerate(panels):
+            yield _panel(*panel) | {"gridPos": {"x": nth % 3 * 8, "y": top + 1 + nth // 3 * 7, "w": 8, "h": 7}}
+        top += 1 + -(-len(panels) // 3) * 7
+
+
+def _variable(label, selector=""):
+    query = f"label_values(linucb_model_version{selector}, {label})"
+    return {"name": label, "type": "query", "datasource": _SOURCE, "query": query, "refresh": 2}
+
+
+def dashboard():
+    source = {"name": "datasource", "type": "datasource", "query": "prometheus"}
+    return {
+        "uid": "linucb",
+        "title": "LinUCB",
+        "schemaVersion": 39,
+        "time": {"from": "now-1h", "to": "now"},
+        "refresh": "30s",
+        "graphTooltip": 1,
+        "templating": {"list": [source, _variable("namespace"), _variable("job", '{namespace="$namespace"}')]},
+        "panels": [{"id": number, **panel} for number, panel in enumerate(_panels(), 1)],
+    }

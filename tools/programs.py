@@ -1,6 +1,5 @@
 """Runs helm and promtool, from PATH or from where `.ci/tools` puts them."""
 
-import json
 import os
 import shutil
 import subprocess
@@ -29,4 +28,5 @@ def run(program, *arguments, input=""):
 def render(values, *options, release="linucb", namespace="linucb"):
     """The chart's objects. Helm is given no cluster to ask."""
     command = ["template", release, CHART, "--namespace", namespace, "--kube-version", "1.34.0", "--values", "-"]
-    return [each for each in yaml.safe_load_all(run("helm", *command, *options, input=json.dumps(values))) if each]
+    printed = run("helm", *command, *options, input=yaml.safe_dump(values))
+    return [each for each in yaml.safe_load_all(printed) if each]

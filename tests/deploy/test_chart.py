@@ -1,11 +1,11 @@
 import json
 import re
+from importlib.metadata import version
 from pathlib import Path
 
 import pytest
 import yaml
 
-import linucb
 from linucb.kafka.requirements import rights_of
 from linucb.kafka.topics import topics_of
 from linucb.settings import Settings, load_settings
@@ -44,7 +44,7 @@ def test_derived_files_have_not_drifted(files):
 def test_the_chart_lints_and_has_the_version_of_the_package():
     needs("helm")
     run("helm", "lint", "--strict", CHART, "--kube-version", "1.34.0", "--values", "-", input=json.dumps(EVERYTHING))
-    assert yaml.safe_load((CHART / "Chart.yaml").read_text())["appVersion"] == linucb.__version__
+    assert yaml.safe_load((CHART / "Chart.yaml").read_text())["appVersion"] == version("linucb-service")
 
 
 def test_settings_reach_the_service_unchanged(tmp_path, monkeypatch):

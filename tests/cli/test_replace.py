@@ -74,6 +74,19 @@ def test_a_rollback_asks_first_reaches_the_replica_and_can_be_undone(service):
     assert service.counts("rolled") == (2, 2)
 
 
+def test_the_undo_of_a_wrong_import_leaves_none_of_its_arms_on_offer(service, tmp_path):
+    before, wrong = service.train("imported")["arms"], Bandit(arms=["stranger"], dimension=6)
+    wrong.learn([X], ["stranger"], [1])
+    wrong.save(tmp_path / "model")
+
+    output = service.succeed("model", "import", tmp_path / "model", "--yes")
+    assert (service.counts("stranger"), service.counts("imported")) == ((1, 1), (0, 0))
+    assert "New arms outside the catalogue" in output
+    undo(service, output)
+    after = service.model_when(lambda arms: arms["imported"]["clicks"])["arms"]
+    assert (after.pop("stranger")["status"], after["imported"]) == ("unlisted", before["imported"])
+
+
 def test_a_listed_snapshot_is_exported_as_it_was(service, tmp_path):
     version = service.train("listed")["version"]
     until(lambda: service.snapshots() and service.snapshots()[0].version >= version)

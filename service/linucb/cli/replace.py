@@ -47,10 +47,12 @@ def import_(
     for columns, fate in ((dropped, "Dropped, since the settings lack them"), (new, "New, so starting at zero")):
         if columns:
             print(f"{fate}: {printable(', '.join(columns))}.")
-    _agree(model, source, dry_run, yes, with_catalogue=True)
+    # A rollback leaves the catalogue alone, so it could not take back arms that had joined one in use.
+    with_catalogue = not model.arms.status.any()
+    _agree(model, source, dry_run, yes, with_catalogue=with_catalogue)
     prepare(cluster)
     founded(cluster)
-    _replace(cluster, model, source, with_catalogue=True)
+    _replace(cluster, model, source, with_catalogue=with_catalogue)
 
 
 @model_app.command()
@@ -165,6 +167,8 @@ def _print_change(before: "Arms", after: "Arms") -> None:
         before.status != Status.UNLISTED
     ):
         print(f"Arms that join the catalogue: {joining:,}.")
+    if outside := np.count_nonzero(after.status[len(before) : len(after)] == Status.UNLISTED):
+        print(f"New arms outside the catalogue, chosen only as candidates until `linucb arms` adds them: {outside:,}.")
 
 
 def _replace(cluster: "Cluster", shown: "Model", source: "Arms", *, with_catalogue: bool = False) -> None:

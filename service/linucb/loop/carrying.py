@@ -13,9 +13,8 @@ def misfit(source: Arms, target: Arms, arm_limit: int) -> str | None:
     by_name = all(each.named and not each.reduction for each in (theirs, ours))
     if not by_name and theirs.declared() != ours.declared():
         return f"it has {theirs} and the settings have {ours}; only named features without a reduction carry over"
-    listed = {arm for table in (source, target) for arm in table.ids[is_listed(table.status)].tolist()}
-    if len(listed) > arm_limit:
-        return f"the catalogue would have {len(listed):,} arms; with these features the limit is {arm_limit:,}"
+    if (listed := np.count_nonzero(is_listed(source.status))) > arm_limit:
+        return f"its catalogue has {listed:,} arms; with these features the limit is {arm_limit:,}"
     return None
 
 

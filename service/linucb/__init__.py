@@ -1,4 +1,4 @@
-"""A LinUCB recommendation service on Apache Kafka, and its engine as a library."""
+"""A LinUCB recommendation service on Apache Kafka, its client, and its engine as a library."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING
@@ -6,10 +6,19 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from linucb.bandit.library import Bandit, Choices
     from linucb.bandit.refusal import Refusal
+    from linucb.client import AsyncClient, Client
+    from linucb.loop.events import Recommendation
 
-__all__ = ["Bandit", "Choices", "Refusal"]
+__all__ = ["AsyncClient", "Bandit", "Choices", "Client", "Recommendation", "Refusal"]
 
-_HOMES = {"Bandit": "bandit.library", "Choices": "bandit.library", "Refusal": "bandit.refusal"}
+_HOMES = {
+    "AsyncClient": "client",
+    "Client": "client",
+    "Recommendation": "loop.events",
+    "Bandit": "bandit.library",
+    "Choices": "bandit.library",
+    "Refusal": "bandit.refusal",
+}
 
 
 def __getattr__(name: str) -> object:

@@ -1,0 +1,84 @@
+"""`linucb ask` and `linucb reward`."""
+
+from contextlib import closing
+from typing import Annotated, Any
+
+import typer
+
+from linucb.cli.common import Config, connect, print_json, printable, settings_from
+from linucb.failures import Failure, Misuse
+
+app = typer.Typer()
+
+
+@app.command()
+def ask(
+    features: Annotated[str, typer.Argument(help="""JSON: '[0.1, 0.7]', or '{"age": 31}' for named ones.""")] = "{}",
+    config: Config = None,
+    candidate: Annotated[list[str] | None, typer.Option(help="An arm to choose from; repeat it.")] = None,
+    exclude: Annotated[list[str] | None, typer.Option(help="An arm not to choose; repeat it.")] = None,
+    count: Annotated[int | None, typer.Option(min=1, help="How many arms to rank.")] = None,
+    explain: Annotated[bool, typer.Option("--explain", help="Say why the top arms score as they do.")] = False,
+    event_id: Annotated[str | None, typer.Option(help="Made up unless given.")] = None,
+    timeout: Annotated[float, typer.Option(min=0.001, help="Seconds to wait for the answer.")] = 10,
+) -> None:
+    """Send one context and print its answer. The service learns from it, as from any other."""
+    import logging
+
+    import msgspec
+
+    from linucb.bandit.refusal import Refusal
+    from linucb.client import Client
+
+    given = _features_in(features)
+    logging.getLogger("linucb.client").addHandler(logging.NullHandler())  # the error names the last fault
+    with closing(Client(settings_from(config))) as client:
+        options: dict[str, Any] = {"candidates": candidate, "exclude": exclude, "explain": explain or None}
+        try:
+            answer = client.recommend(given, timeout=timeout, event_id=event_id, count=count, **options)
+        except Refusal as refusal:
+            raise Failure(f"refused as {refusal.code}: {printable(refusal.message)}") from None
+        except ValueError as error:
+            raise Misuse(str(error)) from None
+    print_json(msgspec.to_builtins(answer))
+
+
+# Unknown options are let through so that -1 can be an argument.
+@app.command(context_settings={"ignore_unknown_options": True})
+def reward(
+    event_id: Annotated[str, typer.Argument(help="The `event_id` of the answer.")],
+    value: Annotated[float, typer.Argument(help="1 for a click, 0 for none, an amount, or -1 for never shown.")] = 1,
+    config: Config = None,
+    arm: Annotated[str | None, typer.Option(help="The arm that was clicked; needed after a ranking.")] = None,
+) -> None:
+    """Send one reward, and print it as it was sent."""
+    import numpy as np
+    import orjson
+
+    from linucb.kafka.cluster import now_ms
+    from linucb.kafka.sending import Sender
+    from linucb.loop.forward import Forward
+    from linucb.loop.shaping import shaped
+
+    cluster = connect(config)
+    fields = {"event_id": event_id, "reward": value} | ({} if arm is None else {"arm": arm})
+    event, topic = shaped(fields, cluster.settings.fields, is_reward=True), cluster.topic("rewards")
+    _, refusals = Forward(cluster.settings)([orjson.dumps(event)], np.array([now_ms()]))
+    if refusals:
+        raise Misuse(printable(refusals[0].message))
+    if not cluster.partitions(topic):
+        raise Failure(f"topic {topic} does not exist. Run `linucb serve`, or check `name`.")
+    sender = Sender(cluster)
+    sender.send(topic, orjson.dumps(event))
+    sender.wait()
+    print_json(event)
+
+
+def _features_in(text: str) -> list[float] | dict[str, Any]:
+    import msgspec
+
+    try:
+        features: list[float] | dict[str, Any] = msgspec.json.decode(text, type=list[Any] | dict[str, Any])
+    except ValueError as error:
+        raise Misuse(f"""features must be JSON, such as '[0.1, 0.7]' or '{{"age": 31}}': {error}""") from None
+    return features

@@ -1,0 +1,120 @@
+import json
+import random
+import re
+import subprocess
+import sys
+import tomllib
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from linucb.cli.init import init, settings_text
+from linucb.cli.proposing import Proposal, propose
+from linucb.failures import Misuse
+from linucb.loop.reading import context_reader, reward_reader
+from linucb.settings import Settings, load_settings
+
+
+def visits(count=200):
+    chance = random.Random(0)
+    for number in range(count):
+        user = {
+            "userId": 9000 + number // 2,
+            "email": f"reader{number}@example.com",
+            "age": 10**5 if number == 3 else chance.randint(18, 80),
+            "spend": f"{chance.random():.2f}",
+            "device": chance.choice(["ios", "web", None]),
+            "geo": {"city": f"city-{chance.randrange(40)}", "zip": chance.choice([10115, 20095])},
+            "subscriber": chance.random() < 0.5,
+            "interests": chance.sample(["art", "food", "sport"], 2),
+        }
+        yield {"request": {"id": f"r{number}", "sentAt": 1.8e12 + number}, "user": user, "eligibleArms": ["a", "b"]}
+
+
+CLICKS = [{"id": f"c{n}", "origin": f"r{n}", "payload": {"clicked": n > 2, "articleId": "a"}} for n in range(9)]
+
+
+def settings_for(contexts, rewards=()):
+    return Settings.model_validate(tomllib.loads(settings_text(propose(contexts, rewards), {})))
+
+
+def saved(path, events):
+    path.write_text("\n".join(map(json.dumps, events)))
+    return path
+
+
+def test_the_proposed_settings_read_every_sample_and_leave_out_ids_and_times(tmp_path):
+    config, contexts = tmp_path / "linucb.toml", list(visits())
+    init(saved(tmp_path / "contexts", contexts), config, saved(tmp_path / "rewards", CLICKS))
+    settings, text = load_settings(config), config.read_text()
+    kinds = {name: feature.type for name, feature in settings.features.named.items()}
+    assert kinds == {
+        **dict.fromkeys(["age", "spend"], "number"),
+        **dict.fromkeys(["device", "geo.city", "geo.zip"], "category"),
+        "subscriber": "boolean",
+        "interests": "categories",
+    }
+    named = settings.features.named
+    assert named["age"].max <= 80 and named["device"].values == ("ios", "web") and named["geo.city"].buckets
+    assert "user.userId (an identifier)" in text and "example.com" not in text
+
+    read, refused = context_reader(settings.fields).read([json.dumps(each).encode() for each in contexts])
+    assert not refused and (read[5].event_id, read[5].candidates) == ("r5", ["a", "b"])
+    assert not settings.features.encode([context.features for context in read])[1].refusals
+    (click,), _ = reward_reader(settings.fields, settings.rewards).read([json.dumps(CLICKS[5]).encode()])
+    assert (click.event_id, click.reward, click.arm) == ("r5", True, "a")
+
+
+def test_contexts_and_rewards_in_one_file_are_told_apart():
+    assert settings_for([*visits(), *CLICKS]) == settings_for(list(visits()), CLICKS)
+
+
+def test_a_flat_log_never_has_its_reward_or_arm_among_the_features():
+    rows = [{"id": n, "hour": n % 24, "item": f"i{n % 3}", "click": n % 2} for n in range(50)]
+    settings = settings_for(rows)
+    assert (list(settings.features.named), settings.fields.features, settings.fields.reward) == (["hour"], ".", "click")
+
+
+def test_a_list_of_numbers_gives_the_dimension_and_bare_clicks_a_default():
+    settings = settings_for([{"event_id": n, "features": [0.1, n, 2]} for n in range(3)], [{"event_id": 1}])
+    assert (settings.features.dimension, settings.features.named, settings.rewards.default) == (3, {}, 1)
+
+
+def test_the_commented_defaults_are_the_real_ones():
+    text = settings_text(Proposal(), {}).replace("# [features.named]", "").replace(" = { type", " is { type")
+    uncommented = tomllib.loads(re.sub(r"(?m)^# (\w+ = .+)$", r"\1", text))
+    assert uncommented["policy"]["alpha"] == "auto"
+    assert Settings.model_validate(uncommented).model_dump() == Settings().model_dump()
+
+
+KEYS = st.text(max_size=4) | st.sampled_from(["id", "features", "reward", "candidates", "a.b"])
+VALUES = st.recursive(
+    st.none() | st.booleans() | st.integers() | st.floats() | st.text(max_size=4),
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(KEYS, inner, max_size=3),
+    max_leaves=6,
+)
+
+
+@given(st.lists(st.dictionaries(KEYS, VALUES, max_size=4), min_size=1, max_size=4))
+def test_any_samples_give_valid_settings_and_their_text_sets_nothing(events):
+    settings = settings_for(events)
+    assert (settings.name, settings.kafka, settings.policy) == ("linucb", {}, Settings().policy)
+
+
+def test_an_existing_file_is_kept_unless_forced(tmp_path):
+    (config := tmp_path / "linucb.toml").write_text("mine")
+    with pytest.raises(Misuse, match="--force"):
+        init(None, config)
+    assert config.read_text() == "mine"
+    init(None, config, name="shop", force=True)
+    assert load_settings(config).name == "shop"
+
+
+def test_the_hand_tools_load_without_the_offline_extra(tmp_path):
+    script = (
+        "import sys; sys.modules.update(duckdb=None, sklearn=None, matplotlib=None);"
+        "import linucb.client, linucb.kafka.publishing; from linucb.cli.main import main; main()"
+    )
+    command = [sys.executable, "-c", script, "init", saved(tmp_path / "samples", visits()), "--config", "-"]
+    assert "age" in tomllib.loads(subprocess.check_output(command, text=True))["features"]["named"]

@@ -1,0 +1,67 @@
+import re
+import shutil
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from playwright.sync_api import sync_playwright
+
+from tests.support.waiting import lacking
+
+NEWS = Path(__file__).parents[2] / "examples" / "news" / "news.py"
+
+
+@pytest.fixture
+def page():
+    chromium = next(filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None)
+    if not chromium:
+        lacking("no Chromium on PATH")
+    with (
+        subprocess.Popen([sys.executable, NEWS, "--port", "0"], stdout=subprocess.PIPE, text=True) as server,
+        sync_playwright() as playwright,
+    ):
+        try:
+            address = next(found[0] for line in server.stdout if (found := re.search(r"http://\S+", line)))
+            page = playwright.chromium.launch(executable_path=chromium).new_page()
+            page.goto(address)
+            yield page
+        finally:
+            server.send_signal(signal.SIGINT)
+        assert server.wait(30) == 0
+
+
+def sections(page):
+    page.wait_for_selector("main[aria-busy=false]")
+    return page.locator("article .section").all_text_contents()
+
+
+def read(page, section, clicks):
+    """Clicks on that section's last story on the page, and turns the page where there is none."""
+    for _ in range(40):
+        if section not in sections(page):
+            page.get_by_role("button", name="Nothing for me").click()
+            continue
+        page.locator(f"article[data-section={section}] a").last.click()
+        page.get_by_role("button", name="Back to the front page").click()
+        if not (clicks := clicks - 1):
+            return
+    pytest.fail(f"{section} is never offered")
+
+
+def test_each_readers_front_page_fills_with_the_section_that_they_click(page):
+    errors = []
+    page.on("pageerror", errors.append)
+    assert len(sections(page)) == 5
+
+    read(page, "Science", clicks=5)
+    assert sections(page).count("Science") >= 3
+
+    page.select_option("#reader", "student")
+    read(page, "Food", clicks=5)
+    assert sections(page).count("Food") >= 3
+
+    page.select_option("#reader", "commuter")
+    assert sections(page)[0] == "Science"
+    assert not errors

@@ -4,9 +4,10 @@ import time
 
 import numpy as np
 from confluent_kafka import KafkaException, Message, TopicPartition
+from confluent_kafka.admin import OffsetSpec  # type: ignore[attr-defined]
 
 from linucb.bandit.arrays import Ints
-from linucb.kafka.cluster import Cluster, now_ms
+from linucb.kafka.cluster import TIMEOUT_SECONDS, Cluster, is_out_of_range, now_ms
 from linucb.kafka.membership import GROUPS, Member
 from linucb.kafka.sending import Sender
 from linucb.telemetry.logs import log
@@ -21,19 +22,23 @@ class Intake:
     def __init__(self, cluster: Cluster, role: str, outputs: Sender) -> None:
         self._cluster, self._role, self._outputs = cluster, role, outputs
         self._handled: dict[int, int] = {}
-        self._stored: dict[int, int] = {}
         self._next_store = 0.0
         commits = {"enable.auto.commit": True, "auto.commit.interval.ms": round(_COMMIT_SECONDS * 1000)}
-        self._member = Member(cluster, role, self._begin, self._end, {**commits, "auto.offset.reset": "earliest"})
+        self._member = Member(cluster, role, self._begin, self._end, commits)
 
     def take(self, timeout_seconds: float) -> list[Message]:
         """Call `handled` before the next `take`."""
         messages = self._member.take(BATCH_RECORDS, timeout_seconds)
         if not any(map(Message.error, messages)):
             return messages
-        for error in filter(None, map(Message.error, messages)):
-            self._member.report(error)
-        return [message for message in messages if not message.error()]
+        out_of_range = set()
+        for message in messages:
+            if (error := message.error()) and is_out_of_range(error):
+                out_of_range.add(message.partition() or 0)
+            elif error:
+                self._member.report(error)
+        self._member.restart(sorted(out_of_range))
+        return [message for message in messages if not message.error() and message.partition() not in out_of_range]
 
     def handled(self, *, any_taken: bool) -> None:
         """Says that the journal has all that was taken, and that its answers are with the outputs' sender."""
@@ -50,14 +55,14 @@ class Intake:
         self._member.close()
 
     def _store(self) -> None:
+        """Stores unchanged offsets too: the client silently skips a partition that it has yet to start fetching."""
         self._next_store = time.monotonic() + _COMMIT_SECONDS
-        if self._handled == self._stored:
+        if not self._handled:
             return
         self._outputs.wait()
         offsets = [TopicPartition(self._member.topic, *each) for each in self._handled.items()]
         try:
             self._member.consumer.store_offsets(offsets=offsets)
-            self._stored = dict(self._handled)
         except KafkaException as error:
             self._member.report(error.args[0])
 
@@ -69,19 +74,36 @@ class Intake:
     def _starting_offsets(self, partitions: list[int]) -> dict[int, int]:
         cluster, topic = self._cluster, self._member.topic
         offsets = cluster.committed(GROUPS[self._role], topic, partitions)
-        for partition, start in cluster.starts(topic, list(offsets)).items():
+        # A partition that is only being restarted is ahead of its last commit, or has had none yet.
+        offsets |= {partition: self._handled[partition] for partition in self._handled.keys() & partitions}
+        ends = cluster.ends(topic, offsets)
+        for partition, start in cluster.starts(topic, offsets).items():
             if (missed := start - offsets[partition]) > 0:
                 log.warning("a gap: input was deleted unread", topic=topic, partition=partition, records=missed)
                 offsets[partition] = start
+            elif offsets[partition] > ends[partition]:
+                log.warning("input was cut or made anew; reading all of it", topic=topic, partition=partition)
+                offsets[partition] = start
         new = [partition for partition in partitions if partition not in offsets]
-        return offsets | cluster.offsets_at(topic, new, now_ms() - cluster.settings.rewards.window_ms)
+        return offsets | (cluster.offsets_at(topic, new, self._first_wanted_ms()) if new else {})
+
+    def _first_wanted_ms(self) -> int:
+        """Where a partition without an offset starts: a window ago, unless it was added to a topic in use.
+
+        An added one may have filled up during an outage, and the oldest update is from before any outage.
+        """
+        cluster, topic, since = self._cluster, self._member.topic, now_ms()
+        if cluster.committed(GROUPS[self._role], topic, cluster.partitions(topic)) and not cluster.is_embedded:
+            oldest = {TopicPartition(cluster.topic("updates"), 0): OffsetSpec.for_timestamp(0)}
+            (found,) = cluster.admin.list_offsets(oldest, request_timeout=TIMEOUT_SECONDS).values()
+            since = min(since, found.result().timestamp)
+        return since - cluster.settings.rewards.window_ms
 
     def _end(self, partitions: list[int], is_ours: bool) -> None:
         if is_ours:
             self._store()
         for partition in partitions:
             del self._handled[partition]
-            self._stored.pop(partition, None)
 
 
 def times_of(messages: list[Message], now: int) -> Ints:

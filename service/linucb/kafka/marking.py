@@ -21,13 +21,19 @@ class Marker:
         self._sender.poll()
         if not closable:
             return
-        ends = {role: cluster.ends(cluster.topic(role), cluster.partitions(cluster.topic(role))) for role in INPUTS}
+        ends = {role: ends_of(cluster, role) for role in INPUTS}
         while any(unread(cluster, role, ends[role]) for role in INPUTS):
             if cluster.pulse.stopping.wait(0.1):
                 return
         for partition, below in closable.items():
             self._sender.send(cluster.topic("journal"), FORMAT.encode(Mark(below)), partition=partition)
         self._sender.wait()
+
+
+def ends_of(cluster: Cluster, role: str) -> dict[int, int]:
+    """Of all of a topic's partitions, freshly listed."""
+    topic = cluster.topic(role)
+    return cluster.ends(topic, cluster.partitions(topic))
 
 
 def unread(cluster: Cluster, role: str, ends: dict[int, int]) -> int:

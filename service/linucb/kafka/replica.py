@@ -86,15 +86,21 @@ def serve(settings: Settings, pulse: Pulse) -> None:
         parts.enter_context(repeating(marker.mark, marker.period_seconds, pulse))
         parts.enter_context(repeating(snapshotting.tend, settings.snapshots.interval_seconds, pulse))
         parts.enter_context(repeating(survey, _SURVEY_SECONDS, pulse))
-        while not keeping.has_catalogue and not pulse.stopping.wait(0 if tasks.is_busy else _ACTIVE_WAIT_SECONDS):
-            pulse.beat()
-            tasks.run(0)
+        _await_catalogue(keeping, tasks, pulse)
         deciding = parts.enter_context(closing(Deciding(cluster, follower, router, dead_letters, metrics)))
         log.info("ready", name=settings.name, version=follower.model.version)
         _loop(deciding, tasks, pulse)
     if pulse.error:
         raise pulse.error
     log.info("stopped")
+
+
+def _await_catalogue(keeping: Keeping, tasks: Tasks, pulse: Pulse) -> None:
+    while not keeping.has_catalogue and not pulse.stopping.is_set():
+        pulse.beat()
+        tasks.run(0)
+        # Not `stopping.wait`: it takes a lock, which a signal handler on this thread would wait for for ever.
+        time.sleep(0 if tasks.is_busy else _ACTIVE_WAIT_SECONDS)
 
 
 def _loop(deciding: Deciding, tasks: Tasks, pulse: Pulse) -> None:

@@ -1,0 +1,104 @@
+"""Holds what the caller saw, the journal, the stored model and each replica's own model against each other."""
+
+import uuid
+from collections import Counter
+from contextlib import closing
+
+import numpy as np
+
+from linucb.kafka.cluster import Cluster
+from linucb.kafka.following import Follower
+from linucb.kafka.restoring import restore
+from linucb.loop.journal import Flag
+from linucb.loop.updates import Pause
+from linucb.settings import load_settings
+from tests.faults.caller import EXPIRED
+from tests.faults.faults import WINDOW_SECONDS
+from tests.support.oracle import differences, joined, recomputed
+from tests.support.waiting import until
+
+_TOLERANCE = 1e-9
+
+
+def audit(service, events):
+    """Counts of what happened, and counts of broken guarantees, which must all be 0. The service must be at rest."""
+    joins = joined(service.read("journal"), 6)
+    plain, shown = recomputed(joins, 6), service.model()["arms"]
+    originals = [original for join in joins for original in join.originals]
+    lessons = {event_id: (arm, reward) for join in joins for event_id, arm, _, reward in join.lessons()}
+    given = {event_id: set(event.answers) - {EXPIRED} for event_id, event in events.items()}
+    journaled = {original.id for original in originals}
+    fates = _fates_of_clicks(events, originals, lessons)
+    surplus = sum(arm["impressions"] for arm in shown.values()) - sum(plain.impressions.values())
+    broken = {
+        "contexts without an answer": sum(not event.answers for event in events.values()),
+        "recommendations missing from the journal": sum(bool(given[each]) and each not in journaled for each in given),
+        "events learned twice": len(originals) - len(journaled) + max(surplus, 0),
+        "events learned for another arm": sum(bool(given[each] - {arm}) for each, (arm, _) in lessons.items()),
+        "clicks lost": fates.pop("lost", 0),
+        "clicks invented": sum(reward > 0 and not events[each].has_click for each, (_, reward) in lessons.items()),
+        "arms that differ from the recomputation": len(differences(shown, plain, _TOLERANCE)),
+        "scores of replicas that differ from it": _wrong_scores(service, plain),
+    }
+    return _counts(events, originals) | {f"clicks in time, {fate}": count for fate, count in fates.items()}, broken
+
+
+def _counts(events, originals):
+    once = {event_id: event for event_id, event in events.items() if event.times_sent == 1}
+    void = {original.id for original in originals if original.is_void}
+    only_expired = {event_id for event_id, event in events.items() if set(event.answers) == {EXPIRED}}
+    return {
+        "events": len(events),
+        "sent twice by the caller": len(events) - len(once),
+        "sent twice, and void": len(void - once.keys()),
+        "sent once, answered twice": sum(len(event.answers) > 1 for event in once.values()),
+        "sent once, and void": len(void & once.keys()),
+        "only ever refused as expired": len(only_expired),
+        "journaled, but only ever refused as expired": len(only_expired & {original.id for original in originals}),
+    }
+
+
+def _fates_of_clicks(events, originals, lessons):
+    """The run stays far below the cap and sets no floor, so a click that either of them took counts as lost."""
+    by_id = {original.id: original for original in originals}
+
+    def fate(event_id):
+        if not (original := by_id.get(event_id)):
+            return "sent ahead of a context that expired"
+        if original.is_void:
+            return "void"
+        if original.slots[0][2] & Flag.PAUSED:
+            return "paused"
+        return "credited" if lessons.get(event_id, (None, 0))[1] == 1 else "lost"
+
+    fates = Counter(dict.fromkeys(["credited", "void", "paused"], 0))
+    fates.update(fate(event_id) for event_id, event in events.items() if event.was_clicked_within(WINDOW_SECONDS))
+    return fates
+
+
+def _wrong_scores(service, plain):
+    """Pauses learning, so that asking changes nothing, and has every replica score every arm."""
+    cluster, replicas = Cluster(load_settings(service.config())), service.running()
+    with closing(Follower(cluster, restore(cluster))) as follower:
+        follower.commit(Pause("hand"))
+    until(lambda: all(replica.metric("learning_paused") for replica in replicas))
+    before, wrong = [replica.metric("recommendations_total") for replica in replicas], []
+
+    def every_replica_was_asked():
+        wrong.extend(_probe(service, plain, cluster.partitions(service.topic("contexts"))))
+        return all(each.metric("recommendations_total") > count for each, count in zip(replicas, before, strict=True))
+
+    until(every_replica_was_asked, 120)
+    return len(wrong)
+
+
+def _probe(service, plain, partitions):
+    topic, random, asked = service.topic("contexts"), np.random.default_rng(0), {}
+    until(lambda: len(service.producer.list_topics(topic, 10).topics[topic].partitions) == len(partitions))
+    for partition in partitions * 3:
+        event_id, x = uuid.uuid4().hex, random.random(6)
+        context = {"event_id": event_id, "features": x.tolist(), "count": len(service.settings["arms"])}
+        service.send("contexts", context, partition=partition)
+        asked[event_id] = x
+    slots = [(slot, x) for event_id, x in asked.items() for slot in service.answer(event_id)["ranking"]]
+    return [slot for slot, x in slots if abs(slot["score"] - plain.score(slot["arm"], x)) > _TOLERANCE]

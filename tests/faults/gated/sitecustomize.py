@@ -1,0 +1,21 @@
+"""With this folder on PYTHONPATH, a replica stops in mid-batch while the file TEST_GATE exists. See `Gate`."""
+
+import os
+import time
+from pathlib import Path
+
+from linucb.kafka.deciding import Deciding
+from linucb.telemetry import pulse
+
+_gate, _handle = Path(os.environ["TEST_GATE"]), Deciding.handle
+
+
+def _handle_once_open(self, contexts, *rest):
+    while contexts and _gate.exists():
+        _gate.with_suffix(".reached").touch()
+        time.sleep(0.02)
+    return _handle(self, contexts, *rest)
+
+
+Deciding.handle = _handle_once_open
+pulse.STUCK_AFTER_SECONDS = float(os.environ["TEST_STUCK_AFTER_SECONDS"])

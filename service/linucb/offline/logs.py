@@ -18,7 +18,7 @@ from rich.progress import Progress
 from linucb.bandit.arrays import Floats, Ints, Mask, Strings, strings
 from linucb.bandit.features import Categories, Cross
 from linucb.bandit.layout import Layout
-from linucb.bandit.refusal import MAX_CANDIDATES, MAX_COUNT, quoted
+from linucb.bandit.refusal import MAX_CANDIDATES, MAX_COUNT, MAX_ID_LENGTH, quoted
 from linucb.bandit.requests import Requests, encode_requests
 from linucb.failures import Failure
 from linucb.loop.rules import Rules
@@ -67,13 +67,12 @@ class Batch:
 
 def read_log(path: Path, rules: Rules, *, skip_bad: bool = False, title: str = "Reading") -> Iterator[Batch]:
     """Yields no empty batch, and raises Failure if there is none. A terminal shows a progress bar under `title`."""
-    keys = [rules.fields.arm, rules.fields.reward, "arm", "reward"]
     notes: Counter[str] = Counter()
     bad = good = 0
     console = Console(stderr=True)
     with Progress(console=console, transient=True, disable=not console.is_terminal) as progress:
         task = progress.add_task(title, total=None)
-        for chunk in read_chunks(path, keys, _wanted(rules)):
+        for chunk in read_chunks(path, _keys(rules), _wanted(rules)):
             batch = _Reading(path, chunk, rules, notes).batch() if chunk.lines else None
             _report(path, sorted(chunk.faults)[: max(_FAULTS_SHOWN - bad, 0)], skip_bad)
             bad += len(chunk.faults)
@@ -87,6 +86,18 @@ def read_log(path: Path, rules: Rules, *, skip_bad: bool = False, title: str = "
         print(f"note: {count:,} {note}", file=sys.stderr)
     if not good:
         raise Failure(f"{path} holds no impressions")
+
+
+def arms_in(path: Path, rules: Rules) -> list[str]:
+    """The arms of the settings and all that the log shows, from a quick pass that leaves bad rows to `read_log`."""
+    arms = set(rules.arms)
+    for chunk in read_chunks(path, _keys(rules), [rules.fields.arm, "arm"]):
+        arms.update(Cells("arm", chunk.get(rules.fields.arm) or chunk.get("arm") or (), {}).ids())
+    return sorted(arm for arm in arms if 0 < len(arm) <= MAX_ID_LENGTH)
+
+
+def _keys(rules: Rules) -> list[str]:
+    return [rules.fields.arm, rules.fields.reward, "arm", "reward"]
 
 
 def _report(path: Path, faults: list[tuple[int, str]], skip_bad: bool) -> None:

@@ -1,0 +1,115 @@
+"""`linucb evaluate`."""
+
+import math
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from linucb.cli.common import AsJson, Config, print_json, settings_from
+from linucb.failures import Misuse
+
+if TYPE_CHECKING:
+    from linucb.bandit.policy import Policy
+    from linucb.offline.verdict import Verdict
+
+app = typer.Typer()
+
+_KINDS = ("disjoint", "hybrid", "uniform")
+
+
+def _file(help: str) -> typer.models.OptionInfo:
+    option: typer.models.OptionInfo = typer.Option(metavar="FILE", dir_okay=False, help=help)
+    return option
+
+
+@app.command()
+def evaluate(
+    log: Annotated[Path, typer.Argument(metavar="LOG", help="Parquet, JSON Lines, CSV or Yahoo! R6A lines.")],
+    config: Config = None,
+    policy: Annotated[str, typer.Option(metavar="LIST", help="Any of disjoint,hybrid,uniform.")] = "",
+    alpha: Annotated[str, typer.Option(metavar="LIST", help="Values to compare, such as 0.1,0.5,auto.")] = "",
+    model: Annotated[Path | None, _file("Judge this trained model, with its own features and policy.")] = None,
+    keep_learning: Annotated[bool, typer.Option("--keep-learning", help="Let --model go on learning.")] = False,
+    arm_features: Annotated[Path | None, _file("One row an arm, for the hybrid model.")] = None,
+    click_delay: Annotated[float, typer.Option(min=0, help="The mean seconds from an answer to its click.")] = 0,
+    step: Annotated[int, typer.Option(min=1, help="Rows of the log between refreshes of the model.")] = 100,
+    uniform_log: Annotated[
+        bool, typer.Option("--uniform-log", help="The log has no probabilities, but chose uniformly at random.")
+    ] = False,
+    skip_bad_rows: Annotated[bool, typer.Option("--skip-bad-rows", help="Count bad rows and go on.")] = False,
+    seed: Annotated[int, typer.Option(min=0, help="Sets ties and delays.")] = 0,
+    report: Annotated[Path | None, _file("Write an HTML page with charts.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Estimate from a log how a policy would have done, beside the logged policy and random choice."""
+    from threadpoolctl import threadpool_limits
+
+    from linucb.bandit.library import write_atomically
+    from linucb.bandit.modelfile import ModelFile
+    from linucb.offline import wording
+    from linucb.offline.arm_features import read_arm_features
+    from linucb.offline.evaluation import Evaluation, Plan
+    from linucb.offline.logs import arms_in, read_log
+    from linucb.offline.replay import Pace
+    from linucb.offline.verdict import verdict_of
+
+    _check(log, report, click_delay)
+    if report:
+        from linucb.offline.report import report_of  # now, so that a missing library costs no pass over the log
+    rules, start = settings_from(config), None
+    if model:
+        file = ModelFile.from_bytes(model.read_bytes())
+        rules, start = rules.model_copy(update={"features": file.arms.layout, "policy": file.policy}), file.arms
+    policies, pace = _policies(rules.policy, policy, alpha), Pace(step, click_delay, seed)
+    described = read_arm_features(arm_features, rules.fields.arm) if arm_features else {}
+    plan = Plan(policies, start, keep_learning or not model, pace, described, uniform_log)
+    batches = read_log(log, rules, skip_bad=skip_bad_rows, title="Evaluating")
+    with threadpool_limits(1):
+        verdict = verdict_of(evaluation := Evaluation(rules, plan).run(batches, lambda: arms_in(log, rules)))
+    if as_json:
+        print_json(wording.as_json(verdict, next(iter(policies), "uniform")))
+    else:
+        _print(verdict)
+    if report:
+        write_atomically(report, report_of(evaluation, verdict, log.name).encode(errors="replace"))
+
+
+def _check(log: Path, report: Path | None, click_delay: float) -> None:
+    if not log.is_file():
+        raise Misuse(f"{log} is not a file")
+    if report and not report.parent.is_dir():
+        raise Misuse(f"--report: the folder {report.parent} does not exist")
+    if report and report.exists() and report.samefile(log):
+        raise Misuse("--report names the log itself; choose another file")
+    if not math.isfinite(click_delay):
+        raise Misuse(f"--click-delay is {click_delay}; expected a number of seconds")
+
+
+def _policies(configured: "Policy", kinds: str, alphas: str) -> dict[str, "Policy"]:
+    """Every kind with every alpha, by name. Random choice is always judged, so it needs no entry."""
+    policies = {}
+    for kind in map(str.strip, (kinds or configured.model).split(",")):
+        if kind not in _KINDS:
+            raise Misuse(f"--policy has {kind!r}; expected {', '.join(_KINDS)}")
+        for alpha in map(str.strip, (alphas or str(configured.alpha)).split(",")) if kind != "uniform" else ():
+            try:
+                policy = configured.model_validate(configured.model_dump() | {"model": kind, "alpha": alpha})
+            except ValueError:
+                raise Misuse(f"--alpha has {alpha!r}; expected auto, or a number from 0 to 1,000,000") from None
+            policies[f"{kind} alpha={str(policy.alpha).removesuffix('.0')}"] = policy
+    return policies
+
+
+def _print(verdict: "Verdict") -> None:
+    from textwrap import fill
+
+    from linucb.offline.wording import TITLES, table_of
+
+    rows = [TITLES, *table_of(verdict)]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    print(f"{verdict.impressions:,} impressions, {verdict.clicks:,} clicks\n")
+    for row in rows:
+        print("  ".join(f"{cell:{side}{width}}" for cell, side, width in zip(row, "<<>>>", widths, strict=True)))
+    for text in (verdict.intervals, *verdict.notes, *verdict.doubts, verdict.conclusion):
+        print(f"\n{fill(text, 100, break_on_hyphens=False)}")

@@ -1,0 +1,125 @@
+import json
+import shutil
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+from playwright.sync_api import sync_playwright
+
+from linucb.cli.main import main
+from tests.support.logged import ARMS, Site, write_log
+from tests.support.waiting import lacking
+
+EXAMPLE = Path(__file__).parents[2] / "examples" / "open-bandit.toml"
+
+
+@pytest.fixture
+def evaluate(tmp_path, monkeypatch, capsys):
+    """Gives the exit status and the output, which is parsed if it is JSON."""
+    (tmp_path / "settings.toml").write_text("[features]\ndimension = 4")
+    monkeypatch.setenv("LINUCB_CONFIG", "settings.toml")
+    monkeypatch.chdir(tmp_path)
+
+    def run(*arguments):
+        monkeypatch.setattr(sys, "argv", ["linucb", "evaluate", *map(str, arguments)])
+        with pytest.raises(SystemExit) as ended:
+            main()
+        out, err = capsys.readouterr()
+        return ended.value.code, json.loads(out) if out.startswith("{") else out + err
+
+    return run
+
+
+@pytest.fixture(scope="module")
+def rows():
+    site = Site()
+    return site.log(site.bandit(epsilon=1), 6000)
+
+
+@pytest.fixture
+def log(tmp_path, rows):
+    return write_log(tmp_path / "log.jsonl", rows)
+
+
+def test_json_has_the_configured_policys_estimates_and_says_what_their_intervals_mean(evaluate, log):
+    status, found = evaluate(log, "--json")
+    assert (status, found["impressions"], found["policy"]) == (0, 6000, "disjoint alpha=auto")
+    assert list(found["estimates"]) == ["replay", "ips", "snips", "dr"]
+    assert all(each["low"] < each["value"] < each["high"] for each in found["estimates"].values())
+    assert "policy that learns" in found["intervals"]
+
+
+def test_uniform_on_a_uniform_log_is_its_click_rate_even_without_probabilities(evaluate, tmp_path, rows):
+    bare = write_log(tmp_path / "bare.jsonl", rows, without=["probability"])
+    assert evaluate(bare, "--policy", "uniform", "--json")[1]["estimates"]["ips"]["value"] is None
+    assert "--uniform-log" in evaluate(bare, "--report", "report.html")[1]
+    _, found = evaluate(bare, "--policy", "uniform", "--uniform-log", "--json")
+    assert found["estimates"]["ips"]["value"] == pytest.approx(rows.rewards.mean())
+
+
+def test_settings_are_compared_in_one_pass_and_each_gets_what_it_gets_alone(evaluate, log):
+    rates = Site().world.click_rates(ARMS)
+    lines = (f"{arm};{';'.join(map(str, own))};{'xy'[arm < 'c']}" for arm, own in zip(ARMS, rates, strict=True))
+    Path("arms.csv").write_text("arm;p;q;r;s;kind\n" + "\n".join(lines))
+    _, found = evaluate(
+        log, "--alpha", "0.1, auto", "--policy", "disjoint,hybrid", "--arm-features", "arms.csv", "--json"
+    )
+    policies = found["policies"]
+    assert list(policies)[2:] == [f"{kind} alpha={alpha}" for kind in ("disjoint", "hybrid") for alpha in (0.1, "auto")]
+    assert policies["hybrid alpha=auto"]["estimates"] != policies["disjoint alpha=auto"]["estimates"]
+    alone = evaluate(log, "--json")[1]["estimates"]["dr"]
+    assert policies["disjoint alpha=auto"]["estimates"]["dr"] == pytest.approx(alone)
+
+
+def test_a_model_file_is_held_still_unless_it_is_told_to_keep_learning(evaluate, log):
+    Site().bandit(20_000, alpha=0.01).save("model")
+    assert "Winner: disjoint alpha=0.01" in evaluate(log, "--model", "model")[1]
+    for more, learns in (([], False), (["--keep-learning"], True)):
+        _, found = evaluate(log, "--model", "model", "--json", *more)
+        assert bool(found["policies"][found["policy"]]["learned_from"]) == learns
+
+
+@pytest.mark.parametrize(
+    ("arguments", "status", "message"),
+    [
+        (["--alpha", "0.1,much"], 2, "--alpha has 'much'"),
+        (["--policy", "best"], 2, "--policy has 'best'"),
+        (["--report", "nowhere/report.html"], 2, "the folder nowhere does not exist"),
+        (["--report", "log.jsonl"], 2, "names the log itself"),
+        (["--policy", "hybrid"], 1, "--arm-features FILE"),
+        (["--arm-features", "arms.csv"], 1, "arms.csv, line 4: column price is '1,5'"),
+        (["--model", "log.jsonl"], 1, "model file"),
+    ],
+)
+def test_a_wrong_argument_is_named(evaluate, log, arguments, status, message):
+    Path("arms.csv").write_text("arm;price\na;1\nb;2\nc;1,5\n")
+    ended, output = evaluate(log, *arguments)
+    assert ended == status and message in output
+
+
+@pytest.mark.parametrize("name", ["random", "thompson"])
+def test_the_open_bandit_logs_read_as_they_are_and_have_too_few_clicks_for_a_winner(evaluate, data, name):
+    log = data / "open-bandit" / f"{name}.csv.gz"
+    _, found = evaluate(log, "--config", EXAMPLE, "--policy", "uniform", "--json")
+    clicks, chances = np.loadtxt(log, delimiter=",", skiprows=1, usecols=(4, 5), unpack=True)
+    assert found["estimates"]["ips"]["value"] == pytest.approx(np.mean(clicks / 80 / chances))
+    assert ("replay" in found["estimates"]) == (name == "random")
+    assert found["winner"] is None and "Too few clicks" in found["doubts"][0]
+
+
+def test_the_report_shows_its_charts_in_a_browser_loads_nothing_and_keeps_ids_as_text(evaluate, tmp_path, rows):
+    if not (chromium := shutil.which("chromium") or shutil.which("google-chrome")):
+        lacking("no Chromium")
+    marked = "<b id=marked>$x^$</b>"
+    log = write_log(tmp_path / "<i>.jsonl", replace(rows, arms=np.where(rows.arms == "a", marked, rows.arms)))
+    assert evaluate(log, "--report", "report.html")[0] == 0
+    with sync_playwright() as driver, driver.chromium.launch(executable_path=chromium) as browser:
+        page, requests = browser.new_page(viewport={"width": 400, "height": 800}), []
+        page.on("request", lambda request: requests.append(request.url))
+        page.goto((tmp_path / "report.html").as_uri())
+        assert [chart.bounding_box()["height"] > 50 for chart in page.get_by_role("img").all()] == [True] * 4
+        assert marked in page.inner_text("body") and page.inner_text("h1") == "Evaluation of <i>.jsonl"
+        assert page.evaluate("document.documentElement.scrollWidth") == 400
+        assert len(requests) == 1

@@ -17,6 +17,7 @@ lint: .venv/.dev
 
 generate: .venv/.dev
 	$(BIN)/python -m tools.generate
+	$(BIN)/python -m tools.generate_deploy
 
 bench: .venv/.bench
 	$(BIN)/python -m benchmarks $(ARGS)

@@ -62,7 +62,9 @@ def compare(address, name):
 
 
 def main():
-    header(f"clicks lost in {learning.ROUNDS:,} rows", "one at a time", *(f"Kafka, {each:,} a second" for each in RATES))
+    header(
+        f"clicks lost in {learning.ROUNDS:,} rows", "one at a time", *(f"Kafka, {each:,} a second" for each in RATES)
+    )
     with real_broker() as address:
         for name in ("mushroom", "segment"):
             row(name, *compare(address, name))

@@ -1,24 +1,35 @@
 """Gathers the commands, and turns failures into messages and exit statuses."""
 
 import sys
-from importlib import import_module
-from pkgutil import iter_modules
 from typing import Annotated, NoReturn
 
 import typer
 
-from linucb import cli
+from linucb.cli import (
+    arms,
+    ask,
+    check,
+    evaluate,
+    features,
+    init,
+    learning,
+    log,
+    replace,
+    serve,
+    show,
+    simulate,
+    snapshots,
+    train,
+)
 from linucb.failures import Failure, Misuse
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 model = typer.Typer(no_args_is_help=True, help="Look at the model, save it, or replace it.")
 
-for _found in iter_modules(cli.__path__):
-    if _found.name not in ("main", "progress"):
-        _module = import_module(f"linucb.cli.{_found.name}")
-        for _parent, _name in ((app, "app"), (model, "model_app")):
-            if hasattr(_module, _name):
-                _parent.add_typer(getattr(_module, _name))
+for _commands in (show.model_app, snapshots.model_app, replace.model_app):
+    model.add_typer(_commands)
+for _module in (simulate, init, check, serve, ask, arms, snapshots, learning, log, evaluate, train, features):
+    app.add_typer(_module.app)
 app.add_typer(model, name="model")
 
 

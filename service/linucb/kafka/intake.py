@@ -9,6 +9,7 @@ from confluent_kafka.admin import OffsetSpec  # type: ignore[attr-defined]
 from linucb.bandit.arrays import Ints
 from linucb.kafka.cluster import TIMEOUT_SECONDS, Cluster, is_out_of_range, now_ms
 from linucb.kafka.membership import GROUPS, Member
+from linucb.kafka.properties import Properties
 from linucb.kafka.sending import Sender
 from linucb.telemetry.logs import log
 
@@ -23,7 +24,7 @@ class Intake:
         self._cluster, self._role, self._outputs = cluster, role, outputs
         self._handled: dict[int, int] = {}
         self._next_store = 0.0
-        commits = {"enable.auto.commit": True, "auto.commit.interval.ms": round(_COMMIT_SECONDS * 1000)}
+        commits: Properties = {"enable.auto.commit": True, "auto.commit.interval.ms": round(_COMMIT_SECONDS * 1000)}
         self._member = Member(cluster, role, self._begin, self._end, commits)
 
     def take(self, timeout_seconds: float) -> list[Message]:

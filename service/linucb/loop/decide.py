@@ -86,18 +86,6 @@ class Decide:
             self._engine = Engine(model.arms, self._rules.policy, refuse_unknown=self._rules.unknown_arms == "refuse")
         return self._engine
 
-    def __call__(
-        self,
-        model: Model,
-        values: Sequence[bytes | None],
-        times_ms: Ints,
-        now_ms: int,
-        refused: Mapping[int, Refusal],
-    ) -> Decision:
-        """The whole batch at once, however much memory that takes."""
-        contexts, _, inputs, refusals = self._admit(values, slice(0, len(values)), times_ms, now_ms, refused)
-        return self._decide(model, contexts, inputs, times_ms, now_ms, refusals)
-
     def in_portions(
         self,
         model: Model,

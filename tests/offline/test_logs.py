@@ -130,6 +130,15 @@ def test_named_features_come_from_columns_from_an_object_or_already_encoded(read
         read("arm,reward,age\na,1,75\n", NAMED)
 
 
+def test_an_export_is_refused_under_other_features_of_the_same_width(read):
+    row = {"arm": "a", "reward": 1, "encoded_features": [1, 0.5, 1, 0], "linucb_layout": NAMED.features.fingerprint}
+    other = Rules(features={"named": dict(reversed(NAMED.features.named.items())) | {"age": {"type": "boolean"}}})
+    assert other.features.width == NAMED.features.width
+    assert read(json.dumps(row), NAMED).X.tolist() == [row["encoded_features"]]
+    with pytest.raises(Failure, match="exported under other features"):
+        read(json.dumps(row), other)
+
+
 def test_fields_map_a_foreign_log_and_an_export_still_reads(read):
     fields = {"arm": "shown.item", "reward": "click", "time": "at", "first_position": 1}
     rules = Rules(features={"dimension": 2}, fields=fields)

@@ -28,7 +28,7 @@ from linucb.offline.tables import Chunk, read_chunks, unpacked
 _EXPORT_VERSION = 1
 _FAULTS_SHOWN = 10
 _MAPPED = ("event_id", "arm", "reward", "probability", "position", "time", "features", "candidates", "exclude")
-_UNMAPPED = ("linucb_log", "time_ms", "encoded_features", "candidate_features", "arm_features")
+_UNMAPPED = ("linucb_log", "linucb_layout", "time_ms", "encoded_features", "candidate_features", "arm_features")
 
 
 @dataclass(frozen=True)
@@ -123,7 +123,7 @@ class _Reading:
     def __init__(self, path: Path, chunk: Chunk, rules: Rules, notes: Counter[str]) -> None:
         self._path, self._chunk, self._rules, self._notes = path, chunk, rules, notes
         self._faults: dict[int, str] = {}
-        self._as_given = Layout(dimension=rules.features.width)
+        self._as_given = self._layout_of_encoded()
 
     def batch(self) -> Batch:
         if (versions := self._cells("linucb_log")) and (versions.numbers() > _EXPORT_VERSION).any():
@@ -150,6 +150,15 @@ class _Reading:
         usable[list(self._faults)] = False
         self._chunk.faults += [(self._chunk.lines[row], cause) for row, cause in self._faults.items()]
         return batch if usable.all() else batch.take(usable.nonzero()[0])
+
+    def _layout_of_encoded(self) -> Layout:
+        """Reads features that are already columns of a model. An export says of which."""
+        ours = self._rules.features
+        first, *others = {str(each or ours.fingerprint) for each in self._chunk.get("linucb_layout") or [None]}
+        if others or not (layout := ours.after(first)):
+            remedy = "use the [features] of the service that it came from, or a reduction of them"
+            raise Failure(f"{self._path} was exported under other features than the settings have; {remedy}")
+        return layout
 
     def _cells(self, name: str) -> Cells | None:
         """Where `[fields]` says, or else under the field's own name, as in an export."""
@@ -235,7 +244,7 @@ class _Reading:
         for row, vectors in cells.lists().items():
             own[row], findings = self._as_given.encode(vectors)
             bad[row] = bool(findings.refusals) or len(vectors) != len(requests.candidates.get(row, ()))
-        cells.refuse(bad, f"a list of {self._as_given.width} numbers for each candidate")
+        cells.refuse(bad, f"a list of {self._as_given.dimension} numbers for each candidate")
         return {row: X for row, X in own.items() if not bad[row]}
 
     def _features(self) -> tuple[Sequence[Any] | Floats, Layout]:

@@ -73,7 +73,8 @@ def test_threads_that_share_a_client_each_get_their_own_answer_from_one_partitio
         assert not client._connection._waiters
         (read,) = client._connection._consumer.assignment()
     assert [answer.arm for answer in answers] == arms
-    assert {service.answers()[answer.event_id][0].partition() for answer in answers} == {read.partition}
+    written = service.answers()
+    assert {written[answer.event_id][0].partition() for answer in answers} == {read.partition}
 
 
 def test_tasks_each_get_their_own_answer_and_a_client_outlives_its_event_loop(service):

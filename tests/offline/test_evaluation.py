@@ -52,9 +52,9 @@ def test_replay_equals_the_papers_loop_of_one_event_at_a_time(site):
     assert (result.learned_from, result.estimates["replay"].value) == (len(kept), pytest.approx(np.mean(kept)))
 
 
-@pytest.mark.parametrize("case", [(0.1, 1, 1, True), (0.1, 0.5, 2, False)], ids=["learning", "rankings"])
+@pytest.mark.parametrize("case", [(0.1, 1, 1, True, 200, 1500), (0.1, 0.5, 2, False)], ids=["learning", "rankings"])
 def test_intervals_cover_the_truth_in_90_to_99_percent_of_runs(case):
-    shares = coverage(*case, events=1500)
+    shares = coverage(*case)
     assert len(shares) >= 3
     assert all(0.9 <= share <= 0.99 for share in shares.values()), shares
 

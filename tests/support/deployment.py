@@ -100,7 +100,8 @@ class Deployment:
         self._answers, self._reader = {}, None
 
     def topic(self, role):
-        return self.settings["topics"].get(role.replace("-", "_"), f"{self.name}.{role}")
+        renamed = self.settings["topics"].get(role.replace("-", "_"))
+        return renamed if isinstance(renamed, str) else f"{self.name}.{role}"
 
     def config(self, **overrides):
         path = self.folder / f"{uuid.uuid4().hex[:8]}.toml"

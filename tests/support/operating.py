@@ -17,7 +17,7 @@ from tests.support.deployment import Deployment
 class Operated(Deployment):
     @cached_property
     def cluster(self):
-        return Cluster(load_settings(self.config(kafka=self.client)))
+        return Cluster(load_settings(self.config(kafka={"security.protocol": "PLAINTEXT", **self.client})))
 
     def model(self):
         return asdict(summary_of(restore(self.cluster), self.cluster.settings.policy))

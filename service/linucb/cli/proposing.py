@@ -78,7 +78,7 @@ def _reward_fields(proposal: Proposal, columns: Columns, of_contexts: Columns) -
     known = set(map(str, of_contexts.get(id_path, ())))
     shared = {path: len(known.intersection(map(str, values))) for path, values in ids.items()}
     matching = {path: ids[path] for path, count in shared.items() if count and count == max(shared.values())}
-    own_id = _first(_EVENT_ID, matching) or _first(_EVENT_ID, ids) or next(iter(matching), None)
+    own_id = _first(_EVENT_ID, matching) or next(iter(matching), None) or _first(_EVENT_ID, ids)
     if own_id and own_id != id_path:
         proposal.fields["reward_event_id"] = own_id
     if arm := _first(_ARM, ids):

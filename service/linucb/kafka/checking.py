@@ -1,5 +1,6 @@
 """What stands between some settings and a running service. It creates nothing and writes nothing."""
 
+import time
 from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import replace
@@ -12,6 +13,9 @@ from linucb.kafka.cluster import DENIED, TIMEOUT_SECONDS, Cluster
 from linucb.kafka.requirements import Right, rights_of
 from linucb.kafka.starting import found_or_blank
 from linucb.kafka.topics import Problem
+
+# As on a new cluster, where the first question about any group creates the topic of their offsets.
+_NOT_YET = (KafkaError.COORDINATOR_LOAD_IN_PROGRESS, KafkaError.COORDINATOR_NOT_AVAILABLE, KafkaError.NOT_COORDINATOR)
 
 
 def check_clients(cluster: Cluster) -> None:
@@ -46,11 +50,16 @@ def model_problems(cluster: Cluster) -> Iterator[Problem]:
 
 def _granted(cluster: Cluster, right: Right) -> set[str]:
     admin, options = cluster.admin, {"include_authorized_operations": True, "request_timeout": TIMEOUT_SECONDS}
-    if right.resource_type == "topic":
-        futures = admin.describe_topics(TopicCollection([right.name]), **options)
-    else:
-        futures = admin.describe_consumer_groups([right.name], **options)
-    operations = futures[right.name].result().authorized_operations
+    deadline = time.monotonic() + TIMEOUT_SECONDS
+    while True:
+        if right.resource_type == "topic":
+            future = admin.describe_topics(TopicCollection([right.name]), **options)[right.name]
+        else:
+            future = admin.describe_consumer_groups([right.name], **options)[right.name]
+        if not (error := future.exception()) or error.args[0].code() not in _NOT_YET or time.monotonic() > deadline:
+            break
+        time.sleep(0.2)
+    operations = future.result().authorized_operations
     if operations is None:
         raise KafkaException(KafkaError(KafkaError._UNSUPPORTED_FEATURE, "the broker does not tell them"))
     return {operation.name.replace("_", "") for operation in operations}

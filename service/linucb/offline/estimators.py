@@ -28,12 +28,12 @@ from linucb.offline.rounds import Round
 # A policy's terms.
 ROWS, WEIGHT, WEIGHTED, ROBUST, MATCH, MATCHED = range(6)
 TERMS = 6
-# Numerator and denominator, and the terms that say how much one click and one row count.
+# Numerator and denominator, and the term that says how much a row counts.
 _RATIOS = {
-    "replay": (MATCHED, MATCH, MATCHED, MATCH),
-    "ips": (WEIGHTED, ROWS, WEIGHTED, WEIGHT),
-    "snips": (WEIGHTED, WEIGHT, WEIGHTED, WEIGHT),
-    "dr": (ROBUST, ROWS, WEIGHTED, WEIGHT),
+    "replay": (MATCHED, MATCH, MATCH),
+    "ips": (WEIGHTED, ROWS, WEIGHT),
+    "snips": (WEIGHTED, WEIGHT, WEIGHT),
+    "dr": (ROBUST, ROWS, WEIGHT),
 }
 _Z = NormalDist().inv_cdf(0.975)
 _L2 = 20.0  # clicks are rare, and a noisy prediction adds more variance than it removes
@@ -100,7 +100,7 @@ def terms_of(round_: Round, plays: Sequence[Play], model: RewardModel, catalogue
 class Tally:
     def __init__(self, policies: int) -> None:
         self.sums = np.zeros((policies, TERMS))
-        self._squares = np.zeros((policies, TERMS))
+        self._squares, self._cubes = np.zeros((2, policies, TERMS))
         self._products = np.zeros((policies * TERMS, policies * TERMS))
         self._top = 1.0
 
@@ -108,6 +108,7 @@ class Tally:
         by_event = np.add.reduceat(terms.reshape(len(terms), -1), round_.starts)
         self.sums += terms.sum(axis=0)
         self._squares += (terms * terms).sum(axis=0)
+        self._cubes += (terms * terms * terms).sum(axis=0)
         self._products += by_event.T @ by_event
         self._top = max(self._top, float(round_.batch.rewards.max()))
 
@@ -117,7 +118,7 @@ class Tally:
 
     def estimate(self, policy: int, name: str) -> Estimate:
         """The normal interval, moved and widened as Wilson's is, since a few clicks are far from normal."""
-        above, below, _, rows = _RATIOS[name]
+        above, below, rows = _RATIOS[name]
         if not self.sums[policy, rows]:
             return UNKNOWN
         value, slopes = self._ratio(policy, above, below)
@@ -137,11 +138,11 @@ class Tally:
         return value, self._error(slopes)
 
     def _one_click(self, policy: int, name: str) -> float:
-        """How far a typical click moves an estimate."""
-        _, below, clicks, rows = _RATIOS[name]
-        sums, squares = self.sums[policy], self._squares[policy]
-        size = squares[clicks] / sums[clicks] if sums[clicks] else self._top * squares[rows] / sums[rows]
-        return float(size / sums[below])
+        """How far an estimate moves with a click on the rows that carry its variance, which may have had none."""
+        _, below, rows = _RATIOS[name]
+        rewards = self.sums[0, WEIGHTED]  # of the logged policy, whose weights are 1
+        size = self._squares[0, WEIGHTED] / rewards if rewards else self._top
+        return float(size * self._cubes[policy, rows] / self._squares[policy, rows] / self.sums[policy, below])
 
     def _ratio(self, policy: int, above: int, below: int) -> tuple[float, Floats]:
         """A ratio of two sums, and how it moves with each sum."""

@@ -17,6 +17,8 @@ from vowpalwabbit import Workspace
 from benchmarks.tables import header, row
 from linucb import Bandit
 
+HISTORY, HISTORY_BATCH = 1_000_000, 50_000
+
 
 def ours(arms, dimension):
     bandit = Bandit(range(arms), dimension, alpha=1, seed=0)
@@ -55,21 +57,32 @@ def vowpalwabbit(arms):
     )
 
 
-def race(sides, arms, dimension, batch, rounds, turn=1):
+def contexts(random, *shape):
+    X = random.normal(size=shape)
+    return X / np.linalg.norm(X, axis=-1, keepdims=True)
+
+
+def clicks(X, tastes, draws):
+    return (draws < 1 / (1 + np.exp(3 - np.vecdot(X, tastes)))).astype(float)
+
+
+def race(sides, arms, dimension, batch, rounds, turn=1, history=0):
     """Microseconds a context for each side. A side runs `turn` batches before the next one's turn."""
     random = np.random.default_rng(0)
     tastes, times = random.normal(size=(arms, dimension)), {name: [] for name in sides}
+    for _ in range(history // HISTORY_BATCH):
+        X, shown = contexts(random, HISTORY_BATCH, dimension), random.integers(arms, size=HISTORY_BATCH)
+        rewards = clicks(X, tastes[shown], random.random(HISTORY_BATCH))
+        for _, learn in sides.values():
+            learn(X, shown, rewards)
     for _ in range(rounds):
-        batches = random.normal(size=(turn, batch, dimension))
-        batches /= np.linalg.norm(batches, axis=2, keepdims=True)
-        luck = random.random((turn, batch))
+        batches, luck = contexts(random, turn, batch, dimension), random.random((turn, batch))
         for name, (recommend, learn) in sides.items():
             for X, draws in zip(batches, luck, strict=True):
                 started = time.perf_counter()
                 chosen = recommend(X)
                 spent = time.perf_counter() - started
-                liking = np.vecdot(X, tastes[np.asarray(chosen).astype(int)])
-                rewards = (draws < 1 / (1 + np.exp(3 - liking))).astype(float)
+                rewards = clicks(X, tastes[np.asarray(chosen).astype(int)], draws)
                 started = time.perf_counter()
                 learn(X, chosen, rewards)
                 times[name].append(spent + time.perf_counter() - started)

@@ -132,7 +132,7 @@ def test_the_service_runs_with_exactly_the_printed_rights_and_never_shows_its_pa
     assert "authoriz" not in str(replica.logs()).lower()
     stored = [message.value() for role in ("snapshots", "updates", "journal") for message in service.read(role)]
     seen = [checked, imported, replica.logs(), replica.get("/metrics"), stored, (tmp_path / "model").read_bytes()]
-    assert "sasl.password" in checked.stderr
+    assert "Selected provider SCRAM" in checked.stderr  # so the debug output was among what is searched
     assert PASSWORD not in str(seen)
     assert replica.stop() == 0
 

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from linucb.bandit.arrays import Floats, Hashes, Ints, Mask, Strings, strings, with_rows
+from linucb.bandit.arrays import Floats, Hashes, Ints, Mask, Strings, blocks, strings, with_rows
 from linucb.bandit.chance import hashes_of
 from linucb.bandit.forgetting import DECAY_PER_TICK, Clock
 from linucb.bandit.layout import Layout
@@ -90,7 +90,8 @@ class Arms:
 
     def add(self, arms: Ints, sums: Sums) -> None:
         """Adds `sums` to distinct `arms`. A retired arm learns nothing."""
-        self.sums.moments[arms] += sums.moments
+        for block in blocks(len(arms), self.sums.moments[0].size):
+            self.sums.moments[arms[block]] += sums.moments[block]
         self.sums.totals[arms] += sums.totals
         # Taking back an arm's last impression leaves rounding errors, which would keep it from tying.
         blank = arms[(self.sums.totals[arms, IMPRESSIONS] == 0) | (self.status[arms] == Status.RETIRED.value)]

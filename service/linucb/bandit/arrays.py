@@ -16,6 +16,14 @@ Table = NDArray[Any]
 
 Array = TypeVar("Array", bound=NDArray[Any])
 
+_CACHED_VALUES = 2**15
+
+
+def blocks(rows: int, values_per_row: int, least: int = 1) -> list[slice]:
+    """Runs of rows whose work stays in the cache, unless that would make them shorter than `least`."""
+    step = max(_CACHED_VALUES // max(values_per_row, 1), least)
+    return [slice(start, start + step) for start in range(0, rows, step)]
+
 
 def strings(values: Sequence[object]) -> Strings:
     return np.fromiter(values, object, len(values))

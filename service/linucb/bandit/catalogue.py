@@ -1,19 +1,37 @@
 """Ranks contexts that bring no candidates against every active arm of the catalogue."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from linucb.bandit.arms import is_active
-from linucb.bandit.arrays import Floats, Hashes, Ints, Mask
-from linucb.bandit.choosing import BARRED, TIE, Ranking, random_share, rank, take_best
+from linucb.bandit.arrays import Floats, Hashes, Ints, Mask, blocks
+from linucb.bandit.choosing import BARRED, Ranking, joined, random_share, rank
 from linucb.bandit.picks import NO_PICKS, Picks, picks_of
 from linucb.bandit.requests import Requests
-from linucb.bandit.scoring import score_all, score_pairs
-from linucb.bandit.screening import Screen
+from linucb.bandit.scoring import score_all
+from linucb.bandit.shortlists import Shortlists
 from linucb.bandit.solving import Solution
 
-_BLOCK_VALUES = 2**18
-# Screening pays for its second pass from about this many matrix entries a context, and contexts a batch.
-_SCREEN_FROM_ENTRIES, _SCREEN_FROM_ROWS = 8000, 16
+# Screening pays for its second pass from about this many matrix entries a context, and this many a batch.
+_SCREEN_FROM_A_CONTEXT, _SCREEN_FROM_A_BATCH = 8000, 2**21
+_FULL_SPEED_ROWS = 128  # of a matrix product
+
+
+class _Batch(NamedTuple):
+    X: Floats
+    seeds: Hashes
+    random: Mask | None
+    barred: Mask | None
+    count: int  # type: ignore[assignment]
+
+    def part(self, rows: slice | Ints) -> "_Batch":
+        random, barred = (None if mask is None else mask[rows] for mask in (self.random, self.barred))
+        return _Batch(self.X[rows], self.seeds[rows], random, barred, self.count)
+
+    def parts(self, values_per_row: int) -> list["_Batch"]:
+        runs = blocks(len(self.X), values_per_row, _FULL_SPEED_ROWS)
+        return [self] if len(runs) == 1 else list(map(self.part, runs))
 
 
 class Catalogue:
@@ -25,7 +43,7 @@ class Catalogue:
         self.arms = is_active(table.status).nonzero()[0]
         self.ids, self.hashes = table.ids[self.arms], table.hashes[self.arms]
         self.column_of = {arm: column for column, arm in enumerate(self.ids.tolist())}
-        self.screen = Screen(solution, self.arms)
+        self._shortlists = Shortlists(solution, self.arms)
         # Most catalogues are one run of the table, and a slice needs no copy.
         is_run = len(self.arms) and self.arms[-1] - self.arms[0] == len(self.arms) - 1
         self.where = slice(self.arms[0], self.arms[-1] + 1) if is_run else self.arms
@@ -40,10 +58,12 @@ class Catalogue:
             X, seeds = X[rows], seeds[rows]
         random = random_share(seeds, epsilon)
         barred = self._barred(requests, rows)
-        if len(X) >= _SCREEN_FROM_ROWS and k * X.shape[1] ** 2 >= _SCREEN_FROM_ENTRIES and count * 8 <= k:
-            ranking = self._rank_screened(X, seeds, random, barred, count)
+        batch, entries = _Batch(X, seeds, random, barred, count), k * X.shape[1] ** 2
+        if entries >= max(_SCREEN_FROM_A_CONTEXT, _SCREEN_FROM_A_BATCH / len(X)) and count * 8 <= k:
+            # Long parts, since the exact scores cost mostly by the arm.
+            ranking = joined(list(map(self._rank_screened, batch.parts(max(k // 64, X.shape[1] // 8)))))
         else:
-            ranking = self._rank_all(X, seeds, random, barred, count)
+            ranking = self._rank_all(batch)
         eligible = k if barred is None else k - barred.sum(axis=1)
         return picks_of(rows, ranking, self.ids[ranking.columns], eligible, random, epsilon)
 
@@ -62,48 +82,23 @@ class Catalogue:
         barred.reshape(-1)[places] = True
         return barred
 
-    def _rank_all(self, X: Floats, seeds: Hashes, random: Mask | None, barred: Mask | None, count: int) -> Ranking:
+    def _rank_all(self, batch: _Batch) -> Ranking:
         solution = self.solution
         theta, M = solution.theta[self.where], solution.M[self.where]
         rankings = []
-        for block in _blocks(len(X), len(M) + M[0].size):
-            scores = score_all(X[block], theta, M, solution.alpha)
-            if barred is not None:
-                scores[barred[block]] = BARRED
-            rankings.append(rank(scores, self.hashes, seeds[block], _part(random, block), count))
-        return rankings[0] if len(rankings) == 1 else Ranking._make(map(np.concatenate, zip(*rankings, strict=True)))
+        for part in batch.parts((len(M) + M[0].size) // 4):
+            scores = score_all(part.X, theta, M, solution.alpha)
+            if part.barred is not None:
+                scores[part.barred] = BARRED
+            rankings.append(rank(scores, self.hashes, part.seeds, part.random, part.count))
+        return joined(rankings)
 
-    def _rank_screened(self, X: Floats, seeds: Hashes, random: Mask | None, barred: Mask | None, count: int) -> Ranking:
-        """Scores exactly only the arms with the highest bounds, and all arms where another might match them."""
-        n, d = X.shape
-        shortlist, best_of_rest = np.empty((n, count), np.int64), np.empty(n)
-        for block in _blocks(n, len(self.arms) // 2 + d * d // 4):
-            bounds, slack = self.screen.bounds(X[block])
-            if barred is not None:
-                bounds[barred[block]] = BARRED
-            starts = np.arange(0, bounds.size, bounds.shape[1])
-            for slot in range(count):
-                shortlist[block, slot], _ = take_best(bounds, starts)
-            best_of_rest[block] = take_best(bounds, starts)[1] + slack
-        arms = self.arms[shortlist].ravel()
-        scores = score_pairs(X, np.arange(n).repeat(count), arms, self.solution).reshape(n, count)
-        worst = scores.min(axis=1)
-        clear = (best_of_rest < worst - 2 * TIE * np.abs(worst)) & (best_of_rest > BARRED)
-        ranking = rank(scores, self.hashes[shortlist], seeds, None, count)
-        ranking.columns[:] = np.take_along_axis(shortlist, ranking.columns, axis=1)
-        close = (~clear if random is None else ~clear | random).nonzero()[0]
-        if len(close):
-            exact = self._rank_all(X[close], seeds[close], _part(random, close), _part(barred, close), count)
-            for column, values in zip(ranking, exact, strict=True):
-                column[close] = values
+    def _rank_screened(self, batch: _Batch) -> Ranking:
+        columns, scores, unsettled = self._shortlists.of(batch.X, batch.barred, batch.count)
+        ranking = rank(scores, self.hashes[columns], batch.seeds, None, batch.count)
+        ranking.columns[:] = np.take_along_axis(columns, ranking.columns, axis=1)
+        rows = (unsettled if batch.random is None else unsettled | batch.random).nonzero()[0]
+        if len(rows):
+            for column, values in zip(ranking, self._rank_all(batch.part(rows)), strict=True):
+                column[rows] = values
         return ranking
-
-
-def _blocks(rows: int, values_per_row: int) -> list[slice]:
-    """Runs of rows whose work fits the cache, yet long enough for a matrix product to reach full speed."""
-    step = max(_BLOCK_VALUES // values_per_row, 128)
-    return [slice(start, start + step) for start in range(0, rows, step)]
-
-
-def _part(mask: Mask | None, which: slice | Ints) -> Mask | None:
-    return None if mask is None else mask[which]

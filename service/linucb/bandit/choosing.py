@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from linucb.bandit.arrays import Floats, Hashes, Ints, Mask, Singles
+from linucb.bandit.arrays import Floats, Hashes, Ints, Mask
 from linucb.bandit.chance import mixed, uniform
 
 BARRED = -np.inf  # the score of an arm that must not be chosen
@@ -31,33 +31,28 @@ def rank(scores: Floats, hashes: Hashes, seeds: Hashes, random: Mask | None, cou
     """Ranks the columns of `scores`, which it overwrites. `hashes` is (k,), or (n, k) like `scores`."""
     n, k = scores.shape
     ranking = Ranking(np.empty((n, count), np.int64), np.empty((n, count)), np.ones((n, count)))
-    flat, starts = scores.reshape(-1), np.arange(0, n * k, k)
+    every_row, powers = np.arange(n), np.ones((2, k), np.float32)
+    powers[1] = np.arange(k)
     for slot in range(count):
-        columns, best = take_best(scores, starts)
-        lowest_tie = best - TIE * np.abs(best)
-        open_question = flat[starts + scores.argmax(axis=1)] >= lowest_tie
-        rows = (open_question if random is None else open_question | random).nonzero()[0]
+        best = scores.max(axis=1)
+        tied = scores >= (best - TIE * np.abs(best))[:, None]
+        # One product counts each row's best columns and, where there is only one, finds it.
+        ties, columns = (powers @ tied.T.astype(np.float32)).astype(np.int64)
+        rows = (ties > 1 if random is None else (ties > 1) | random).nonzero()[0]
         if len(rows):
-            flat[starts[rows] + columns[rows]] = best[rows]
-            left = scores[rows]
-            tied = left >= lowest_tie[rows, None]
-            drawn = tied if random is None else np.where(random[rows, None], left > BARRED, tied)
+            drawn = tied[rows] if random is None else np.where(random[rows, None], scores[rows] > BARRED, tied[rows])
             lots = mixed(seeds[rows, None] ^ (hashes if hashes.ndim == 1 else hashes[rows])) | np.uint64(1)
             columns[rows] = winners = (lots * drawn).argmax(axis=1)
-            ranking.greedy_chances[rows, slot] = tied[np.arange(len(rows)), winners] / tied.sum(axis=1)
+            ranking.greedy_chances[rows, slot] = tied[rows, winners] / ties[rows]
             best[rows] = scores[rows, winners]
-            scores[rows, winners] = BARRED
         ranking.columns[:, slot], ranking.scores[:, slot] = columns, best
+        if slot + 1 < count:
+            scores[every_row, columns] = BARRED
     return ranking
 
 
-def take_best(scores: Floats | Singles, starts: Ints) -> tuple[Ints, Floats]:
-    """Each row's best column and its score, which is struck out. `starts` holds the rows' flat offsets."""
-    flat, columns = scores.reshape(-1), scores.argmax(axis=1)
-    places = starts + columns
-    best = flat[places]
-    flat[places] = BARRED
-    return columns, best
+def joined(rankings: list[Ranking]) -> Ranking:
+    return rankings[0] if len(rankings) == 1 else Ranking._make(map(np.concatenate, zip(*rankings, strict=True)))
 
 
 def probabilities(greedy_chances: Floats, eligible: Ints | int, epsilon: float) -> Floats:

@@ -4,21 +4,23 @@ from itertools import pairwise
 
 import numpy as np
 
-from linucb.bandit.arrays import Floats, Ints, grouped
+from linucb.bandit.arrays import Floats, Ints, blocks, grouped
 from linucb.bandit.solving import Solution
 
 # A Python step for each arm costs as much as fetching this many matrix entries pair by pair.
 _STEP_COST = 1500
-_BLOCK_VALUES = 2**16
 
 
 def score_all(X: Floats, theta: Floats, M: Floats, alpha: float) -> Floats:
-    """(n, k) scores. xᵀ M x is the dot product of x xᵀ with M, so all arms take one matrix product."""
-    if len(M) * 8 <= X.shape[1]:  # for few arms, forming x xᵀ would cost more than it saves
-        return _score(X @ theta.T, np.vecdot(X @ M, X).T.copy(), alpha)
+    """(n, k) scores, stored by arm, which makes comparing the arms quick.
+
+    xᵀ M x is the dot product of x xᵀ with M, so all arms take one matrix product.
+    """
     Xt = X.T.copy()
+    if len(M) * 8 <= len(Xt):  # for few arms, forming x xᵀ would cost more than it saves
+        return _score(theta @ Xt, np.vecdot(X @ M, X), alpha).T
     outer = (Xt[:, None] * Xt).reshape(-1, len(X))
-    return _score(X @ theta.T, outer.T @ M.reshape(len(M), len(outer)).T, alpha)
+    return _score(theta @ Xt, M.reshape(len(M), len(outer)) @ outer, alpha).T
 
 
 def score_pairs(X: Floats, rows: Ints, arms: Ints, solution: Solution) -> Floats:
@@ -30,9 +32,7 @@ def mean_and_variance(X: Floats, rows: Ints, arms: Ints, solution: Solution) -> 
     theta, M = solution.theta, solution.M
     mean, variance = np.empty(len(arms)), np.empty(len(arms))
     if len(arms) * M[0].size < min(len(arms), len(M)) * _STEP_COST / 4 or len(arms) == 1:
-        step = max(1, _BLOCK_VALUES // M[0].size)
-        for start in range(0, len(arms), step):
-            block = slice(start, start + step)
+        for block in blocks(len(arms), M[0].size):
             x = X.take(rows[block], axis=0)
             mean[block] = np.einsum("nd,nd->n", x, theta.take(arms[block], axis=0))
             variance[block] = np.einsum("nd,nd->n", x, (x[:, None] @ M.take(arms[block], axis=0))[:, 0])
@@ -41,9 +41,9 @@ def mean_and_variance(X: Floats, rows: Ints, arms: Ints, solution: Solution) -> 
     x = X.take(rows[order], axis=0)
     Mx = np.empty_like(x)
     for arm, (start, end) in zip(distinct.tolist(), pairwise(bounds.tolist()), strict=True):
-        np.dot(x[start:end], M[arm], Mx[start:end])
-    mean[order] = np.einsum("nd,nd->n", x, theta.take(arms[order], axis=0))
+        x[start:end].dot(M[arm], Mx[start:end])
     variance[order] = np.einsum("nd,nd->n", x, Mx)
+    mean[order] = np.einsum("nd,nd->n", x, theta.take(arms[order], axis=0, out=Mx, mode="wrap"))
     return mean, variance
 
 

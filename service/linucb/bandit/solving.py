@@ -6,12 +6,11 @@ from typing import cast
 import numpy as np
 
 from linucb.bandit.arms import Arms
-from linucb.bandit.arrays import Floats, Ints
+from linucb.bandit.arrays import Floats, Ints, blocks
 from linucb.bandit.policy import Policy
 from linucb.bandit.sums import DECAYING, Sums
 
 _AUTO_ALPHA = 1.5
-_BLOCK_VALUES = 2**17  # matrices are solved in blocks that stay in the cache
 
 
 class Solution:
@@ -34,10 +33,9 @@ class Solution:
         self.revision = arms.revision
         if policy.model == "hybrid":
             changed = self._solve_hybrid(changed)
-        step = max(1, _BLOCK_VALUES // self.M[0].size)
-        for start in range(0, len(changed), step):
-            block = changed[start : start + step]
-            self.theta[block], self.M[block] = solve(arms.sums[block], policy)
+        for block in blocks(len(changed), self.M[0].size // 2, least=8):
+            some = changed[block]
+            self.theta[some], self.M[some] = solve(arms.sums[some], policy)
         self.solved_at[changed] = self.revision
         self.alpha = _auto_alpha(arms.sums, policy) if policy.alpha == "auto" else policy.alpha
 
@@ -102,20 +100,25 @@ def _inverse_root(S: Floats, l2: float) -> Floats:
 
 
 def _inverse_of_lower(L: Floats) -> Floats:
-    """Inverts lower triangles by halves. NumPy has no triangular solver, and its general one is slow."""
+    """Inverts lower triangles in place, in ever larger blocks. NumPy has no triangular solver, and `inv` is slow."""
     k, d, _ = L.shape
-    if d == 1:
-        return 1 / L
     if k * d * d <= 1024:
         return cast(Floats, np.linalg.inv(L))
-    half = d // 2
-    # Both diagonal blocks go down as one batch; with an odd d they share the middle row.
-    blocks = _inverse_of_lower(np.concatenate([L[:, : d - half, : d - half], L[:, half:, half:]]))
-    upper, lower = blocks[:k, :half, :half], blocks[k:]
-    R = np.zeros_like(L)
-    R[:, :half, :half], R[:, half:, half:] = upper, lower
-    np.matmul(-lower, L[:, half:, :half] @ upper, out=R[:, half:, :half])
-    return R
+    diagonal = np.einsum("kii->ki", L)
+    np.reciprocal(diagonal, out=diagonal)
+    for half in (2**level for level in range((d - 1).bit_length())):
+        pairs = d // (2 * half)
+        whole = pairs * 2 * half
+        _join_halves(np.einsum("kpipj->kpij", L[:, :whole, :whole].reshape(k, pairs, 2 * half, pairs, 2 * half)), half)
+        if d - whole > half:
+            _join_halves(L[:, whole:, whole:], half)
+    return L
+
+
+def _join_halves(T: Floats, half: int) -> None:
+    """Finishes inverting triangles whose two diagonal blocks are inverted already."""
+    corner = T[..., half:, :half]
+    np.negative(T[..., half:, half:] @ (corner @ T[..., :half, :half]), out=corner)
 
 
 def _auto_alpha(sums: Sums, policy: Policy) -> float:

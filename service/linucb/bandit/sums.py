@@ -44,13 +44,16 @@ class Sums:
         order, distinct, bounds = grouped(arms)
         X, amounts = X.take(order, axis=0), amounts.take(order, axis=0)
         n, d = X.shape
-        weighted = np.concatenate([X * amounts[:, :1], amounts[:, :2]], axis=1)
+        weighted = np.empty((n, d + 2))
+        weighted[:, :d], weighted[:, d], weighted[:, d + 1] = X, amounts[:, WEIGHT], amounts[:, REWARD]
+        unusual = (amounts[:, WEIGHT] != 1).nonzero()[0]
+        weighted[unusual, :d] *= weighted[unusual, d, None]
         if n * d * d < len(distinct) * _STEP_COST:
             moments = np.add.reduceat(weighted[:, :, None] * X[:, None, :], bounds[:-1])
         else:
             moments = np.empty((len(distinct), d + 2, d))
             for out, (start, end) in zip(moments, pairwise(bounds.tolist()), strict=True):
-                np.dot(weighted[start:end].T, X[start:end], out)
+                weighted[start:end].T.dot(X[start:end], out)
         return distinct, cls(moments, np.add.reduceat(amounts, bounds[:-1]))
 
     def __getitem__(self, arms: Ints | slice) -> "Sums":

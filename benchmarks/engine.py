@@ -1,8 +1,8 @@
 """The engine beside other libraries: recommend, then learn.
 
 All sides take turns on the same contexts, each learning from its own choices, with alpha 1 and l2 1. Contexts
-are normal, scaled to unit length; clicks follow a hidden logistic model at about 7%. Times are medians, after a
-warm-up, so the models are learned ones.
+are normal, scaled to unit length; clicks follow a hidden logistic model at about 7%. Times are medians, without
+the first third. A young model starts blank, and a mature one has first learned a million random impressions.
 """
 
 import statistics
@@ -90,12 +90,13 @@ def race(sides, arms, dimension, batch, rounds, turn=1, history=0):
 
 
 def main():
-    header("batches of 2,000, µs a context", "linucb", "contextualbandits", "ratio")
+    header("batches of 2,000, µs a context", "model", "linucb", "contextualbandits", "ratio")
     for arms, dimension, rounds in [(20, 6, 150), (100, 32, 60), (1000, 32, 21), (200, 128, 21)]:
-        sides = {"ours": ours(arms, dimension)} | {way: contextualbandits(arms, way) for way in ("sm", "chol")}
-        spent = race(sides, arms, dimension, 2000, rounds)
-        peer = min(spent["sm"], spent["chol"])
-        row(f"{arms} x {dimension}", f"{spent['ours']:.2f}", f"{peer:.2f}", f"{peer / spent['ours']:.1f}x")
+        for age, history in {"young": 0, "mature": HISTORY}.items():
+            sides = {"ours": ours(arms, dimension)} | {way: contextualbandits(arms, way) for way in ("sm", "chol")}
+            spent = race(sides, arms, dimension, 2000, rounds, history=history)
+            here, peer = spent["ours"], min(spent["sm"], spent["chol"])
+            row(f"{arms} x {dimension}", age, f"{here:.2f}", f"{peer:.2f}", f"{peer / here:.1f}x")
 
     header("one at a time, µs", "linucb", "contextualbandits", "MABWiser", "river", "Vowpal Wabbit (not LinUCB)")
     for arms, dimension in [(20, 6), (100, 32)]:

@@ -59,7 +59,9 @@ def test_the_proposed_settings_read_every_sample_and_leave_out_ids_and_times(tmp
     assert named["age"].max <= 80 and named["device"].values == ("ios", "web") and named["geo.city"].buckets
     assert "user.userId (an identifier)" in text and "example.com" not in text
 
-    read, refused = context_reader(settings.fields).read([json.dumps(each).encode() for each in contexts])
+    read, refused = context_reader(settings.fields, settings.features).read(
+        [json.dumps(each).encode() for each in contexts]
+    )
     assert not refused and (read[5].event_id, read[5].candidates) == ("r5", ["a", "b"])
     assert not settings.features.encode([context.features for context in read])[1].refusals
     (click,), _ = reward_reader(settings.fields, settings.rewards).read([json.dumps(CLICKS[5]).encode()])

@@ -4,6 +4,7 @@ The arrays are longer than the table and zero past its end, so index -1 is alway
 index of an id that the table does not hold.
 """
 
+from collections import deque
 from collections.abc import Sequence
 from copy import copy
 from enum import IntEnum
@@ -16,9 +17,10 @@ from linucb.bandit.arrays import Floats, Hashes, Ints, Mask, Strings, blocks, st
 from linucb.bandit.chance import hashes_of
 from linucb.bandit.forgetting import DECAY_PER_TICK, Clock
 from linucb.bandit.layout import Layout
-from linucb.bandit.sums import IMPRESSIONS, Sums
+from linucb.bandit.sums import IMPRESSIONS, Rows, Sums
 
 UNKNOWN = -1
+_RECENT_ADDITIONS, _RECENT_NUMBERS = 8, 2**19
 
 
 class Status(IntEnum):
@@ -54,6 +56,7 @@ class Arms:
         # Revisions tell a solver what to solve again.
         self.revision = self.catalogue_revision = 1
         self.changed_at: Ints = np.zeros(1, np.int64)
+        self.recent: deque[tuple[int, Ints, Rows]] = deque(maxlen=_RECENT_ADDITIONS)  # (revision, arms, their rows)
 
     def __len__(self) -> int:
         return len(self.index)
@@ -98,6 +101,8 @@ class Arms:
         if len(blank):
             self.sums[blank] = Sums.zeros(1, self.layout.width)
         self._changed(arms)
+        if sums.rows and sums.rows.X.size <= _RECENT_NUMBERS:
+            self.recent.append((self.revision, arms, sums.rows))
 
     def advance(self, clock: Clock) -> None:
         if clock.tick > self.clock.tick:
@@ -108,7 +113,7 @@ class Arms:
     def copy(self) -> "Arms":
         table = copy(self)
         table.index, table.sums = self.index.copy(), Sums(self.sums.moments.copy(), self.sums.totals.copy())
-        for name in ("ids", "hashes", "status", "features", "changed_at"):
+        for name in ("ids", "hashes", "status", "features", "changed_at", "recent"):
             setattr(table, name, getattr(self, name).copy())
         return table
 

@@ -33,7 +33,7 @@ def with_rows(array: Array, rows: int) -> Array:
     """`array`, followed by zeros if it has fewer than `rows` rows."""
     if len(array) >= rows:
         return array
-    longer = np.zeros_like(array, shape=(rows, *array.shape[1:]))
+    longer = np.zeros((rows, *array.shape[1:]), array.dtype)
     longer[: len(array)] = array
     return cast(Array, longer)
 

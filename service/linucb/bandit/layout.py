@@ -105,7 +105,7 @@ class Layout(Section):
         return [(column, theirs[meaning]) for column, meaning in enumerate(self._meanings()) if meaning in theirs]
 
     def encode(self, features: Sequence[Any] | Floats) -> tuple[Floats, Findings]:
-        """One row for each item. A refused item's row is filler."""
+        """One row for each item. A list may come packed as doubles. A refused item's row is filler."""
         findings = Findings()
         X = self._encode_named(features, findings) if self.named else self._encode_lists(features, findings)
         return self.reduction.apply(X) if self.reduction else X, findings
@@ -116,9 +116,12 @@ class Layout(Section):
         else:
             pack = struct.Struct(f"{self.dimension}d").pack
             try:
-                packed = b"".join(starmap(pack, lists))
+                packed = b"".join(lists if set(map(type, lists)) == {bytes} else starmap(pack, lists))
             except (struct.error, TypeError, OverflowError):
-                packed = b"".join(pack(*self._numbers(row, item, findings)) for row, item in enumerate(lists))
+                packed = b"".join(
+                    item if type(item) is bytes else pack(*self._numbers(row, item, findings))
+                    for row, item in enumerate(lists)
+                )
             X = np.frombuffer(packed).reshape(-1, self.dimension)
         # One pass clears nearly every batch; a NaN or an overflow fails it too.
         if np.vdot(X, X) <= MAX_MAGNITUDE**2:

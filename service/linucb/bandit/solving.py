@@ -1,14 +1,15 @@
-"""From sums to weights. Every solve starts afresh from the sums, in float64, so nothing drifts."""
+"""From sums to weights. All is float64, and every result comes from the sums or is tried against them."""
 
 import math
 from typing import cast
 
 import numpy as np
 
+from linucb.bandit import nudging
 from linucb.bandit.arms import Arms
-from linucb.bandit.arrays import Floats, Ints, blocks
+from linucb.bandit.arrays import Floats, Ints, blocks, with_rows
 from linucb.bandit.policy import Policy
-from linucb.bandit.sums import DECAYING, Sums
+from linucb.bandit.sums import DECAYING, IMPRESSIONS, Sums
 
 _AUTO_ALPHA = 1.5
 
@@ -30,22 +31,38 @@ class Solution:
             return
         self._make_room()
         changed = (arms.changed_at > self.revision).nonzero()[0]
-        self.revision = arms.revision
+        since, self.revision = self.revision, arms.revision
+        self.solved_at[changed] = self.revision
         if policy.model == "hybrid":
             changed = self._solve_hybrid(changed)
+        if arms.layout.width >= nudging.FROM_WIDTH:
+            changed = self._nudge(changed, since)
         for block in blocks(len(changed), self.M[0].size // 2, least=8):
             some = changed[block]
             self.theta[some], self.M[some] = solve(arms.sums[some], policy)
-        self.solved_at[changed] = self.revision
         self.alpha = _auto_alpha(arms.sums, policy) if policy.alpha == "auto" else policy.alpha
 
     def _make_room(self) -> None:
         had, rows = len(self.M), len(self.arms.ids)
         if had < rows:
-            d = self.M.shape[1]
-            self.theta = np.concatenate([self.theta, np.zeros((rows - had, d))])
-            self.M = np.concatenate([self.M, np.broadcast_to(np.eye(d) / self.policy.l2, (rows - had, d, d))])
-            self.solved_at = np.concatenate([self.solved_at, np.zeros(rows - had, np.int64)])
+            self.theta, self.M = with_rows(self.theta, rows), with_rows(self.M, rows)
+            self.solved_at = with_rows(self.solved_at, rows)
+            self.M[had:] = np.eye(self.M.shape[1]) / self.policy.l2
+
+    def _nudge(self, changed: Ints, since: int) -> Ints:
+        """Returns the arms of `changed` that are left to solve."""
+        sums, rest = self.arms.sums, []
+        lessons = nudging.by_arm((arms, rows) for revision, arms, rows in self.arms.recent if revision > since)
+        targets = _targets(sums.s[changed], sums.c[changed], self.policy)
+        for arm, b in zip(changed.tolist(), targets, strict=True):
+            # A blank arm is solved, so that it ties exactly.
+            is_due = arm in lessons and sums.totals[arm, IMPRESSIONS]
+            theta = nudging.nudged(self.M[arm], lessons[arm], sums.S[arm], self.policy.l2, b) if is_due else None
+            if theta is None:
+                rest.append(arm)
+            else:
+                self.theta[arm] = theta
+        return np.array(rest, np.int64)
 
     def _solve_hybrid(self, changed: Ints) -> Ints:
         """Solves the arms that have features, all of which move together; returns the rest of `changed`."""
@@ -60,7 +77,7 @@ class Solution:
 
 def solve(sums: Sums, policy: Policy) -> tuple[Floats, Floats]:
     """`theta` and `M` of the disjoint model."""
-    b = policy.no_click_value * sums.s + (policy.click_value - policy.no_click_value) * sums.c
+    b = _targets(sums.s, sums.c, policy)
     R = _inverse_root(sums.S, policy.l2)
     Rt = R.mT.copy()
     return np.matvec(Rt, np.matvec(R, b)), Rt @ R
@@ -84,6 +101,10 @@ def solve_hybrid(sums: Sums, V: Floats, policy: Policy) -> tuple[Floats, Floats]
     beta = (Sigma @ (V.T @ (policy.l2 * Wb)).ravel()).reshape(m, d)
     Sigma_by_arm = (VV @ Sigma.reshape(m, d, m, d).swapaxes(1, 2).reshape(m * m, d * d)).reshape(k, d, d)
     return Wb + np.matvec(G, V @ beta), W + G @ Sigma_by_arm @ G
+
+
+def _targets(s: Floats, c: Floats, policy: Policy) -> Floats:
+    return policy.no_click_value * s + (policy.click_value - policy.no_click_value) * c
 
 
 def _inverse_root(S: Floats, l2: float) -> Floats:

@@ -5,6 +5,7 @@ Sums add across batches and partitions, and a row with negative amounts takes an
 
 from dataclasses import dataclass
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
@@ -29,19 +30,29 @@ def amounts_of(shown: Floats | float, rewards: Floats) -> Floats:
     return amounts
 
 
+class Rows(NamedTuple):
+    """Ordered by arm."""
+
+    X: Floats
+    weights: Floats
+    bounds: Ints  # of each arm's rows
+
+
 @dataclass(frozen=True)
 class Sums:
     moments: Floats  # (k, d + 2, d): the rows of S, then s, then c
     totals: Floats  # (k, TOTALS)
+    rows: Rows | None = None  # what they were summed from, where that is at hand
 
     @classmethod
     def zeros(cls, arms: int, width: int) -> "Sums":
         return cls(np.zeros((arms, width + 2, width)), np.zeros((arms, TOTALS)))
 
     @classmethod
-    def of_rows(cls, arms: Ints, X: Floats, amounts: Floats) -> tuple[Ints, "Sums"]:
-        """The distinct `arms`, and what the rows add to each."""
-        order, distinct, bounds = grouped(arms)
+    def of_rows(cls, arms: Ints, X: Floats, amounts: Floats, only: Ints | None = None) -> tuple[Ints, "Sums"]:
+        """The distinct `arms`, and what the rows, or `only` some of them, add to each."""
+        order, distinct, bounds = grouped(arms if only is None else arms[only])
+        order = order if only is None else only[order]
         X, amounts = X.take(order, axis=0), amounts.take(order, axis=0)
         n, d = X.shape
         weighted = np.empty((n, d + 2))
@@ -54,7 +65,7 @@ class Sums:
             moments = np.empty((len(distinct), d + 2, d))
             for out, (start, end) in zip(moments, pairwise(bounds.tolist()), strict=True):
                 weighted[start:end].T.dot(X[start:end], out)
-        return distinct, cls(moments, np.add.reduceat(amounts, bounds[:-1]))
+        return distinct, cls(moments, np.add.reduceat(amounts, bounds[:-1]), Rows(X, amounts[:, WEIGHT], bounds))
 
     def __getitem__(self, arms: Ints | slice) -> "Sums":
         return Sums(self.moments[arms], self.totals[arms])

@@ -43,11 +43,13 @@ class Deciding:
         if contexts:
             steps.append(self._journal_contexts(contexts))
         meanwhile()
+        self._contexts.store_if_due()
+        self._rewards.store_if_due()
         self._journal.wait()
         for finish in reversed(steps):
             finish()
-        self._contexts.handled(any_taken=bool(contexts))
-        self._rewards.handled(any_taken=bool(rewards))
+        self._contexts.handled()
+        self._rewards.handled()
 
     def close(self) -> None:
         self._contexts.close()

@@ -1,6 +1,7 @@
 """One input topic, whose offsets are committed only for records whose every output the broker has."""
 
 import time
+from operator import itemgetter
 
 import numpy as np
 from confluent_kafka import KafkaException, Message, TopicPartition
@@ -13,7 +14,7 @@ from linucb.kafka.properties import Properties
 from linucb.kafka.sending import Sender
 from linucb.telemetry.logs import log
 
-BATCH_RECORDS = 8000
+BATCH_RECORDS = 20_000
 _COMMIT_SECONDS = 0.1
 
 
@@ -41,15 +42,16 @@ class Intake:
         self._member.restart(sorted(out_of_range))
         return [message for message in messages if not message.error() and message.partition() not in out_of_range]
 
-    def handled(self, *, any_taken: bool) -> None:
+    def handled(self) -> None:
         """Says that the journal has all that was taken, and that its answers are with the outputs' sender."""
-        is_due = time.monotonic() >= self._next_store
-        if any_taken or is_due:
-            # The position also passes the markers that a transactional producer leaves.
-            owned = [TopicPartition(self._member.topic, partition) for partition in self._handled]
-            positions = self._member.consumer.position(owned) if owned else []
-            self._handled.update({each.partition: each.offset for each in positions if each.offset >= 0})
-        if is_due:
+        # The position also passes the markers that a transactional producer leaves.
+        owned = [TopicPartition(self._member.topic, partition) for partition in self._handled]
+        positions = self._member.consumer.position(owned) if owned else []
+        self._handled.update({each.partition: each.offset for each in positions if each.offset >= 0})
+
+    def store_if_due(self) -> None:
+        """Waits for the outputs of what was `handled`, so it is quickest just before the next ones are sent."""
+        if time.monotonic() >= self._next_store:
             self._store()
 
     def close(self) -> None:
@@ -109,6 +111,6 @@ class Intake:
 
 def times_of(messages: list[Message], now: int) -> Ints:
     """Kafka timestamps in milliseconds. A record without one counts as new."""
-    times = np.array([time_ms for _, time_ms in map(Message.timestamp, messages)], np.int64)
+    times = np.fromiter(map(itemgetter(1), map(Message.timestamp, messages)), np.int64, len(messages))
     times[times < 0] = now
     return times

@@ -25,7 +25,7 @@ from linucb.loop.portions import PORTION_BYTES, PORTION_NUMBERS, loads_of, porti
 from linucb.loop.reading import context_reader
 from linucb.loop.rules import Rules
 
-_encode = msgspec.json.Encoder().encode
+_ENCODER = msgspec.json.Encoder()
 _SCORE_DECIMALS = 12  # the last bits depend on the size of the batch
 
 
@@ -63,7 +63,7 @@ class Decision:
         )
         if self._rankings or self._explanations:
             self._elaborate(dict(zip(rows, answers, strict=True)), picks._replace(scores=scores))
-        return self._inputs[picks.rows[first]].tolist(), list(map(_encode, answers))
+        return self._inputs[picks.rows[first]].tolist(), _ENCODER.encode_lines(answers).split(b"\n")[:-1]
 
     def _elaborate(self, answers: Mapping[int, Recommendation], picks: Picks) -> None:
         slots = list(map(Slot, picks.arms.tolist(), picks.scores.tolist(), picks.probabilities.tolist()))
@@ -77,7 +77,7 @@ class Decision:
 
 class Decide:
     def __init__(self, rules: Rules) -> None:
-        self._rules, self._reader = rules, context_reader(rules.fields)
+        self._rules, self._reader = rules, context_reader(rules.fields, rules.features)
         self._widths = rules.features.width, rules.features.unreduced.width
         self._engine: Engine | None = None
 
@@ -138,7 +138,7 @@ class Decide:
 
     def answer_to_refused(self, value: bytes | None, refusal: Refusal) -> bytes | None:
         event_id = self._reader.id_in(value)
-        return None if event_id is None else _encode(Refused(event_id, Reason(refusal.code, refusal.message)))
+        return None if event_id is None else _ENCODER.encode(Refused(event_id, Reason(refusal.code, refusal.message)))
 
     def _admit(
         self, values: Sequence[bytes | None], run: slice, times_ms: Ints, now_ms: int, refused: Mapping[int, Refusal]

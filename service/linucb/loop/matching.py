@@ -48,7 +48,7 @@ class Matching:
         if last_impression >= tail:
             self._duplicate(number, first, last_impression, tail)
         elif last_reward >= tail:
-            self._credit_early_rewards(number, last_reward, tail)
+            self._credit_early_rewards(number, first, last_reward, tail)
 
     @property
     def has_output(self) -> bool:
@@ -85,16 +85,18 @@ class Matching:
                 self._raise(slot, window.event(slot), VOID, repeat.position)
         self._counts.append((repeat.position, outcome))
 
-    def _credit_early_rewards(self, number: int, last_reward: int, tail: int) -> None:
+    def _credit_early_rewards(self, number: int, first: Event, last_reward: int, tail: int) -> None:
         window, early = self._window, []
         while last_reward >= tail:
             reward = window.event(last_reward)
             early.append((reward.standing, last_reward, reward.flags))
             last_reward = last_reward - reward.link if reward.link else tail - 1
-        at = window.event(number + window.event(number).slots - 1).position
+        at = first.position + first.slots - 1
         # Highest first, so that each slot changes once however many rewards were waiting.
-        for standing, reward_number, flags in sorted(early, reverse=True):
-            outcome = self._credit(number, window.event(number), window.arm(reward_number), standing, at)
+        for nth, (standing, reward_number, flags) in enumerate(sorted(early, reverse=True)):
+            outcome = self._credit(
+                number, window.event(number) if nth else first, window.arm(reward_number), standing, at
+            )
             if flags & WAITING:
                 window.set(reward_number, "flags", flags & ~WAITING)
                 self._counts.append((at, outcome))

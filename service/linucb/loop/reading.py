@@ -2,6 +2,7 @@
 
 import json
 import re
+import struct
 from codecs import BOM_UTF8
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Generic, TypeVar
@@ -9,7 +10,7 @@ from typing import Any, Generic, TypeVar
 import msgspec
 import numpy as np
 
-from linucb.bandit.layout import ABSENT, at_path
+from linucb.bandit.layout import ABSENT, Layout, at_path
 from linucb.bandit.refusal import MAX_ID_LENGTH, Refusal, quoted
 from linucb.loop.events import Arm, Context, Id, Reward
 from linucb.loop.rules import Fields, Rewards
@@ -19,6 +20,7 @@ MAX_NESTING = 500
 _MAX_ANSWERED_BYTES = 4 * MAX_RECORD_BYTES  # finding a refused record's id means reading all of it
 _SHORT_BYTES = 2 * MAX_NESTING  # valid JSON that is no longer than this breaks no limit
 _REGISTRY_PREFIX_BYTES = 5
+_PACKED_FROM = 16
 _OPENING_BRACE = ord("{")
 _NOT_STRUCTURE = bytes(set(range(256)) - set(b'[]{}"'))
 _AS_STEPS = bytes.maketrans(b"[{]}", b"\x01\x01\xff\xff")
@@ -35,11 +37,11 @@ class Reader(Generic[Event]):
         self._defaults = defaults
         is_plain = not defaults and all(name == path for name, path in self._paths.items())
         plain = msgspec.json.Decoder(kind, strict=False).decode
-        self._decode: Callable[[bytes], Event] = plain if is_plain else self._decode_mapped
+        self.decode: Callable[[bytes], Event] = plain if is_plain else self._decode_mapped
 
     def read(self, values: Sequence[bytes | None]) -> tuple[list[Event], dict[int, Refusal]]:
         """The events among `values`, in order, and the refusals by index."""
-        events, refusals, decode = [], {}, self._decode
+        events, refusals, decode = [], {}, self.decode
         for index, value in enumerate(values):
             if not value:
                 refusals[index] = Refusal("invalid_json", "the record is empty")
@@ -90,8 +92,20 @@ class Reader(Generic[Event]):
         return Refusal("out_of_range" if "out of range" in cause else "invalid_field", message[:300])
 
 
-def context_reader(fields: Fields) -> Reader[Context]:
-    return Reader(Context, fields.model_dump(), {})
+def context_reader(fields: Fields, layout: Layout) -> Reader[Context]:
+    """A long list of features comes out packed: a whole batch of Python floats would not fit the cache."""
+    reader = Reader(Context, fields.model_dump(), {})
+    decode, dimension, pack = reader.decode, layout.dimension, struct.Struct(f"{layout.dimension}d").pack
+
+    def decode_and_pack(value: bytes) -> Context:
+        context = decode(value)
+        if type(features := context.features) is list and len(features) == dimension:
+            context.features = pack(*features)  # type: ignore[assignment]
+        return context
+
+    if dimension >= _PACKED_FROM:
+        reader.decode = decode_and_pack
+    return reader
 
 
 def reward_reader(fields: Fields, rewards: Rewards) -> Reader[Reward]:

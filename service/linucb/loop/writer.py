@@ -118,7 +118,7 @@ class _Draft:
         )
         summed, packed = np.zeros(0, np.int64), np.zeros(0)
         if len(in_sums):
-            summed, sums = Sums.of_rows(arms[in_sums], changes.X.take(in_sums, axis=0), amounts.take(in_sums, axis=0))
+            summed, sums = Sums.of_rows(arms, changes.X, amounts, in_sums)
             packed = sums.packed()
         update = Update(
             self._model.state.epoch,

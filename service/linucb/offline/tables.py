@@ -62,6 +62,8 @@ class Chunk:
 
 def unpacked(cell: Any) -> Any:
     """The list or object that a cell of text spells, as JSON, Python, NumPy or SQL print one."""
+    if type(cell) is bytes:  # older writers of Parquet do not mark text as such
+        cell = cell.decode(errors="replace")
     if type(cell) is not str:
         return cell
     if not (text := cell.strip()):

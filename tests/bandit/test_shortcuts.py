@@ -1,0 +1,73 @@
+"""The shortcuts that only mature or wide models take, against the plain formula."""
+
+import numpy as np
+import pytest
+
+from linucb import Bandit
+from linucb.bandit import nudging
+from linucb.bandit.arms import Arms, Status
+from linucb.bandit.layout import Layout
+from linucb.bandit.policy import Policy
+from linucb.bandit.screening import FineScreen, RoughScreen
+from linucb.bandit.solving import Solution, solve
+from linucb.bandit.sums import amounts_of
+from tests.bandit.test_engine import FEATURES, plain_scores, trained
+
+
+@pytest.mark.parametrize("screen", [RoughScreen, FineScreen])
+@pytest.mark.parametrize("kind", FEATURES)
+@pytest.mark.parametrize("dimension", [1, 7, 40])
+def test_no_bound_is_below_its_score_even_along_an_arms_least_known_direction(screen, kind, dimension):
+    bandit, plain, random = trained(12, dimension, 900, FEATURES[kind], alpha=0.7)
+    least_known = [np.linalg.eigh(plain.A[arm])[1][:, 0] for arm in bandit.arms]
+    X = np.concatenate([FEATURES[kind](random, 200, dimension), least_known])
+    screen = screen(bandit._engine.solution, np.arange(12))
+
+    assert (screen.bounds(X) + screen.slack(X)[:, None] >= plain_scores(plain, bandit.arms, X)).all()
+
+
+@pytest.mark.parametrize("count", [1, 4])
+def test_a_mature_model_chooses_by_the_rough_screen_alone(monkeypatch, count):
+    random, (k, d, n) = np.random.default_rng(0), (400, 8, 200_000)
+    bandit, tastes = Bandit(range(k), d, alpha=1), random.normal(size=(k, d))
+    X, shown = random.normal(size=(n, d)), random.integers(k, size=n)
+    bandit.learn(X, shown, np.vecdot(X, tastes[shown]) + random.normal(size=n) > 0)
+    X, exclude = X[:1000], random.integers(k, size=(1000, 30)).tolist()
+    expected = bandit.recommend(X, candidates=bandit.arms, exclude=exclude, count=count)
+    monkeypatch.delattr(FineScreen, "bounds")
+
+    choices = bandit.recommend(X, exclude=exclude, count=count)
+
+    assert choices.arms.tolist() == expected.arms.tolist()
+    np.testing.assert_allclose(choices.scores, expected.scores, rtol=1e-12)
+
+
+@pytest.mark.parametrize("kind", FEATURES)
+def test_nudged_arms_never_drift_from_a_fresh_solve_whatever_else_happens(monkeypatch, kind):
+    random, arms, policy = np.random.default_rng(0), Arms(Layout(dimension=90)), Policy(no_click_value=-0.2)
+    solution, outcomes, nudged = Solution(arms, policy), [], nudging.nudged
+    monkeypatch.setattr(nudging, "nudged", lambda *given: outcomes.append(nudged(*given)) or outcomes[-1])
+    for step in range(300):
+        ids, X, rewards = random.choice(["a", "b"], 5).tolist(), FEATURES[kind](random, 5, 90), random.random(5)
+        arms.learn(ids, X, amounts_of(1.0, rewards))
+        if step % 7 == 0:
+            solution.refresh()
+            arms.learn(ids[:2], X[:2], -amounts_of(1.0, rewards[:2]))
+        if step % 50 == 0:
+            arms.advance(arms.clock.at(step, 1000))
+        if step == 120:
+            arms.describe("a", Status.RETIRED)
+            arms.describe("a", Status.ACTIVE)
+        solution.refresh()
+
+        theta, M = solve(arms.sums[:2], policy)
+        rounding = 1e-13 * np.linalg.cond(M).max()
+        np.testing.assert_allclose(solution.M[:2], M, rtol=0, atol=rounding * np.abs(M).max())
+        np.testing.assert_allclose(solution.theta[:2], theta, rtol=0, atol=rounding * np.abs(theta).max())
+    assert 0.5 < np.mean([outcome is not None for outcome in outcomes]) < 1 or kind == "tiny"
+
+
+def test_each_arms_matrix_stays_in_one_piece_as_the_table_grows():
+    bandit = Bandit(range(50), 8)
+    bandit.recommend(np.ones(8))
+    assert bandit._engine.solution.M.flags.c_contiguous

@@ -28,8 +28,9 @@ class _Screen:
 
     def slack(self, X: Floats) -> Floats:
         """What must be added to each context's row of the last bounds, for the rounding of thetaᵀx."""
-        lengths: Floats = np.sqrt(np.einsum("nd,nd->n", X, X))
-        return lengths * (self._largest_theta * (X.shape[1] + _SPARE_ROUNDINGS) * _ROUNDING) + _UNDERFLOW
+        for_unit_length = self._largest_theta * (X.shape[1] + _SPARE_ROUNDINGS) * _ROUNDING
+        slack: Floats = np.sqrt(np.einsum("nd,nd->n", X, X)) * for_unit_length + _UNDERFLOW
+        return slack
 
     def _stale(self) -> Iterator[tuple[Ints, Singles]]:
         """Renews theta, and yields the columns that have changed with their M, a few at a time."""

@@ -9,7 +9,7 @@ import tracemalloc
 import numpy as np
 
 from benchmarks.service import RATE, round_trips
-from benchmarks.stage import contexts, staged
+from benchmarks.stage import contexts, process_metric, staged
 from benchmarks.tables import header, row
 from linucb import Bandit
 from linucb.loop import updates
@@ -81,15 +81,20 @@ def click_to_model_ms(service):
     return statistics.median(times) * 1000
 
 
-def idle_share(replica):
-    def cpu_seconds():
-        lines = replica.get("/metrics")[1].splitlines()
-        return next(float(line.split()[1]) for line in lines if line.startswith("process_cpu_seconds_total"))
+def share_of_a_core(replica, work):
+    before = process_metric(replica, "cpu_seconds_total")
+    seconds = timed(work)
+    return (process_metric(replica, "cpu_seconds_total") - before) / seconds
 
+
+def steady_load(service):
+    (replica,), size = service.replicas, RATE * 30
     time.sleep(2)
-    before = cpu_seconds()
-    time.sleep(10)
-    return (cpu_seconds() - before) / 10
+    row("an idle replica", f"{share_of_a_core(replica, lambda: time.sleep(10)):.1%} of a core")
+    busy = share_of_a_core(replica, lambda: round_trips(service, "recommendations", range(10**6, 10**6 + size), 32))
+    row("a replica at 2,000 contexts a second", f"{busy:.0%} of a core")
+    for role in ("recommendations", "journal", "updates"):
+        row(f"the same: {role} topic", f"{sum(map(len, service.read(role))) / size:.0f} bytes a context")
 
 
 def start_seconds(address):
@@ -118,6 +123,6 @@ def main():
     row("`linucb --help`", f"{statistics.median(helping):.2f} s")
     with real_broker() as address:
         with staged(address, 100, 32, kafka={}) as (service, _):
-            row("an idle replica", f"{idle_share(service.replicas[0]):.1%} of a core")
+            steady_load(service)
             row("from a click to an answer that shows it, median, under load", f"{click_to_model_ms(service):.0f} ms")
         row("start with 10,000 arms x 32", f"{start_seconds(address):.1f} s")

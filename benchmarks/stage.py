@@ -67,3 +67,8 @@ def click(number):
 def records_in(service, role):
     wanted = {TopicPartition(service.topic(role), each): OffsetSpec.latest() for each in range(PARTITIONS)}
     return sum(future.result().offset for future in service.admin.list_offsets(wanted).values())
+
+
+def process_metric(replica, name):
+    lines = replica.get("/metrics")[1].splitlines()
+    return next(float(line.split()[1]) for line in lines if line.startswith(f"process_{name} "))

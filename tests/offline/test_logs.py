@@ -45,7 +45,7 @@ SAVED = {
     "plain.csv": CSV,
     "semicolons.csv": CSV.replace(",", ";"),
     "tabs.tsv": CSV.replace(",", "\t"),
-    "spaces.csv": CSV.replace(",", ", "),
+    "spaces.csv": CSV.replace(",", " , "),
     "windows.csv": "\ufeff" + CSV.replace("\n", "\r\n"),
     "title.csv": "Clicks, March\n\n" + CSV + "\n,,,,\n",
     "capitals.csv": CSV.replace("arm,reward", "Arm,REWARD").replace(",1,0.5", ",TRUE,0.5"),
@@ -61,6 +61,11 @@ SAVED = {
 @pytest.mark.parametrize("name", SAVED)
 def test_a_log_reads_the_same_however_it_was_saved(read, name):
     assert_is_the_sample(read(SAVED[name], name=name))
+
+
+def test_a_column_is_found_under_its_name_as_words(read):
+    batch = read("Event ID,arm,reward,Time Ms,x0,x1\ne1,a,1,2000,0,0\n")
+    assert (batch.event_ids.tolist(), batch.seconds.tolist()) == (["e1"], [2])
 
 
 @pytest.mark.parametrize("name", ["log[1].parquet", "log.csv.zst"])

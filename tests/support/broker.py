@@ -1,5 +1,6 @@
 """Apache Kafka for the tests and benchmarks: a given address, else a container, else Java and Maven."""
 
+import fcntl
 import os
 import shutil
 import socket
@@ -38,8 +39,11 @@ def java(main_class, *arguments):
     """The command line that runs a class of Apache Kafka. The first call downloads the jars."""
     if not shutil.which("java") or not (_JARS.exists() or shutil.which("mvn")):
         raise Unavailable("Java 17 and Maven are needed")
-    if not _JARS.exists():
-        _download()
+    _JARS.parent.mkdir(parents=True, exist_ok=True)
+    with (_JARS.parent / "lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)  # test workers start their brokers at the same moment
+        if not _JARS.exists():
+            _download()
     return ["java", "-Xmx1g", "-XX:+UseSerialGC", "-cp", f"{_JARS}/*", main_class, *map(str, arguments)]
 
 
@@ -48,7 +52,6 @@ def _download():
         f"<dependency><groupId>{group}</groupId><artifactId>{name}</artifactId><version>{version}</version></dependency>"
         for group, name, version in _DEPENDENCIES
     )
-    _JARS.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=_JARS.parent) as folder:
         Path(folder, "pom.xml").write_text(
             "<project><modelVersion>4.0.0</modelVersion><groupId>linucb</groupId><artifactId>broker</artifactId>"

@@ -48,7 +48,7 @@ class Chunk:
     done: float | None = None  # the share of the file that has been read, where that is known
 
     def get(self, path: str) -> Column | None:
-        """The column of that name in any letter case, or the values at a dotted path inside one."""
+        """The column of that name, however it is spelled, or the values at a dotted path inside one."""
         name = path if path in self.columns else {_folded(name): name for name in self.columns}.get(_folded(path))
         if name is not None:
             return self.columns[name]
@@ -101,7 +101,7 @@ def read_chunks(path: Path, keys: Collection[str], wanted: Collection[str] | Non
 
 
 def _folded(name: str) -> str:
-    return name.strip().casefold()
+    return re.sub(r"[ -]", "_", name.strip().casefold())
 
 
 def _with_heads(paths: Collection[str]) -> set[str]:
@@ -207,10 +207,12 @@ def _header_in(path: Path, opening: list[str], keys: Collection[str]) -> tuple[i
     raise Failure(f"{path} has no column {names}; it begins {begins}. Name the log's columns under [fields]")
 
 
-def _unguarded(columns: dict[str, Column]) -> dict[str, Column]:
-    """An export puts an apostrophe before an id that a spreadsheet would take for a formula."""
-    guarded = ("event_id", "arm") if "linucb_log" in columns else ()
-    return columns | {name: [cell.removeprefix("'") for cell in columns[name]] for name in guarded if name in columns}
+def _as_meant(columns: dict[str, Column]) -> dict[str, Column]:
+    """People pad cells. An export is exact, but guards ids with an apostrophe so that none is taken for a formula."""
+    if "linucb_log" not in columns:
+        return {name: list(map(str.strip, cells)) for name, cells in columns.items()}
+    guarded = columns.keys() & {"event_id", "arm"}
+    return columns | {name: [cell.removeprefix("'") for cell in columns[name]] for name in guarded}
 
 
 def _csv_chunks(path: Path, lines: Iterator[str], skipped: int, delimiter: str) -> Iterator[Chunk]:
@@ -226,6 +228,6 @@ def _csv_chunks(path: Path, lines: Iterator[str], skipped: int, delimiter: str) 
             ragged = [(number, cells) for number, cells in run if number not in rows and "".join(cells).strip()]
             faults = [(number, f"{len(cells)} cells, where the header has {len(names)}") for number, cells in ragged]
             columns: dict[str, Column] = dict(zip(names, zip(*rows.values(), strict=True), strict=False))
-            yield Chunk(list(rows), _unguarded(columns), faults=faults)
+            yield Chunk(list(rows), _as_meant(columns), faults=faults)
     except csv.Error as error:
         raise Failure(f"{path}, line {skipped + reader.line_num}: a quote is out of place ({error})") from None

@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import signal
 from contextlib import suppress
 from functools import partial
 from http import HTTPStatus
@@ -95,5 +96,6 @@ def main():
 
 
 if __name__ == "__main__":
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     with suppress(KeyboardInterrupt):
         main()

@@ -1,6 +1,5 @@
 import re
 import shutil
-import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -28,7 +27,7 @@ def page():
             page.goto(address)
             yield page
         finally:
-            server.send_signal(signal.SIGINT)
+            server.terminate()
         assert server.wait(30) == 0
 
 

@@ -14,7 +14,7 @@ from linucb.bandit.shortlists import Shortlists
 from linucb.bandit.solving import Solution
 
 # Screening pays for its second pass from about this many matrix entries a context, and this many a batch.
-_SCREEN_FROM_A_CONTEXT, _SCREEN_FROM_A_BATCH = 8000, 2**21
+_SCREEN_FROM_A_CONTEXT, _SCREEN_FROM_A_BATCH = 8000, 2**23
 _FULL_SPEED_ROWS = 128  # of a matrix product
 
 

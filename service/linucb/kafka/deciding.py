@@ -1,5 +1,6 @@
 """Runs Decide, in its fixed order: the journal; once that is acknowledged, answers and dead letters; then offsets."""
 
+import time
 from collections.abc import Callable
 from functools import partial
 
@@ -17,6 +18,8 @@ from linucb.loop.forward import Forward
 from linucb.loop.journaling import Record
 from linucb.telemetry.metrics import Metrics
 
+_REWARDS_EVERY_SECONDS = 0.02  # no caller waits for them, and a few cost as much as one
+
 
 class Deciding:
     def __init__(
@@ -28,13 +31,16 @@ class Deciding:
         self._journal, self._journal_topic = Sender(cluster), cluster.topic("journal")
         self._contexts = Intake(cluster, "contexts", dead_letters.sender)
         self._rewards = Intake(cluster, "rewards", dead_letters.sender)
-        self._pulse, self._rewards_are_behind = cluster.pulse, False
+        self._pulse, self._rewards_are_behind, self._rewards_due = cluster.pulse, False, 0.0
 
     def take(self, timeout_seconds: float) -> tuple[list[Message], list[Message]]:
         """Contexts and rewards, for `handle`. While rewards are behind, contexts wait."""
         contexts = [] if self._rewards_are_behind else self._contexts.take(timeout_seconds)
+        if not self._rewards_are_behind and time.monotonic() < self._rewards_due:
+            return contexts, []
         rewards = self._rewards.take(0)
         self._rewards_are_behind = len(rewards) >= BATCH_RECORDS
+        self._rewards_due = time.monotonic() + _REWARDS_EVERY_SECONDS
         return contexts, rewards
 
     def handle(self, contexts: list[Message], rewards: list[Message], meanwhile: Callable[[], None]) -> None:

@@ -52,6 +52,11 @@ _OFTEN_USED = [
 ]
 
 
+def gathering(milliseconds: int) -> Properties:
+    """For a consumer whose work costs mostly by the call: the broker holds records back that long, or until 1 MiB."""
+    return {"fetch.min.bytes": 2**20, "fetch.wait.max.ms": milliseconds}
+
+
 def given_properties(settings: Settings) -> Properties:
     """The user's properties. Raises Misuse for one that would break a guarantee."""
     given = {name: secret.get_secret_value() for name, secret in settings.kafka.items()}

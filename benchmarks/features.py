@@ -76,7 +76,7 @@ def cost(extra=dict, *, arms=100, dimension=32, click_every=20, **settings):
 CASES = {
     "plain": cost,
     "six named features, 32 columns": lambda: cost(lambda: {"features": person()}, features={"named": NAMED}),
-    "`[fields]`": lambda: cost(lambda: {"request": {"user": vector()}}, fields={"features": "request.user"}),
+    "`[fields]`": lambda: cost(lambda: {"features": {"user": vector()}}, fields={"features": "features.user"}),
     "`exclude` of 5": lambda: cost(lambda: {"exclude": some(5, 100)}),
     "`deadline_ms`": lambda: cost(lambda: {"deadline_ms": 2**50}),
     "`epsilon` 0.1": lambda: cost(policy={"epsilon": 0.1}),

@@ -1,11 +1,11 @@
 """One replica beside a JSON echo and a plain loop around contextualbandits, on a real broker.
 
 For a backlog, all sides are frozen while it is written, and then drain it in turn: the clock stops when all is
-answered and, for the service, learned. One context in 20 is clicked. The best of three backlogs counts.
+answered and, for the service, learned. One context in 20 is clicked. The model starts blank, and the first
+backlog is shown beside the best of four.
 """
 
 import signal
-import statistics
 import threading
 import time
 from contextlib import closing
@@ -46,7 +46,7 @@ def drain(service, sides, ids, dimension, click_every=20):
     return rates
 
 
-def round_trips(service, role, ids, dimension):
+def round_trips(service, role, ids, dimension, rate=RATE):
     """Milliseconds from sending each context, at a steady rate, to reading its answer."""
     producer, values = Producer({**service.client, "linger.ms": 0}), contexts(ids, dimension)
     sent, trips = {}, []
@@ -54,7 +54,7 @@ def round_trips(service, role, ids, dimension):
     def send():
         started = time.perf_counter()
         for nth, (number, value) in enumerate(zip(ids, values, strict=True)):
-            time.sleep(max(started + nth / RATE - time.perf_counter(), 0))
+            time.sleep(max(started + nth / rate - time.perf_counter(), 0))
             sent[f"event-{number}"] = time.perf_counter()
             producer.produce(service.topic("contexts"), value, partition=number % PARTITIONS)
             if number % 20 == 0:
@@ -71,31 +71,36 @@ def round_trips(service, role, ids, dimension):
             if started := sent.get(orjson.loads(reader.poll(20).value())["event_id"]):
                 trips.append(time.perf_counter() - started)
         sender.join()
-    return np.array(trips[RATE // 2 :]) * 1000
+    return np.array(trips[rate // 2 :]) * 1000
 
 
 def backlogs(address):
-    header("draining a backlog, contexts a second", "linucb", "plain loop", "ratio", "JSON echo")
-    for arms, dimension, size in [(20, 6, 400_000), (100, 32, 250_000), (1000, 32, 100_000)]:
+    header("contexts a second", "backlog", "linucb", "plain loop", "ratio", "JSON echo")
+    for arms, dimension, size in [(20, 6, 400_000), (100, 32, 300_000), (1000, 32, 300_000)]:
         with staged(address, arms, dimension, ["plain-loop", "echo"]) as (service, sides):
-            runs = [drain(service, sides, range(n * size, (n + 1) * size), dimension) for n in range(3)]
-        ours, plain, echo = (max(run[role] for run in runs) for role in sides)
-        row(f"{arms} x {dimension}", f"{ours:,.0f}", f"{plain:,.0f}", f"{ours / plain:.1f}x", f"{echo:,.0f}")
+            runs = [drain(service, sides, range(n * size, (n + 1) * size), dimension) for n in range(4)]
+        for title, among in {"first": runs[:1], "best": runs}.items():
+            ours, plain, echo = (round(max(run[role] for run in among), -3) for role in sides)
+            row(f"{arms} x {dimension}", title, f"{ours:,.0f}", f"{plain:,.0f}", f"{ours / plain:.1f}x", f"{echo:,.0f}")
 
 
 def latencies(address):
-    header("round trip at 2,000 a second, 100 x 32, ms", "median", "99th percentile")
-    size, found = RATE * SECONDS, {}
-    with staged(address, 100, 32, ["journaling-echo"], snapshots={"interval_seconds": 2}) as (service, sides):
-        for turn, role in enumerate(list(sides) * 3):
-            for other, process in sides.items():
-                process.send_signal(signal.SIGCONT if other == role else signal.SIGSTOP)
-            trips = round_trips(service, role, range(turn * size, (turn + 1) * size), 32)
-            found.setdefault(role, []).append(np.percentile(trips, [50, 99]))
-    for title, turns in zip(
-        ["linucb, with a snapshot every 2 s", "echo that journals first"], found.values(), strict=True
-    ):
-        row(title, *(f"{statistics.median(column):.1f}" for column in zip(*turns, strict=True)))
+    titles = [f"{side}, {figure}" for side in ("linucb", "echo") for figure in ("median", "99th percentile")]
+    header("contexts a second, 100 x 32", "snapshot every", *titles)
+    for rate, interval in [(RATE // 4, 2), (RATE, 2), (RATE, 3600)]:
+        with staged(address, 100, 32, ["journaling-echo"], snapshots={"interval_seconds": interval}) as stage:
+            row(f"{rate:,}", f"{interval:,} s", *(f"{each:.1f} ms" for each in in_turns(*stage, rate)))
+
+
+def in_turns(service, sides, rate):
+    """Each side's median and 99th percentile, as the medians of three turns."""
+    size, found = rate * SECONDS, {role: [] for role in sides}
+    for turn, role in enumerate(list(sides) * 3):
+        for other, process in sides.items():
+            process.send_signal(signal.SIGCONT if other == role else signal.SIGSTOP)
+        trips = round_trips(service, role, range(turn * size, (turn + 1) * size), 32, rate)
+        found[role].append(np.percentile(trips, [50, 99]))
+    return np.median(list(found.values()), axis=1).ravel()
 
 
 def main():

@@ -25,6 +25,7 @@ _OPENING_BRACE = ord("{")
 _NOT_STRUCTURE = bytes(set(range(256)) - set(b'[]{}"'))
 _AS_STEPS = bytes.maketrans(b"[{]}", b"\x01\x01\xff\xff")
 _UNREADABLE = (ValueError, RecursionError)
+_OBJECTS = msgspec.json.Decoder(dict)
 
 Event = TypeVar("Event", Context, Reward, Arm)
 
@@ -70,11 +71,11 @@ class Reader(Generic[Event]):
         return event_id if len(event_id) <= MAX_ID_LENGTH else None
 
     def _decode_mapped(self, value: bytes) -> Event:
-        event = msgspec.json.decode(value, type=dict)
-        fields = dict(self._defaults)
+        event, fields = _OBJECTS.decode(value), dict(self._defaults)
         for name, path in self._paths.items():
-            found = event if path == "." else at_path(event, path)
-            if found is not ABSENT:
+            if path in event:
+                fields[name] = event[path]
+            elif "." in path and (found := event if path == "." else at_path(event, path)) is not ABSENT:
                 fields[name] = found
         return msgspec.convert(fields, self._kind, strict=False)
 

@@ -86,8 +86,8 @@ class Cluster:
     def committed(self, role: str, topic: str, partitions: Iterable[int]) -> dict[int, int]:
         """Only the partitions for which the group has an offset."""
         wanted = [TopicPartition(topic, partition) for partition in partitions]
-        # Not the admin client: its requests to a group's coordinator can abort the process when a broker restarts
-        # (confluentinc/librdkafka, issue 4605). This consumer never subscribes, so it does not join the group.
+        # Not the admin client: its requests to a group's coordinator can abort the process when a broker restarts.
+        # This consumer never subscribes, so it does not join the group.
         if role not in self._onlookers:
             self._onlookers.setdefault(role, self.consumer(role))
         self._onlookers[role].poll(0)

@@ -17,21 +17,31 @@ from linucb.telemetry.pulse import Pulse
 
 @contextmanager
 def serving(http: Http, registry: CollectorRegistry, pulse: Pulse) -> Iterator[None]:
-    def respond(path: str) -> tuple[int, bytes]:
-        match path:
-            case "/metrics":
-                return 200, generate_latest(registry)
-            case "/livez":
-                return (200, b"live\n") if pulse.is_live else (503, b"the loop is stuck\n")
-            case "/readyz":
-                return (200, b"ready\n") if pulse.is_ready and not pulse.stopping.is_set() else (503, b"not ready\n")
-        return 404, b"not found\n"
+    class Server(ThreadingHTTPServer):
+        address_family = socket.AF_INET6 if ":" in http.host else socket.AF_INET
 
+        def handle_error(self, *_: object) -> None:
+            log.debug("an HTTP request failed", exc_info=True)
+
+    try:
+        server = Server((http.host, http.port), _handler(registry, pulse))
+    except OSError as error:
+        raise Failure(f"cannot listen on {http.host}:{http.port} ({error}); set http.host or http.port") from None
+    threading.Thread(target=server.serve_forever, args=(0.2,), name="http", daemon=True).start()
+    log.info("listening", host=http.host, port=server.server_port)
+    with server:
+        try:
+            yield
+        finally:
+            server.shutdown()
+
+
+def _handler(registry: CollectorRegistry, pulse: Pulse) -> type[BaseHTTPRequestHandler]:
     class Handler(BaseHTTPRequestHandler):
         timeout = 10
 
         def do_GET(self) -> None:
-            status, body = respond(self.path.partition("?")[0])
+            status, body = _respond(self.path.partition("?")[0], registry, pulse)
             self.send_response(status)
             self.send_header("Content-Type", CONTENT_TYPE_PLAIN_0_0_4)
             self.send_header("Content-Length", str(len(body)))
@@ -44,20 +54,15 @@ def serving(http: Http, registry: CollectorRegistry, pulse: Pulse) -> Iterator[N
         def log_message(self, *_: object) -> None:
             pass
 
-    class Server(ThreadingHTTPServer):
-        address_family = socket.AF_INET6 if ":" in http.host else socket.AF_INET
+    return Handler
 
-        def handle_error(self, *_: object) -> None:
-            log.debug("an HTTP request failed", exc_info=True)
 
-    try:
-        server = Server((http.host, http.port), Handler)
-    except OSError as error:
-        raise Failure(f"cannot listen on {http.host}:{http.port} ({error}); set http.host or http.port") from None
-    threading.Thread(target=server.serve_forever, args=(0.2,), name="http", daemon=True).start()
-    log.info("listening", host=http.host, port=server.server_port)
-    with server:
-        try:
-            yield
-        finally:
-            server.shutdown()
+def _respond(path: str, registry: CollectorRegistry, pulse: Pulse) -> tuple[int, bytes]:
+    match path:
+        case "/metrics":
+            return 200, generate_latest(registry)
+        case "/livez":
+            return (200, b"live\n") if pulse.is_live else (503, b"the loop is stuck\n")
+        case "/readyz":
+            return (200, b"ready\n") if pulse.is_ready and not pulse.stopping.is_set() else (503, b"not ready\n")
+    return 404, b"not found\n"

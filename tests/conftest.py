@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
-from tests.support.broker import ADDRESS_VARIABLE, Unavailable, real_broker
+from tests.support.broker import ADDRESS_VARIABLE, Unavailable, java_broker, real_broker
 from tests.support.deployment import Deployment
 from tests.support.waiting import lacking
 
@@ -28,6 +28,16 @@ def broker():
         except Unavailable:
             lacking(f"no Kafka broker: set {ADDRESS_VARIABLE}, start Docker, or install Java 17 and Maven")
         yield address
+
+
+@pytest.fixture
+def own_broker():
+    """A broker that the test may stop."""
+    try:
+        with java_broker() as broker:
+            yield broker
+    except Unavailable as error:
+        lacking(str(error))
 
 
 @pytest.fixture

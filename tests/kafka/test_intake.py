@@ -8,6 +8,7 @@ import pytest
 from confluent_kafka import Producer, TopicPartition
 from confluent_kafka.admin import NewPartitions
 
+from linucb.kafka.cluster import now_ms
 from tests.faults.patches import Gate
 from tests.faults.watching import learned, members, throughout
 from tests.support.deployment import Deployment, X
@@ -170,6 +171,29 @@ def test_a_partition_added_during_a_long_outage_is_read_from_its_start(deploy):
     service.send("contexts", context("in-the-new-partition"), partition=1)
     throughout(2, lambda: "in-the-new-partition" not in service.answers())
 
+    service.start()
+
+    assert service.answer("in-the-new-partition")["error"]["code"] == "expired"
+
+
+def test_an_added_partition_that_is_noticed_late_is_read_from_its_start(deploy):
+    snapshots = {"interval_seconds": 1, "keep": 1}
+    service = deploy(topics={"partitions": 1}, rewards={"window_seconds": 1}, snapshots=snapshots)
+    unaware = service.start(kafka={"topic.metadata.refresh.interval.ms": 300_000})
+    until(lambda: members(service, "decide") == [1] and "arm" in service.ask())
+    topic = service.topic("contexts")
+    service.admin.create_partitions([NewPartitions(topic, 2)])[topic].result()
+    until(lambda: len(service.producer.list_topics(topic, 10).topics[topic].partitions) == 2)
+    service.send("contexts", context("in-the-new-partition"), partition=1)
+    past_the_window = now_ms() + 1500
+
+    def the_older_updates_are_trimmed():
+        service.send("contexts", context(str(now_ms())), partition=0)
+        return any(update.timestamp()[1] > past_the_window for update in service.read("updates")[:1])
+
+    until(the_older_updates_are_trimmed)
+    assert unaware.stop() == 0
+    assert "in-the-new-partition" not in service.answers()
     service.start()
 
     assert service.answer("in-the-new-partition")["error"]["code"] == "expired"

@@ -3,6 +3,7 @@
 import fcntl
 import os
 import shutil
+import signal
 import socket
 import subprocess
 import tempfile
@@ -106,6 +107,9 @@ class JavaBroker:
                 return False
 
         until(answers, seconds=120)
+
+    def freeze(self):
+        self._process.send_signal(signal.SIGSTOP)
 
     def stop(self, *, kill=True):
         if self._process:

@@ -6,9 +6,9 @@ import pytest
 
 from tests.faults.patches import STUCK_AFTER_SECONDS, Gate
 from tests.faults.watching import learned, members, throughout
-from tests.support.broker import Unavailable, free_port, java_broker
+from tests.support.broker import free_port
 from tests.support.deployment import Deployment
-from tests.support.waiting import lacking, until
+from tests.support.waiting import until
 
 
 @pytest.fixture(scope="module")
@@ -20,15 +20,6 @@ def shared(broker, tmp_path_factory):
         service.start(gate.env)
         service.train("a")
         yield service, gate
-
-
-@pytest.fixture
-def own_broker():
-    try:
-        with java_broker() as broker:
-            yield broker
-    except Unavailable as error:
-        lacking(str(error))
 
 
 @pytest.mark.parametrize("path", ["/", "/healthz", "/livez/", "/metrics/x", "/READYZ"])

@@ -6,6 +6,7 @@ from contextlib import closing
 from typing import Any, TypeVar
 
 from confluent_kafka import (
+    OFFSET_INVALID,
     Consumer,
     IsolationLevel,
     KafkaError,
@@ -14,7 +15,7 @@ from confluent_kafka import (
     Producer,
     TopicPartition,
 )
-from confluent_kafka.admin import AdminClient, OffsetSpec  # type: ignore[attr-defined]
+from confluent_kafka.admin import AdminClient, ListOffsetsResultInfo, OffsetSpec  # type: ignore[attr-defined]
 
 from linucb.failures import Failure
 from linucb.kafka import properties
@@ -83,6 +84,11 @@ class Cluster:
         found = self._offsets(topic, partitions, OffsetSpec.for_timestamp(max(time_ms, 0)))
         return {partition: ends[partition] if offset < 0 else offset for partition, offset in found.items()}
 
+    def oldest_ms(self, topic: str) -> int:
+        """The time of a topic's oldest record; now if it has none."""
+        firsts = self._listed(topic, self.partitions(topic), OffsetSpec.for_timestamp(0)).values()
+        return min((first.timestamp for first in firsts if first.offset >= 0), default=now_ms())
+
     def committed(self, role: str, topic: str, partitions: Iterable[int]) -> dict[int, int]:
         """Only the partitions for which the group has an offset."""
         wanted = [TopicPartition(topic, partition) for partition in partitions]
@@ -132,13 +138,20 @@ class Cluster:
         log.warning("Kafka reports a fault", detail=error.str())
 
     def _offsets(self, topic: str, partitions: Iterable[int], spec: OffsetSpec) -> dict[int, int]:
+        return {partition: found.offset for partition, found in self._listed(topic, partitions, spec).items()}
+
+    def _listed(self, topic: str, partitions: Iterable[int], spec: OffsetSpec) -> dict[int, ListOffsetsResultInfo]:
         wanted = {TopicPartition(topic, partition): spec for partition in partitions}
         if not wanted:
             return {}
         futures = self.admin.list_offsets(
             wanted, isolation_level=IsolationLevel.READ_UNCOMMITTED, request_timeout=TIMEOUT_SECONDS
         )
-        return {each.partition: future.result().offset for each, future in futures.items()}
+        listed = {each.partition: future.result() for each, future in futures.items()}
+        # When its request to a leader fails, librdkafka reports no error, and leaves those offsets unset.
+        if any(found.offset == OFFSET_INVALID for found in listed.values()):
+            raise KafkaException(KafkaError(KafkaError._TRANSPORT, f"topic {topic}: a leader did not answer"))
+        return listed
 
     def _connect(self) -> tuple[str, int]:
         deadline = time.monotonic() + TIMEOUT_SECONDS

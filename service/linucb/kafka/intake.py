@@ -5,10 +5,9 @@ from operator import itemgetter
 
 import numpy as np
 from confluent_kafka import KafkaException, Message, TopicPartition
-from confluent_kafka.admin import OffsetSpec  # type: ignore[attr-defined]
 
 from linucb.bandit.arrays import Ints
-from linucb.kafka.cluster import TIMEOUT_SECONDS, Cluster, is_out_of_range, now_ms
+from linucb.kafka.cluster import Cluster, is_out_of_range, now_ms
 from linucb.kafka.membership import GROUPS, Member
 from linucb.kafka.properties import Properties
 from linucb.kafka.sending import Sender
@@ -93,13 +92,12 @@ class Intake:
     def _first_wanted_ms(self) -> int:
         """Where a partition without an offset starts: a window ago, unless it was added to a topic in use.
 
-        An added one may have filled up during an outage, and the oldest update is from before any outage.
+        An added one may have waited for any length of time. The journal is older than any open event, and
+        where it is empty, the oldest update is from before any outage.
         """
         cluster, topic, since = self._cluster, self._member.topic, now_ms()
         if cluster.committed(GROUPS[self._role], topic, cluster.partitions(topic)) and not cluster.is_embedded:
-            oldest = {TopicPartition(cluster.topic("updates"), 0): OffsetSpec.for_timestamp(0)}
-            (found,) = cluster.admin.list_offsets(oldest, request_timeout=TIMEOUT_SECONDS).values()
-            since = min(since, found.result().timestamp)
+            since = min(cluster.oldest_ms(cluster.topic(role)) for role in ("journal", "updates"))
         return since - cluster.settings.rewards.window_ms
 
     def _end(self, partitions: list[int], is_ours: bool) -> None:

@@ -1,5 +1,7 @@
 """Closes windows by the progress of the inputs, so that a backlog or an outage turns no click into a miss."""
 
+from confluent_kafka import KafkaError, KafkaException
+
 from linucb.kafka.cluster import Cluster
 from linucb.kafka.learning import Learning
 from linucb.kafka.membership import GROUPS
@@ -33,7 +35,9 @@ class Marker:
 def ends_of(cluster: Cluster, role: str) -> dict[int, int]:
     """Of all of a topic's partitions, freshly listed."""
     topic = cluster.topic(role)
-    return cluster.ends(topic, cluster.partitions(topic))
+    if not (partitions := cluster.partitions(topic)):
+        raise KafkaException(KafkaError(KafkaError.UNKNOWN_TOPIC_OR_PART, f"topic {topic} is not listed"))
+    return cluster.ends(topic, partitions)
 
 
 def unread(cluster: Cluster, role: str, ends: dict[int, int]) -> int:

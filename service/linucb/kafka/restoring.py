@@ -37,7 +37,7 @@ def restore(cluster: Cluster, version: int | None = None) -> Model:
     try:
         model = _replay(cluster, model, version) if end else model
     except OutOfRange:
-        if cluster.starts(topic, [0])[0] > first:
+        if cluster.patiently(lambda: cluster.starts(topic, [0]))[0] > first:
             return restore(cluster, version)
         end = 0
     if model is None:

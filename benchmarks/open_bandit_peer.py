@@ -11,7 +11,7 @@ import seaborn  # noqa: F401 (obp imports it, and it must not meet the stand-in 
 from sklearn.linear_model import LogisticRegression
 
 # obp imports these, but its estimators use none of them. Leaving them out only makes it start sooner.
-UNUSED = ("torch", "torch.nn", "torch.optim", "pyieoe", "pyieoe.evaluator", "pingouin")
+UNUSED = ("torch", "torch.nn", "torch.nn.functional", "torch.optim", "pyieoe", "pyieoe.evaluator", "pingouin")
 
 
 def main():

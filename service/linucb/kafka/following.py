@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from confluent_kafka import TopicPartition
 
 from linucb.kafka.cluster import Cluster, is_out_of_range
+from linucb.kafka.properties import SELDOM_ASSIGNED
 from linucb.kafka.restoring import apply, restore
 from linucb.kafka.sending import Sender
 from linucb.loop.model import Model
@@ -28,7 +29,7 @@ class Follower:
     def __init__(self, cluster: Cluster, model: Model) -> None:
         self.model = model  # replaced if the follower has to start again from a snapshot
         self._cluster, self._topic = cluster, cluster.topic("updates")
-        self._sender, self._consumer = Sender(cluster), cluster.consumer()
+        self._sender, self._consumer = Sender(cluster), cluster.consumer(fixed=SELDOM_ASSIGNED)
         self._tickets: dict[bytes | None, Ticket] = {}
         self._seek()
 

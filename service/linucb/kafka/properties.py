@@ -24,6 +24,7 @@ CONSUMER: Properties = {
     "fetch.error.backoff.ms": 100,
     "queued.max.messages.kbytes": 16_384,
 }
+SELDOM_ASSIGNED: Properties = {"fetch.wait.max.ms": 500}  # empty fetches are most of what an idle replica does
 CLASSIC_GROUP: Properties = {
     "partition.assignment.strategy": "cooperative-sticky",
     "session.timeout.ms": 6000,

@@ -74,8 +74,8 @@ def compare(log, folder, rules, bandit):
         min((timed(command) for _ in range(REPEATS)), key=lambda run: run[1]) for command in (ours, theirs)
     )
     agreed, _ = timed([*theirs, "--our-predictions"])
-    for name, estimate in here["estimates"].items():
-        row(log.name, name, f"{estimate['value']:.9f}", f"{agreed[name]:.9f}")
+    for name in ("ips", "snips", "dr"):  # obp's replay takes only a policy without a random share
+        row(log.name, name, f"{here['estimates'][name]['value']:.9f}", f"{agreed[name]:.9f}")
     row(log.name, "dr, each with its own reward model", f"{here['estimates']['dr']['value']:.9f}", f"{there['dr']:.9f}")
     row(log.name, "seconds, whole command", f"{our_seconds:.2f}", f"{their_seconds:.2f}")
     work = min(work_seconds(log, rules, bandit) for _ in range(REPEATS))

@@ -11,7 +11,7 @@ import seaborn  # noqa: F401 (obp imports it, and it must not meet the stand-in 
 from sklearn.linear_model import LogisticRegression
 
 # obp imports these, but its estimators use none of them. Leaving them out only makes it start sooner.
-UNUSED = ("torch", "torch.nn", "torch.nn.functional", "torch.optim", "pyieoe", "pyieoe.evaluator", "pingouin")
+UNUSED = ("torch", "obp.policy.offline", "obp.policy.offline_continuous", "pyieoe", "pyieoe.evaluator", "pingouin")
 
 
 def main():
@@ -37,7 +37,6 @@ def main():
         model = ope.RegressionModel(n_actions=80, len_list=3, base_model=LogisticRegression())
         predictions = model.fit_predict(**feedback)
     estimators = [
-        ope.ReplayMethod(estimator_name="replay"),
         ope.InverseProbabilityWeighting(estimator_name="ips"),
         ope.SelfNormalizedInverseProbabilityWeighting(estimator_name="snips"),
         ope.DoublyRobust(estimator_name="dr"),

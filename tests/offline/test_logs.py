@@ -187,3 +187,11 @@ def test_without_the_extra_the_message_says_what_to_install(read, monkeypatch):
     monkeypatch.setitem(sys.modules, "duckdb", None)
     with pytest.raises(Failure, match=r"needs duckdb; .*linucb-service\[offline\]"):
         read(b"PAR1")
+
+
+@pytest.mark.parametrize("name", ["log.csv", "log.parquet"])
+def test_the_message_for_a_missing_column_lists_the_unread_ones_too(tmp_path, name):
+    duckdb.sql(f"COPY (SELECT 'a' AS arm, 1 AS clicked, 0 AS x0, 0 AS x1) TO '{tmp_path / name}'")
+
+    with pytest.raises(Failure, match=r"has no .*reward.*It has .*clicked"):
+        list(read_log(tmp_path / name, TWO))

@@ -16,7 +16,7 @@ from linucb.loop.writer import Share, next_update
 from linucb.telemetry.logs import log
 from linucb.telemetry.metrics import Metrics
 
-_GATHER_MS = 80
+_GATHER_MS = 60
 _POLL_SECONDS = 0.005
 _RECORDS_A_POLL = 4000
 _SLICE_BYTES, _SLICE_RECORDS = 2**20, 500

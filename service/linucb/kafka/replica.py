@@ -33,7 +33,7 @@ from linucb.telemetry.metrics import Metrics
 from linucb.telemetry.pulse import Pulse
 
 # How long the loop waits for a context before it looks at its other inputs: soon after work, and when idle.
-_ACTIVE_WAIT_SECONDS, _IDLE_WAIT_SECONDS = 0.003, 0.125
+_ACTIVE_WAIT_SECONDS, _IDLE_WAIT_SECONDS = 0.003, 0.2
 _IDLE_AFTER_SECONDS = 1
 _SURVEY_SECONDS = 5
 

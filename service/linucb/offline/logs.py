@@ -176,7 +176,8 @@ class _Reading:
         return cells
 
     def _lacking(self, what: str, remedy: str) -> Failure:
-        return Failure(f"{self._path} has no {what}; {remedy}. It has {quoted(list(self._chunk.columns))}")
+        names = list(self._chunk.header or self._chunk.columns)
+        return Failure(f"{self._path} has no {what}; {remedy}. It has {quoted(names)}")
 
     def _rewards(self) -> Floats:
         cells, rules = self._required("reward"), self._rules.rewards
@@ -276,7 +277,7 @@ class _Reading:
     def _named(self) -> list[dict[str, Any]]:
         declared = {name: each for name, each in self._rules.features.named.items() if not isinstance(each, Cross)}
         found = {name: values for name in declared if (values := self._chunk.get(name)) is not None}
-        if (absent := [name for name in declared if name not in found]) and (self._chunk.has_header or not found):
+        if (absent := [name for name in declared if name not in found]) and (self._chunk.header or not found):
             raise self._lacking(f"column {absent[0]!r}", "check the names under [features.named]")
         columns = [
             map(unpacked, values)

@@ -43,7 +43,7 @@ Column = Sequence[Any]
 class Chunk:
     lines: list[int]  # in Parquet, row numbers
     columns: dict[str, Column]
-    has_header: bool = True  # whether a column that is absent here is absent from the whole file
+    header: Sequence[str] = ()  # the whole file's columns, read or not, where it says what they are
     faults: list[tuple[int, str]] = field(default_factory=list)  # the lines that are not rows at all, and why
     done: float | None = None  # the share of the file that has been read, where that is known
 
@@ -86,11 +86,11 @@ def read_chunks(path: Path, keys: Collection[str], wanted: Collection[str] | Non
         size = path.stat().st_size
         try:
             if path.suffix.lower() == ".zst":
-                yield from _text_chunks(path, _zstandard_lines(path), keys)
+                yield from _text_chunks(path, _zstandard_lines(path), keys, wanted)
                 return
             stream = opener(file) if (opener := _OPENERS.get(path.suffix.lower())) else file
             with io.TextIOWrapper(stream, "utf-8-sig", newline="") as lines:
-                for chunk in _text_chunks(path, lines, keys):
+                for chunk in _text_chunks(path, lines, keys, wanted):
                     chunk.done = file.tell() / size if size else None
                     yield chunk
         except UnicodeDecodeError:
@@ -106,6 +106,12 @@ def _folded(name: str) -> str:
 
 def _with_heads(paths: Collection[str]) -> set[str]:
     return {_folded(name) for path in paths for name in (path, path.partition(".")[0])}
+
+
+def _among(names: list[str], wanted: Collection[str] | None) -> list[str]:
+    """The columns to read: all, if none is wanted."""
+    heads = _with_heads([*wanted, "linucb_log"] if wanted else ())
+    return [name for name in names if _folded(name) in heads] or names
 
 
 @contextmanager
@@ -125,14 +131,13 @@ def _parquet_chunks(path: Path, wanted: Collection[str] | None) -> Iterator[Chun
         table = database.read_parquet(pattern := escape(str(path.absolute())))
         total, read = len(table), 0
         kinds = dict(zip(table.columns, map(str, table.types), strict=True))
-        heads = _with_heads(kinds if wanted is None else wanted)
-        names = [name for name in kinds if _folded(name) in heads] or list(kinds)
+        names = _among(list(kinds), wanted)
         casts = ["::VARCHAR" if kinds[name].startswith(_AS_TEXT) else "" for name in names]
         selected = ('"' + name.replace('"', '""') + '"' + cast for name, cast in zip(names, casts, strict=True))
         database.execute(f"SELECT {', '.join(selected)} FROM read_parquet(?)", [pattern])
         while rows := database.fetchmany(_PARQUET_ROWS):
             numbers = list(range(read + 1, (read := read + len(rows)) + 1))
-            yield Chunk(numbers, dict(zip(names, zip(*rows, strict=True), strict=True)), done=read / total)
+            yield Chunk(numbers, dict(zip(names, zip(*rows, strict=True), strict=True)), list(kinds), done=read / total)
 
 
 def _zstandard_lines(path: Path) -> Iterator[str]:
@@ -143,7 +148,9 @@ def _zstandard_lines(path: Path) -> Iterator[str]:
             yield from (f"{line or ''}\n" for (line,) in rows)
 
 
-def _text_chunks(path: Path, lines: Iterator[str], keys: Collection[str]) -> Iterator[Chunk]:
+def _text_chunks(
+    path: Path, lines: Iterator[str], keys: Collection[str], wanted: Collection[str] | None
+) -> Iterator[Chunk]:
     opening = list(islice(lines, _HEADER_WITHIN))
     first = next((line.strip() for line in opening if line.strip()), "")
     if first.startswith("{"):
@@ -154,7 +161,7 @@ def _text_chunks(path: Path, lines: Iterator[str], keys: Collection[str]) -> Ite
         raise Failure(f"{path} is one JSON array; save it as JSON Lines, one object a line")
     elif first:
         skipped, delimiter = _header_in(path, opening, keys)
-        yield from _csv_chunks(path, chain(opening[skipped:], lines), skipped, delimiter)
+        yield from _csv_chunks(path, chain(opening[skipped:], lines), skipped, delimiter, wanted)
 
 
 def _json_row(line: str) -> dict[str, Any]:
@@ -181,7 +188,7 @@ def _runs(items: Iterator[Any], size_of: Callable[[Any], int]) -> Iterator[list[
 
 def _record_chunks(lines: Iterable[str], parse: Callable[[str], dict[str, Any]]) -> Iterator[Chunk]:
     for run in _runs(enumerate(lines, 1), lambda numbered: len(numbered[1])):
-        chunk, rows = Chunk([], {}, has_header=False), []
+        chunk, rows = Chunk([], {}), []
         for number, line in run:
             try:
                 if not line.isspace():
@@ -215,19 +222,22 @@ def _as_meant(columns: dict[str, Column]) -> dict[str, Column]:
     return columns | {name: [cell.removeprefix("'") for cell in columns[name]] for name in guarded}
 
 
-def _csv_chunks(path: Path, lines: Iterator[str], skipped: int, delimiter: str) -> Iterator[Chunk]:
+def _csv_chunks(
+    path: Path, lines: Iterator[str], skipped: int, delimiter: str, wanted: Collection[str] | None
+) -> Iterator[Chunk]:
     csv.field_size_limit(_CHARACTERS)
     reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
     try:
         names = [name.strip() for name in next(reader)]
         if twice := [name for name in names if name and names.count(name) > 1]:
             raise Failure(f"{path}, line {skipped + 1}: two columns are named {quoted(twice[0])}")
+        places = {name: names.index(name) for name in _among(names, wanted)}
         numbered = ((skipped + reader.line_num, cells) for cells in reader if any(cells))
-        for run in _runs(numbered, lambda row: sum(map(len, row[1]))):
+        for run in _runs(numbered, lambda row: len("".join(row[1]))):
             rows = {number: cells for number, cells in run if len(cells) == len(names)}
             ragged = [(number, cells) for number, cells in run if number not in rows and "".join(cells).strip()]
             faults = [(number, f"{len(cells)} cells, where the header has {len(names)}") for number, cells in ragged]
-            columns: dict[str, Column] = dict(zip(names, zip(*rows.values(), strict=True), strict=False))
-            yield Chunk(list(rows), _as_meant(columns), faults=faults)
+            columns: dict[str, Column] = {name: [cells[at] for cells in rows.values()] for name, at in places.items()}
+            yield Chunk(list(rows), _as_meant(columns), names, faults)
     except csv.Error as error:
         raise Failure(f"{path}, line {skipped + reader.line_num}: a quote is out of place ({error})") from None

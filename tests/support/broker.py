@@ -110,6 +110,7 @@ class JavaBroker:
 
     def freeze(self):
         self._process.send_signal(signal.SIGSTOP)
+        os.waitpid(self._process.pid, os.WUNTRACED)  # until every thread has stopped
 
     def stop(self, *, kill=True):
         if self._process:

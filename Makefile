@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint generate bench lock
+.PHONY: demo test lint generate bench chart lock
 
 demo: .venv/.service
 	$(BIN)/linucb demo
@@ -21,6 +21,9 @@ generate: .venv/.dev
 
 bench: .venv/.bench
 	$(BIN)/python -m benchmarks $(ARGS)
+
+chart: .venv/.bench
+	$(BIN)/python -m tools.chart
 
 # Needs uv.
 LOCK := uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate pyproject.toml

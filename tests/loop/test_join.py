@@ -100,3 +100,19 @@ def test_gaps_between_offsets_are_harmless():
         loop.shares[0].fold(loop.model, records[:end])
         assert loop.submit(next_update(loop.model, loop.shares, loop.now_ms)[0])
     assert (loop.arms()["a"]["impressions"], loop.arms()["a"]["clicks"]) == (1, 1)
+
+
+def test_a_backlog_of_many_updates_is_drafted_only_a_few_times_over(monkeypatch):
+    monkeypatch.setattr("linucb.loop.writer.MAX_RECORD_BYTES", 5000)
+    loop, drafted, next_stretch = Loop(arms=list(range(500)), journal={"partitions": 2}), [], Share.next_stretch
+
+    def counting(*arguments):
+        stretch, changes = next_stretch(*arguments)
+        drafted.append(len(changes.rows))
+        return stretch, changes
+
+    monkeypatch.setattr(Share, "next_stretch", counting)
+    loop.contexts([loop.context() for _ in range(4000)])
+
+    assert differences(loop.learn(), loop.recomputed()) == []
+    assert 4000 <= sum(drafted) < 4 * 4000

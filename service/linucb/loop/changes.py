@@ -65,7 +65,8 @@ class Changes(NamedTuple):
         inside, counts = (at >= start) & (at < end), self.counts[(counted_at >= start) & (counted_at < end)]
         if inside.all():
             return self._replace(counts=counts)
-        return Changes(self.rows[inside], self.arms[inside], self.X[inside], counts)
+        rows = inside.nonzero()[0]
+        return Changes(self.rows.take(rows), self.arms.take(rows), self.X.take(rows, axis=0), counts)
 
     def amounts(self) -> Floats:
         """What each row adds to its arm's totals, before forgetting."""

@@ -44,6 +44,7 @@ class Share:
         self.partition = partition
         self.first_offset = model.state.recovery_offsets[partition]
         self.join = Join(model.arms.layout.width, self.first_offset)
+        self.stride: int | None = None  # while updates are full: how many changes the next may try to take
         self._slices: deque[_Slice] = deque()
 
     def fold(self, model: Model, records: Iterable[tuple[int, int, bytes | None]]) -> None:
@@ -62,14 +63,15 @@ class Share:
         """From the model's position: about `most` changes, and at least those of one position."""
         start = model.state.positions[self.partition]
         stretch = Stretch(self.partition, start, start, model.state.recovery_offsets[self.partition])
-        parts = []
+        parts: list[Changes] = []
         for end, recovery_offset, changes in self._slices:
-            parts.append(changes if stretch.end > start else changes.between(start, end))
-            at = parts[-1].rows["at"]
+            at, is_first = changes.rows["at"], not parts
+            at = at[at >= start] if is_first else at
             if len(at) > most:
                 stretch.end = max(int(np.partition(at, most)[most]), int(at.min()) + 1)
-                parts[-1] = parts[-1].between(start, stretch.end)
+                parts.append(changes.between(start, stretch.end))
                 break
+            parts.append(changes.between(start, end) if is_first else changes)
             stretch.end, stretch.recovery_offset = end, max(stretch.recovery_offset, recovery_offset)
             most -= len(at)
         return stretch, Changes.joined(parts)
@@ -80,11 +82,14 @@ def next_update(model: Model, shares: Mapping[int, Share], now_ms: int) -> tuple
     waiting = {share: rows for share in shares.values() if (rows := share.unwritten(model))}
     if not waiting:
         return None
-    most = max(waiting.values())
+    # Drafting all of a long backlog for each update would take time by its square.
+    most = max(min(rows, share.stride or rows) for share, rows in waiting.items())
     while True:
         stretches, parts = zip(*(share.next_stretch(model, most) for share in waiting), strict=True)
         draft = _Draft(model, list(stretches), list(parts))
         if draft.size <= MAX_RECORD_BYTES or (most == 0 and len(waiting) == 1):
+            for share, rows in waiting.items():
+                share.stride = most + most // 4 + 1 if most < rows else None
             return draft.finish(max(share.join.clock for share in waiting), now_ms)
         if most == 0:
             waiting.popitem()

@@ -12,7 +12,7 @@ from linucb import Bandit
 from linucb.bandit.layout import Layout
 from tests.support.oracle import PlainLinUCB
 
-DATA = Path(os.environ.get("TEST_DATA", Path(__file__).parents[2] / "shared" / "data"))
+DATA = Path(os.environ.get("TEST_DATA", "data"))
 ROUNDS, ALPHAS = 10_000, (0.03, 0.1, 0.3, 1, 3)
 
 

@@ -1,3 +1,5 @@
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
@@ -35,3 +37,20 @@ def test_a_stop_gives_up_on_kafka_within_thirty_seconds_however_often_it_is_repe
     clock.now = 29
     with pytest.raises(Failure, match="answered again"):
         pulse.beat()
+
+
+def test_a_process_that_hangs_in_c_after_its_stop_is_ended():
+    program = """
+import ctypes, time
+from linucb.telemetry.pulse import Pulse
+pulse = Pulse()
+pulse.enforce_stop(0.2)
+time.sleep(0.5)
+print("alive until stopped", flush=True)
+pulse.stop()
+time.sleep(0.1)
+ctypes.PyDLL(None).pause()  # keeps Python's lock
+"""
+    ended = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, timeout=30)
+
+    assert (ended.returncode, ended.stdout) == (1, "alive until stopped\n")

@@ -17,6 +17,7 @@ def serve(config: Config = None) -> None:
     pulse = Pulse()
     stop_on_signals(pulse)
     settings = settings_from(config, quiet=False)
+    pulse.enforce_stop()
 
     from linucb.bandit.stored import Damaged, TooNew
     from linucb.kafka import replica

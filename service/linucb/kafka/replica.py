@@ -88,6 +88,7 @@ def serve(settings: Settings, pulse: Pulse) -> None:
         parts.enter_context(repeating(survey, _SURVEY_SECONDS, pulse))
         _await_catalogue(keeping, tasks, pulse)
         deciding = parts.enter_context(closing(Deciding(cluster, follower, router, dead_letters, metrics)))
+        parts.callback(pulse.stop)
         log.info("ready", name=settings.name, version=follower.model.version)
         _loop(deciding, tasks, pulse)
     if pulse.error:

@@ -1,5 +1,6 @@
 """The life of a replica: whether its loop turns, whether it is ready, and whether it should stop."""
 
+import faulthandler
 import math
 import threading
 import time
@@ -7,7 +8,7 @@ import time
 from linucb.failures import Failure
 
 STUCK_AFTER_SECONDS = 30
-_GRACE_SECONDS = 20  # less than the 30 that Kubernetes allows after SIGTERM
+_GRACE_SECONDS, _EXIT_SECONDS = 20, 25  # less than the 30 that Kubernetes allows after SIGTERM
 
 
 class Pulse:
@@ -29,6 +30,18 @@ class Pulse:
             self._last_beat = now
         if now > self._give_up_at:
             raise Failure("stopped before Kafka had acknowledged the last batch; it will be answered again")
+
+    def enforce_stop(self, seconds: float = _EXIT_SECONDS) -> None:
+        """Ends the process, with status 1 and its stacks, if it outlives `stop` by that long.
+
+        librdkafka can deadlock in closing a consumer that is in mid-rebalance. This timer needs no Python to run.
+        """
+
+        def arm() -> None:
+            self.stopping.wait()
+            faulthandler.dump_traceback_later(seconds, exit=True)
+
+        threading.Thread(target=arm, name="exit", daemon=True).start()
 
     def stop(self, error: BaseException | None = None) -> None:
         """Safe in a signal handler and from any thread."""

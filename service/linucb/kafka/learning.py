@@ -9,14 +9,13 @@ from confluent_kafka import OFFSET_END, Message
 from linucb.kafka.cluster import Cluster, is_out_of_range, now_ms
 from linucb.kafka.following import Follower
 from linucb.kafka.membership import Member
-from linucb.kafka.properties import gathering
+from linucb.kafka.properties import GATHERING
 from linucb.loop.journal import offset_of, position_of
 from linucb.loop.updates import Gap, Stretch
 from linucb.loop.writer import Share, next_update
 from linucb.telemetry.logs import log
 from linucb.telemetry.metrics import Metrics
 
-_GATHER_MS = 60
 _POLL_SECONDS = 0.005
 _RECORDS_A_POLL = 4000
 _SLICE_BYTES, _SLICE_RECORDS = 2**20, 500
@@ -31,7 +30,7 @@ class Learning:
         self._shares: dict[int, Share] = {}
         self._is_folding = False
         self.closable: dict[int, int] = {}  # for the marker's thread: by partition, the offset for a mark
-        self._member = Member(cluster, "journal", self._begin, self._end, gathering(_GATHER_MS))
+        self._member = Member(cluster, "journal", self._begin, self._end, GATHERING)
 
     def folding(self) -> Iterator[bool]:
         most_unwritten = _MOST_UNWRITTEN_BYTES // (8 * self._follower.model.arms.layout.width + 64)

@@ -25,6 +25,8 @@ CONSUMER: Properties = {
     "queued.max.messages.kbytes": 16_384,
 }
 SELDOM_ASSIGNED: Properties = {"fetch.wait.max.ms": 500}  # empty fetches are most of what an idle replica does
+# For a consumer whose work costs mostly by the call: the broker holds records back, up to that size or time.
+GATHERING: Properties = {"fetch.min.bytes": 2**20, "fetch.wait.max.ms": 60}
 CLASSIC_GROUP: Properties = {
     "partition.assignment.strategy": "cooperative-sticky",
     "session.timeout.ms": 6000,
@@ -51,11 +53,6 @@ _OFTEN_USED = [
     *CLASSIC_GROUP,
     *PRODUCER,
 ]
-
-
-def gathering(milliseconds: int) -> Properties:
-    """For a consumer whose work costs mostly by the call: the broker holds records back that long, or until 1 MiB."""
-    return {"fetch.min.bytes": 2**20, "fetch.wait.max.ms": milliseconds}
 
 
 def given_properties(settings: Settings) -> Properties:

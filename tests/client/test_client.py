@@ -71,10 +71,10 @@ def test_threads_that_share_a_client_each_get_their_own_answer_from_one_partitio
     with Client(service.settings) as client, ThreadPoolExecutor(16) as pool:
         answers = list(pool.map(lambda arm: client.recommend({}, candidates=[arm], **PATIENT), arms))
         assert not client._connection._waiters
-        (read,) = client._connection._consumer.assignment()
+        read = client._connection._partition
     assert [answer.arm for answer in answers] == arms
     written = service.answers()
-    assert {written[answer.event_id][0].partition() for answer in answers} == {read.partition}
+    assert {written[answer.event_id][0].partition() for answer in answers} == {read}
 
 
 def test_tasks_each_get_their_own_answer_and_a_client_outlives_its_event_loop(service):

@@ -36,17 +36,23 @@ def sections(page):
     return page.locator("article .section").all_text_contents()
 
 
-def read(page, section, clicks):
-    """Clicks on that section's last story on the page, and turns the page where there is none."""
-    for _ in range(40):
-        if section not in sections(page):
-            page.get_by_role("button", name="Nothing for me").click()
-            continue
-        page.locator(f"article[data-section={section}] a").last.click()
-        page.get_by_role("button", name="Back to the front page").click()
-        if not (clicks := clicks - 1):
+def read_until_it_leads(page, section):
+    """Clicks on that section's last story on each page, until eight pages in a row start with three of its stories.
+
+    A robot turns pages faster than the model takes its clicks in, so the number of clicks needed varies.
+    Exploring alone also brings a section to the top, but only for a page or two.
+    """
+    streak = 0
+    for _ in range(100):
+        shown = sections(page)
+        if (streak := streak + 1 if shown[:3] == [section] * 3 else 0) == 8:
             return
-    pytest.fail(f"{section} is never offered")
+        if section in shown:
+            page.locator(f"article[data-section={section}] a").last.click()
+            page.get_by_role("button", name="Back to the front page").click()
+        else:
+            page.get_by_role("button", name="Nothing for me").click()
+    pytest.fail(f"{section} never keeps the lead")
 
 
 def test_each_readers_front_page_fills_with_the_section_that_they_click(page):
@@ -54,12 +60,9 @@ def test_each_readers_front_page_fills_with_the_section_that_they_click(page):
     page.on("pageerror", errors.append)
     assert len(sections(page)) == 5
 
-    read(page, "Science", clicks=5)
-    assert sections(page).count("Science") >= 3
-
+    read_until_it_leads(page, "Science")
     page.select_option("#reader", "student")
-    read(page, "Food", clicks=5)
-    assert sections(page).count("Food") >= 3
+    read_until_it_leads(page, "Food")
 
     page.select_option("#reader", "commuter")
     assert sections(page)[0] == "Science"

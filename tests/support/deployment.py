@@ -135,17 +135,16 @@ class Deployment:
         assert self.producer.flush(30) == 0
 
     def answers(self):
-        """Every answer so far, as Kafka messages: a list for each event id."""
-        if not self._reader:
-            self._reader = self._assigned(self.topic("recommendations"))
-        while messages := self._reader.consume(10_000, 0.01):
-            for message in messages:
-                if not message.error():
-                    self._answers.setdefault(orjson.loads(message.value())["event_id"], []).append(message)
+        """Every answer that the topic holds now, as Kafka messages: a list for each event id."""
+        self._gather()
+        for partition in self._reader.assignment():
+            start, end = self._reader.get_watermark_offsets(partition, 30)
+            while max(self._reader.position([partition])[0].offset, start) < end:
+                self._gather()
         return self._answers
 
     def answer(self, event_id):
-        return orjson.loads(until(lambda: self.answers().get(event_id))[0].value())
+        return orjson.loads(until(lambda: self._gather().get(event_id))[0].value())
 
     def ask(self, features=X, **fields):
         context = {"event_id": uuid.uuid4().hex, "features": features, **fields}
@@ -196,6 +195,16 @@ class Deployment:
             replica.kill()
         if self._reader:
             self._reader.close()
+
+    def _gather(self):
+        """The answers that have reached the reader, which may be behind the topic."""
+        if not self._reader:
+            self._reader = self._assigned(self.topic("recommendations"))
+        while messages := self._reader.consume(10_000, 0.01):
+            for message in messages:
+                if not message.error():
+                    self._answers.setdefault(orjson.loads(message.value())["event_id"], []).append(message)
+        return self._answers
 
     def _assigned(self, topic, extra=None):
         quick = {"fetch.wait.max.ms": 20, "fetch.queue.backoff.ms": 10, "enable.auto.commit": False}

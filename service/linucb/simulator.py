@@ -59,7 +59,7 @@ class Simulator:
         cluster, traffic, score = self._cluster, self._traffic, self._score
         topic = cluster.topic("recommendations")
         with closing(cluster.consumer(fixed={"auto.offset.reset": "earliest"})) as answers:
-            ends = cluster.ends(topic, cluster.partitions(topic))
+            ends = cluster.ends(topic)
             answers.assign([TopicPartition(topic, *end) for end in ends.items()])
             started, next_report = time.monotonic(), report_seconds
             while not cluster.pulse.stopping.is_set() and (

@@ -5,7 +5,7 @@ import time
 from contextlib import closing, suppress
 
 from linucb.kafka.cluster import Cluster
-from linucb.kafka.marking import INPUTS, ends_of, unread
+from linucb.kafka.marking import INPUTS, unread
 from linucb.kafka.restoring import restore
 from linucb.loop.journal import offset_of
 from linucb.settings import load_settings
@@ -51,6 +51,6 @@ def run(folder, address, brokers, planned, *, seed=1, rate=150, gap_seconds=3.0,
 def _come_to_rest(service):
     """Until the inputs are committed, and then the model has passed all of the journal."""
     cluster = Cluster(load_settings(service.config()))
-    until(lambda: not any(unread(cluster, role, ends_of(cluster, role)) for role in INPUTS), 120)
-    ends = ends_of(cluster, "journal")
+    until(lambda: not any(unread(cluster, role, cluster.ends(cluster.topic(role))) for role in INPUTS), 120)
+    ends = cluster.ends(cluster.topic("journal"))
     until(lambda: all(offset_of(at) >= ends[each] for each, at in enumerate(restore(cluster).state.positions)), 120)

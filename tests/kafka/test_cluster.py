@@ -6,7 +6,7 @@ import pytest
 from confluent_kafka import KafkaException
 
 from linucb.kafka.cluster import Cluster
-from linucb.kafka.marking import ends_of
+from linucb.kafka.properties import GATHERING, PROMPT
 from linucb.settings import load_settings
 from tests.support.deployment import Deployment
 
@@ -26,8 +26,17 @@ def test_a_leader_that_does_not_answer_gives_an_error_and_never_an_offset(own_br
             ask(topic, [0])
 
 
-def test_an_input_that_is_not_listed_does_not_count_as_read(deploy):
+def test_a_topic_that_is_not_listed_does_not_count_as_empty(deploy):
     cluster = Cluster(load_settings(deploy().config()))
 
-    with pytest.raises(KafkaException, match="rewards"):
-        ends_of(cluster, "rewards")
+    assert not cluster.has(cluster.topic("rewards"))
+    for ask in (cluster.partitions, cluster.ends, cluster.oldest_ms):
+        with pytest.raises(KafkaException, match="rewards"):
+            ask(cluster.topic("rewards"))
+
+
+def test_a_users_fetch_wait_holds_at_every_pace(deploy, monkeypatch):
+    cluster = Cluster(load_settings(deploy(kafka={"fetch.wait.max.ms": 7}).config()))
+    monkeypatch.setattr("linucb.kafka.cluster.Consumer", dict)
+
+    assert {cluster.consumer(pace=pace)["fetch.wait.max.ms"] for pace in (PROMPT, GATHERING)} == {"7"}

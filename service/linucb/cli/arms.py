@@ -157,7 +157,7 @@ def _model_with_room(cluster: "Cluster", arms: Sequence["Arm"]) -> "Model | None
         model = restore(cluster)
     except NoModel:
         print(f"warning: no service named {cluster.settings.name} has started yet", file=sys.stderr)
-        if not cluster.partitions(cluster.topic("arms")):
+        if not cluster.has(cluster.topic("arms")):
             prepare(cluster)
         return None
     _, refusals = valid_arms(model, list(map(record_of, arms)))

@@ -66,7 +66,7 @@ def reward(
     _, refusals = Forward(cluster.settings)([orjson.dumps(event)], np.array([now_ms()]))
     if refusals:
         raise Misuse(printable(refusals[0].message))
-    if not cluster.partitions(topic):
+    if not cluster.has(topic):
         raise Failure(f"topic {topic} does not exist. Run `linucb serve`, or check `name`.")
     sender = Sender(cluster)
     sender.send(topic, orjson.dumps(event))

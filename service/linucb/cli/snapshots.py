@@ -21,7 +21,7 @@ def snapshots(config: Config = None, as_json: AsJson = False) -> None:
     from linucb.loop.snapshots import restorable
 
     cluster = connect(config)
-    if not cluster.partitions(topic := cluster.topic("snapshots")):
+    if not cluster.has(topic := cluster.topic("snapshots")):
         raise Failure(f"topic {topic} does not exist. Run `linucb serve`, or check `name`.")
     rows = [
         {

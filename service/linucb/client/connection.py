@@ -58,7 +58,7 @@ class Connection:
         queue = {"queue.buffering.max.kbytes": _QUEUE_KILOBYTES}
         self._producer = self._client(Producer, properties.PRODUCER | queue, sending)
         reading = {"group.id": f"{settings.name}.reader", "enable.auto.commit": False, "auto.offset.reset": "earliest"}
-        self._consumer = self._client(Consumer, properties.CONSUMER, reading)
+        self._consumer = self._client(Consumer, properties.CONSUMER | properties.PROMPT, reading)
         self._lock = threading.Lock()  # over the next two
         self._waiters: dict[str, _Waiter] = {}
         self._partition: int | None = None  # until it is known, contexts stay with their waiters

@@ -9,7 +9,7 @@ from confluent_kafka import KafkaException
 from linucb.failures import Failure
 from linucb.kafka.cluster import Cluster
 from linucb.kafka.following import Follower
-from linucb.kafka.marking import INPUTS, ends_of, unread
+from linucb.kafka.marking import INPUTS, unread
 from linucb.loop.journal import offset_of
 from linucb.telemetry.logs import log
 from linucb.telemetry.metrics import Metrics
@@ -43,7 +43,7 @@ def repeating(chore: Callable[[], float | None], period_seconds: float, pulse: P
 def measure_lags(cluster: Cluster, follower: Follower, metrics: Metrics) -> None:
     cluster.admin.poll(0)
     for role in INPUTS:
-        metrics.input_lag.labels(role).set(unread(cluster, role, ends_of(cluster, role)))
+        metrics.input_lag.labels(role).set(unread(cluster, role, cluster.ends(cluster.topic(role))))
     ends = cluster.ends(cluster.topic("journal"), range(cluster.settings.journal.partitions))
     positions = follower.model.state.positions
     metrics.journal_lag.set(sum(max(end - offset_of(positions[each]), 0) for each, end in ends.items()))

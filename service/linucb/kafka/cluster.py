@@ -55,25 +55,38 @@ class Cluster:
         own = properties.FIXED_PRODUCER | {"allow.auto.create.topics": self.is_embedded} | (fixed or {})
         return self._client(Producer, properties.PRODUCER, own)
 
-    def consumer(self, role: str = "reader", fixed: Properties | None = None) -> Consumer:
+    def consumer(
+        self, role: str = "reader", fixed: Properties | None = None, *, pace: Properties = properties.PROMPT
+    ) -> Consumer:
         """A member of the group for `role`. A "reader" is assigned its partitions, and never joins or commits."""
         is_classic = self._given.get("group.protocol", "classic") == "classic"
-        defaults = properties.CONSUMER | (properties.CLASSIC_GROUP if is_classic else {})
+        defaults = properties.CONSUMER | pace | (properties.CLASSIC_GROUP if is_classic else {})
         own: Properties = {"group.id": self.group(role), "enable.auto.commit": False, "auto.offset.reset": "error"}
         return self._client(Consumer, defaults, own | properties.FIXED_CONSUMER | (fixed or {}))
 
+    def has(self, topic: str) -> bool:
+        try:
+            self.partitions(topic)
+        except KafkaException as error:
+            if error.args[0].code() == KafkaError.UNKNOWN_TOPIC_OR_PART:
+                return False
+            raise
+        return True
+
     def partitions(self, topic: str) -> list[int]:
-        """Freshly listed; none if the topic does not exist."""
+        """Freshly listed. A broker that is starting may list none, which must never pass for an empty topic."""
         metadata = self.admin.list_topics(topic, TIMEOUT_SECONDS).topics[topic]
-        if metadata.error and metadata.error.code() != KafkaError.UNKNOWN_TOPIC_OR_PART:
-            raise KafkaException(KafkaError(metadata.error.code(), f"topic {topic}: {metadata.error.str()}"))
+        if metadata.error or not metadata.partitions:
+            error = metadata.error or KafkaError(KafkaError.UNKNOWN_TOPIC_OR_PART)
+            raise KafkaException(KafkaError(error.code(), f"topic {topic}: {error.str()}"))
         return sorted(metadata.partitions)
 
     def starts(self, topic: str, partitions: Iterable[int]) -> dict[int, int]:
         return self._offsets(topic, partitions, OffsetSpec.earliest())  # type: ignore[no-untyped-call]
 
-    def ends(self, topic: str, partitions: Iterable[int]) -> dict[int, int]:
+    def ends(self, topic: str, partitions: Iterable[int] | None = None) -> dict[int, int]:
         """Past open transactions too: a record that waits behind one has still reached Kafka."""
+        partitions = self.partitions(topic) if partitions is None else partitions
         return self._offsets(topic, partitions, OffsetSpec.latest())  # type: ignore[no-untyped-call]
 
     def offsets_at(self, topic: str, partitions: list[int], time_ms: int) -> dict[int, int]:
@@ -105,7 +118,7 @@ class Cluster:
 
     def read(self, topic: str, partition: int, offset: int) -> Iterator[Message]:
         """From an offset, or OFFSET_BEGINNING, to the partition's end. Raises OutOfRange."""
-        with closing(self.consumer(fixed={"enable.partition.eof": True, "fetch.wait.max.ms": 5})) as reader:
+        with closing(self.consumer(fixed={"enable.partition.eof": True}, pace=properties.TO_THE_END)) as reader:
             reader.assign([TopicPartition(topic, partition, offset)])
             while True:
                 self.pulse.beat()

@@ -29,7 +29,7 @@ class Follower:
     def __init__(self, cluster: Cluster, model: Model) -> None:
         self.model = model  # replaced if the follower has to start again from a snapshot
         self._cluster, self._topic = cluster, cluster.topic("updates")
-        self._sender, self._consumer = Sender(cluster), cluster.consumer(fixed=SELDOM_ASSIGNED)
+        self._sender, self._consumer = Sender(cluster), cluster.consumer(pace=SELDOM_ASSIGNED)
         self._tickets: dict[bytes | None, Ticket] = {}
         self._seek()
 

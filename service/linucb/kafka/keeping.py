@@ -14,7 +14,7 @@ from linucb.kafka.cluster import Cluster
 from linucb.kafka.dead_letters import DeadLetters
 from linucb.kafka.following import Follower
 from linucb.kafka.membership import Member
-from linucb.kafka.properties import SELDOM_ASSIGNED
+from linucb.kafka.properties import SELDOM_ASSIGNED, Properties
 from linucb.loop.editing import RECORDS_AN_EDIT, valid_arms
 from linucb.loop.guard import Guard
 from linucb.loop.updates import Catalogue
@@ -33,8 +33,8 @@ class Keeping:
         ends = cluster.patiently(lambda: cluster.ends(topic, starts))
         self._ends_at_start = {partition: end for partition, end in ends.items() if end > starts[partition]}
         # The end-of-partition event carries the model past compacted records and transaction markers.
-        fixed = SELDOM_ASSIGNED | {"auto.offset.reset": "earliest", "enable.partition.eof": True}
-        self._member = Member(cluster, "arms", self._begin, lambda *_: None, fixed)
+        fixed: Properties = {"auto.offset.reset": "earliest", "enable.partition.eof": True}
+        self._member = Member(cluster, "arms", self._begin, lambda *_: None, fixed, SELDOM_ASSIGNED)
 
     @property
     def is_keeper(self) -> bool:

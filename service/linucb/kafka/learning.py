@@ -30,7 +30,7 @@ class Learning:
         self._shares: dict[int, Share] = {}
         self._is_folding = False
         self.closable: dict[int, int] = {}  # for the marker's thread: by partition, the offset for a mark
-        self._member = Member(cluster, "journal", self._begin, self._end, GATHERING)
+        self._member = Member(cluster, "journal", self._begin, self._end, pace=GATHERING)
 
     def folding(self) -> Iterator[bool]:
         most_unwritten = _MOST_UNWRITTEN_BYTES // (8 * self._follower.model.arms.layout.width + 64)

@@ -1,7 +1,5 @@
 """Closes windows by the progress of the inputs, so that a backlog or an outage turns no click into a miss."""
 
-from confluent_kafka import KafkaError, KafkaException
-
 from linucb.kafka.cluster import Cluster
 from linucb.kafka.learning import Learning
 from linucb.kafka.membership import GROUPS
@@ -23,21 +21,13 @@ class Marker:
         self._sender.poll()
         if not closable:
             return
-        ends = {role: ends_of(cluster, role) for role in INPUTS}
+        ends = {role: cluster.ends(cluster.topic(role)) for role in INPUTS}
         while any(unread(cluster, role, ends[role]) for role in INPUTS):
             if cluster.pulse.stopping.wait(0.1):
                 return
         for partition, below in closable.items():
             self._sender.send(cluster.topic("journal"), FORMAT.encode(Mark(below)), partition=partition)
         self._sender.wait()
-
-
-def ends_of(cluster: Cluster, role: str) -> dict[int, int]:
-    """Of all of a topic's partitions, freshly listed."""
-    topic = cluster.topic(role)
-    if not (partitions := cluster.partitions(topic)):
-        raise KafkaException(KafkaError(KafkaError.UNKNOWN_TOPIC_OR_PART, f"topic {topic} is not listed"))
-    return cluster.ends(topic, partitions)
 
 
 def unread(cluster: Cluster, role: str, ends: dict[int, int]) -> int:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from confluent_kafka import Consumer, KafkaError, Message, TopicPartition
 
 from linucb.kafka.cluster import Cluster
-from linucb.kafka.properties import Properties
+from linucb.kafka.properties import PROMPT, Properties
 from linucb.telemetry.logs import log
 
 # The group that reads each topic.
@@ -26,12 +26,13 @@ class Member:
         begin: Callable[[list[int]], Mapping[int, int]],
         end: Callable[[list[int], bool], None],
         fixed: Properties | None = None,
+        pace: Properties = PROMPT,
     ) -> None:
         self._cluster, self._begin, self._end = cluster, begin, end
         self.topic = cluster.topic(role)
         self.owned: set[int] = set()
         self._left: set[int] = set()
-        self.consumer = cluster.consumer(GROUPS[role], fixed)
+        self.consumer = cluster.consumer(GROUPS[role], fixed, pace=pace)
         self.consumer.subscribe([self.topic], self._on_assign, self._on_revoke, self._on_lost)
 
     def take(self, most: int, timeout_seconds: float = 0) -> list[Message]:

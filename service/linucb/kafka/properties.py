@@ -19,14 +19,16 @@ COMMON: Properties = {
     "log_level": 3,  # its warnings are mostly about properties that are meant for another kind of client
 }
 CONSUMER: Properties = {
-    "fetch.wait.max.ms": 100,  # a newly assigned partition waits for the fetch that is under way
     "fetch.queue.backoff.ms": 2,
     "fetch.error.backoff.ms": 100,
     "queued.max.messages.kbytes": 16_384,
 }
+# A consumer has one of these four paces.
+PROMPT: Properties = {"fetch.wait.max.ms": 100}  # a newly assigned partition waits for the fetch that is under way
+TO_THE_END: Properties = {"fetch.wait.max.ms": 5}  # the end shows only when a fetch comes back empty
 SELDOM_ASSIGNED: Properties = {"fetch.wait.max.ms": 500}  # empty fetches are most of what an idle replica does
-# For a consumer whose work costs mostly by the call: the broker holds records back, up to that size or time.
-GATHERING: Properties = {"fetch.min.bytes": 2**20, "fetch.wait.max.ms": 60}
+GATHERING: Properties = {"fetch.min.bytes": 2**20, "fetch.wait.max.ms": 60}  # for work that costs mostly by the call
+
 CLASSIC_GROUP: Properties = {
     "partition.assignment.strategy": "cooperative-sticky",
     "session.timeout.ms": 6000,
@@ -50,6 +52,7 @@ _OFTEN_USED = [
     *("ssl.ca.location", "ssl.certificate.location", "ssl.key.location", "ssl.key.password", "group.protocol"),
     *COMMON,
     *CONSUMER,
+    *GATHERING,
     *CLASSIC_GROUP,
     *PRODUCER,
 ]

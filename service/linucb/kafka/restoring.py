@@ -23,7 +23,7 @@ class NoModel(Failure):
 def restore(cluster: Cluster, version: int | None = None) -> Model:
     """The model at a version, or the current one. It never passes off a blank model as a damaged one."""
     topic = cluster.topic("updates")
-    if not cluster.patiently(lambda: cluster.partitions(topic)):
+    if not cluster.patiently(lambda: cluster.has(topic)):
         raise NoModel(f"there is no model yet: topic {topic} does not exist. Run `linucb serve`, or check `name`.")
     first, end = cluster.patiently(lambda: (cluster.starts(topic, [0])[0], cluster.ends(topic, [0])[0]))
     model = _newest_snapshot(cluster, first, version)

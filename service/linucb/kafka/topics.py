@@ -84,15 +84,15 @@ def problems(cluster: Cluster, *, create: bool) -> Iterator[Problem]:
     """Without `create`, a missing topic is a problem only if the service would not be allowed to create it."""
     for topic in topics_of(cluster.settings):
         try:
-            if not cluster.partitions(topic.name):
+            if not cluster.has(topic.name):
                 yield from _create(cluster, topic, for_real=create)
-            if cluster.partitions(topic.name):
+            if cluster.has(topic.name):
                 yield from _inspect(cluster, topic)
         except KafkaException as error:
             yield _hidden(topic.name, error)
     for name in cluster.settings.topics.replies:
         try:
-            if not cluster.partitions(name):
+            if not cluster.has(name):
                 yield Problem(f"topic {name} is in topics.replies but does not exist; create it")
         except KafkaException as error:
             yield _hidden(name, error)
@@ -125,9 +125,9 @@ def _create(cluster: Cluster, topic: Topic, *, for_real: bool) -> Iterator[Probl
 
 def _wait_until_served(cluster: Cluster, name: str) -> None:
     deadline = time.monotonic() + TIMEOUT_SECONDS
-    while not cluster.partitions(name) and time.monotonic() < deadline:
+    while not cluster.has(name) and time.monotonic() < deadline:
         time.sleep(0.02)
-    cluster.patiently(lambda: cluster.ends(name, cluster.partitions(name)))
+    cluster.patiently(lambda: cluster.ends(name))
 
 
 def _inspect(cluster: Cluster, topic: Topic) -> Iterator[Problem]:

@@ -28,7 +28,7 @@ from linucb.offline.tables import Chunk, read_chunks, unpacked
 _EXPORT_VERSION = 1
 _FAULTS_SHOWN = 10
 _MAPPED = ("event_id", "arm", "reward", "probability", "position", "time", "features", "candidates", "exclude")
-_UNMAPPED = ("linucb_log", "linucb_layout", "time_ms", "encoded_features", "candidate_features", "arm_features")
+_UNMAPPED = ("linucb_layout", "time_ms", "encoded_features", "candidate_features", "arm_features")
 
 
 @dataclass(frozen=True)

@@ -109,7 +109,7 @@ def _with_heads(paths: Collection[str]) -> set[str]:
 
 
 def _among(names: list[str], wanted: Collection[str] | None) -> list[str]:
-    """The columns to read: all, if none is wanted."""
+    """The columns to read: all, if none is wanted. The mark of an export always comes along."""
     heads = _with_heads([*wanted, "linucb_log"] if wanted else ())
     return [name for name in names if _folded(name) in heads] or names
 

@@ -16,7 +16,7 @@ from linucb.bandit.arrays import strings
 from linucb.bandit.chance import hashes_of
 from linucb.bandit.forgetting import Clock
 from linucb.loop.journal import ROW
-from linucb.loop.journaling import Entries, pack, sizes_of
+from linucb.loop.journaling import Entries, pack
 from linucb.loop.rules import Rules
 from linucb.loop.settling import Period, Settling
 from linucb.offline.export import write_log
@@ -35,7 +35,7 @@ def journal(count):
         rows["value"] = rows["weight"] = rows["slots"] = 1
         arms = strings([f"arm-{nth % 20}" for nth in range(BATCH)])
         entries = Entries(rows, strings(ids), arms, random.random((BATCH, 6)), {})
-        (record,) = pack(entries, sizes_of(entries), RULES, 0, Clock())
+        (record,) = pack(entries, RULES, 0, Clock())
         yield [(offset, 0, record.value)]
 
 

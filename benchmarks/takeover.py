@@ -12,7 +12,7 @@ from linucb.bandit.arrays import strings
 from linucb.bandit.chance import hashes_of
 from linucb.bandit.forgetting import Clock
 from linucb.loop.journal import ROW
-from linucb.loop.journaling import Entries, pack, sizes_of
+from linucb.loop.journaling import Entries, pack
 from linucb.settings import load_settings
 from tests.faults.caller import Caller
 from tests.faults.watching import members
@@ -94,7 +94,7 @@ def fill_journal(service, count):
         rows["key"], rows["time_ms"] = hashes_of(event_ids), time.time() * 1000
         rows["value"] = rows["weight"] = rows["slots"] = 1
         entries = Entries(rows, strings(event_ids), random.choice(arms, n), random.random((n, 6)), {})
-        for record in pack(entries, sizes_of(entries), settings, 0, Clock()):
+        for record in pack(entries, settings, 0, Clock()):
             service.producer.produce(service.topic("journal"), record.value, partition=record.partition)
         assert service.producer.flush(60) == 0
 

@@ -1,6 +1,7 @@
 """Names for the kinds of array, and the few array idioms that NumPy lacks."""
 
 from collections.abc import Sequence
+from itertools import pairwise, starmap
 from typing import Any, TypeVar, cast
 
 import numpy as np
@@ -23,6 +24,15 @@ def blocks(rows: int, values_per_row: int, least: int = 1) -> list[slice]:
     """Runs of rows whose work stays in the cache, unless that would make them shorter than `least`."""
     step = max(_CACHED_VALUES // max(values_per_row, 1), least)
     return [slice(start, start + step) for start in range(0, rows, step)]
+
+
+def runs(bounds: Ints, values_per_row: int) -> list[slice]:
+    """Like `blocks`, for groups of rows that must stay whole: runs of the groups between `bounds`."""
+    step, groups = max(_CACHED_VALUES // values_per_row, 1), len(bounds) - 1
+    if bounds[-1] <= step:
+        return [slice(0, groups)]
+    starts = bounds[:-1].searchsorted(np.arange(0, bounds[-1], step)).tolist()
+    return list(starmap(slice, pairwise(sorted({*starts, groups}))))
 
 
 def strings(values: Sequence[object]) -> Strings:

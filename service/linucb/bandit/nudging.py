@@ -22,9 +22,9 @@ Lessons = list[tuple[Floats, Floats]]  # features, and a weight for each row
 
 def by_arm(additions: Iterable[tuple[Ints, Rows]]) -> dict[int, Lessons]:
     lessons = defaultdict(list)
-    for arms, (X, weights, bounds) in additions:
+    for arms, (X, order, weights, bounds) in additions:
         for arm, (start, end) in zip(arms.tolist(), pairwise(bounds.tolist()), strict=True):
-            lessons[arm].append((X[start:end], weights[start:end]))
+            lessons[arm].append((X[order[start:end]], weights[start:end]))
     return lessons
 
 

@@ -14,6 +14,7 @@ from linucb.bandit.arrays import Table
 
 Record = TypeVar("Record")
 _CHECKSUM_BYTES = 8
+_ENCODER = msgspec.msgpack.Encoder()
 
 
 class Damaged(ValueError):
@@ -30,8 +31,9 @@ class Format(Generic[Record]):
         self._prefix = magic + bytes([version])
 
     def encode(self, record: Record) -> bytes:
-        body = self._prefix + msgspec.msgpack.encode(record)
-        return body + xxh3_64_digest(body)
+        body = bytearray(self._prefix)
+        _ENCODER.encode_into(record, body, len(body))
+        return b"".join([body, xxh3_64_digest(body)])
 
     def decode(self, data: bytes | None) -> Record:
         if not data or not data.startswith(self._magic):

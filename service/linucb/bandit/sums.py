@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from linucb.bandit.arrays import Floats, Ints, grouped
+from linucb.bandit.arrays import Floats, Ints, grouped, runs
 
 # The columns of `totals`, and of the amounts that a row adds to them. Forgetting decays the first three.
 WEIGHT, REWARD, SQUARE, IMPRESSIONS, CLICKS = range(5)
@@ -31,11 +31,10 @@ def amounts_of(shown: Floats | float, rewards: Floats) -> Floats:
 
 
 class Rows(NamedTuple):
-    """Ordered by arm."""
-
     X: Floats
-    weights: Floats
-    bounds: Ints  # of each arm's rows
+    order: Ints  # of the rows of X, by arm
+    weights: Floats  # in that order
+    bounds: Ints  # of each arm's rows in that order
 
 
 @dataclass(frozen=True)
@@ -53,19 +52,17 @@ class Sums:
         """The distinct `arms`, and what the rows, or `only` some of them, add to each."""
         order, distinct, bounds = grouped(arms if only is None else arms[only])
         order = order if only is None else only[order]
-        X, amounts = X.take(order, axis=0), amounts.take(order, axis=0)
-        n, d = X.shape
-        weighted = np.empty((n, d + 2))
-        weighted[:, :d], weighted[:, d], weighted[:, d + 1] = X, amounts[:, WEIGHT], amounts[:, REWARD]
-        unusual = (amounts[:, WEIGHT] != 1).nonzero()[0]
-        weighted[unusual, :d] *= weighted[unusual, d, None]
-        if n * d * d < len(distinct) * _STEP_COST:
-            moments = np.add.reduceat(weighted[:, :, None] * X[:, None, :], bounds[:-1])
-        else:
-            moments = np.empty((len(distinct), d + 2, d))
-            for out, (start, end) in zip(moments, pairwise(bounds.tolist()), strict=True):
-                weighted[start:end].T.dot(X[start:end], out)
-        return distinct, cls(moments, np.add.reduceat(amounts, bounds[:-1]), Rows(X, amounts[:, WEIGHT], bounds))
+        amounts, d = amounts.take(order, axis=0), X.shape[1]
+        moments = np.empty((len(distinct), d + 2, d))
+        for some in runs(bounds, d):
+            rows = slice(bounds[some.start], bounds[some.stop])
+            _sum_up(
+                X.take(order[rows], axis=0),
+                amounts[rows],
+                bounds[some.start : some.stop + 1] - rows.start,
+                moments[some],
+            )
+        return distinct, cls(moments, np.add.reduceat(amounts, bounds[:-1]), Rows(X, order, amounts[:, WEIGHT], bounds))
 
     def __getitem__(self, arms: Ints | slice) -> "Sums":
         return Sums(self.moments[arms], self.totals[arms])
@@ -101,6 +98,19 @@ class Sums:
         source[i, j] = source[j, i] = np.arange(len(i))
         source[width:] = np.arange(len(i), len(i) + 2 * width).reshape(2, width)
         return cls(packed.take(source, axis=1), packed[:, -TOTALS:].copy())
+
+
+def _sum_up(X: Floats, amounts: Floats, bounds: Ints, moments: Floats) -> None:
+    n, d = X.shape
+    weighted = np.empty((n, d + 2))
+    weighted[:, :d], weighted[:, d], weighted[:, d + 1] = X, amounts[:, WEIGHT], amounts[:, REWARD]
+    unusual = (amounts[:, WEIGHT] != 1).nonzero()[0]
+    weighted[unusual, :d] *= weighted[unusual, d, None]
+    if n * d * d < len(moments) * _STEP_COST:
+        np.add.reduceat(weighted[:, :, None] * X[:, None, :], bounds[:-1], out=moments)
+    else:
+        for out, (start, end) in zip(moments, pairwise(bounds.tolist()), strict=True):
+            weighted[start:end].T.dot(X[start:end], out)
 
 
 def packed_length(width: int) -> int:

@@ -44,11 +44,10 @@ def unpack(records: Sequence[Stamped], width: int) -> tuple[Arrivals, Ints]:
     events = np.zeros(len(rows), EVENT)
     events["position"], events["tick"] = bases + np.arange(len(rows)), ticks
     events["standing"], events["slots"], events["flags"] = SILENT, rows["slots"], rows["flags"]
-    X = np.frombuffer(b"".join([batch.features for batch in batches]), "<f8").reshape(-1, width)
-    if len(X) < len(rows):
+    features = [batch.features or bytes(8 * width * len(batch.arms)) for batch in batches]
+    X = np.frombuffer(b"".join(features), "<f8").reshape(-1, width)
+    if is_reward.any():
         events["standing"][is_reward] = standings_of(rows["value"][is_reward])
-        X, impressions = np.zeros((len(rows), width)), X
-        X[~is_reward] = impressions
     if ((rows["weight"] != 1) & ~is_reward).any():
         X = X * rows["weight"][:, None]
     arms = np.fromiter(map(_shared, chain.from_iterable([batch.arms for batch in batches])), object, len(rows))

@@ -1,7 +1,7 @@
 """Decide: from a batch of contexts to journal records and answers. It keeps no state of its own."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import repeat
 from operator import length_hint
@@ -18,8 +18,8 @@ from linucb.bandit.picks import Picks, features_of
 from linucb.bandit.refusal import Refusal
 from linucb.bandit.requests import Requests, encode_requests, overlong
 from linucb.loop.events import Context, Reason, Recommendation, Refused, Slot
-from linucb.loop.journal import MAX_EVENT_BYTES, ROW, Flag
-from linucb.loop.journaling import Entries, Record, offers_of, pack, sizes_of
+from linucb.loop.journal import MAX_RECORD_BYTES, ROW, Flag
+from linucb.loop.journaling import Entries, Record, offers_of, pack
 from linucb.loop.model import Model
 from linucb.loop.portions import PORTION_BYTES, PORTION_NUMBERS, loads_of, portions
 from linucb.loop.reading import context_reader
@@ -39,7 +39,8 @@ class Decision:
     _inputs: Ints  # by request
     _event_ids: list[str]  # by request
     _picks: Picks
-    _times_ms: Ints  # by pick
+    _journaled: Ints  # the input of each row that was packed
+    _times_ms: Ints  # of those rows
     _rankings: list[int]  # the requests that asked for more than one arm
     _explanations: dict[int, list[Explanation]]
     _model_version: int
@@ -47,25 +48,27 @@ class Decision:
 
     def stamped(self, record: Record, stamp_ms: int) -> None:
         """Refuses what Join will skip: impressions that reached the journal over a window after their context."""
-        for pick in record.members[self._times_ms[record.members] < stamp_ms - self._window_ms].tolist():
+        for row in record.members[self._times_ms[record.members] < stamp_ms - self._window_ms].tolist():
             refusal = Refusal("expired", "the context was older than the window when it was journaled")
-            self.refusals[int(self._inputs[self._picks.rows[pick]])] = refusal
+            self.refusals[int(self._journaled[row])] = refusal
 
     def recommendations(self) -> tuple[list[int], list[bytes]]:
         """Inputs and their answers. An input that `stamped` refuses gets that refusal instead."""
         picks, scores = self._picks, self._picks.scores.round(_SCORE_DECIMALS)
         first = (picks.slots == 0).nonzero()[0] if self._rankings else slice(None)
-        rows = picks.rows[first].tolist()
-        event_ids = self._event_ids if len(rows) == len(self._event_ids) else [self._event_ids[row] for row in rows]
-        columns = [column[first].tolist() for column in (picks.arms, scores, picks.probabilities)]
-        answers = list(
-            map(Recommendation, event_ids, *columns, repeat(self._model_version), picks.random[first].tolist())
+        rows, event_ids = picks.rows[first], self._event_ids
+        if len(rows) < len(event_ids):
+            event_ids = strings(event_ids)[rows].tolist()
+        # Read through memory views, each number and each answer is freed before the next is made.
+        columns = picks.arms[first].tolist(), scores[first].data, picks.probabilities[first].data
+        answers: Iterable[Recommendation] = map(
+            Recommendation, event_ids, *columns, repeat(self._model_version), picks.random[first].data
         )
         if self._rankings or self._explanations:
-            self._elaborate(dict(zip(rows, answers, strict=True)), picks._replace(scores=scores))
-        return self._inputs[picks.rows[first]].tolist(), _ENCODER.encode_lines(answers).split(b"\n")[:-1]
+            answers = self._elaborate(dict(zip(rows.tolist(), answers, strict=True)), picks._replace(scores=scores))
+        return self._inputs[rows].tolist(), _ENCODER.encode_lines(answers).split(b"\n")[:-1]
 
-    def _elaborate(self, answers: Mapping[int, Recommendation], picks: Picks) -> None:
+    def _elaborate(self, answers: Mapping[int, Recommendation], picks: Picks) -> Iterable[Recommendation]:
         slots = list(map(Slot, picks.arms.tolist(), picks.scores.tolist(), picks.probabilities.tolist()))
         starts, ends = (picks.rows.searchsorted(self._rankings, side).tolist() for side in ("left", "right"))
         for row, start, end in zip(self._rankings, starts, ends, strict=True):
@@ -73,6 +76,7 @@ class Decision:
                 answers[row].ranking = slots[start:end]
         for row in self._explanations.keys() & answers.keys():
             answers[row].explanation = self._explanations[row]
+        return answers.values()
 
 
 class Decide:
@@ -114,12 +118,15 @@ class Decide:
         now_ms: int,
         refusals: dict[int, Refusal],
     ) -> Decision:
-        event_ids = [str(context.event_id) for context in contexts]
+        event_ids = [f"{context.event_id}" for context in contexts]
         requests, findings, rankings, to_explain = self._requests(contexts, event_ids, now_ms)
         engine = self.engine(model)
         picks, unanswerable = engine.recommend(requests)
         findings.refusals.update(unanswerable)
-        picks, records = self._journal(model, requests, picks, event_ids, times_ms[inputs], now_ms, findings)
+        journaled = inputs[picks.rows]
+        entries = self._entries(model, requests, picks, event_ids, times_ms[journaled])
+        clock = model.arms.clock.at(now_ms / 1000, self._rules.policy.half_life_seconds)
+        picks, records = _fitting(picks, pack(entries, self._rules, model.version, clock), findings.refusals)
         refusals.update({int(inputs[row]): refusal for row, refusal in findings.refusals.items()})
         to_explain = [row for row in to_explain if row not in findings.refusals]
         return Decision(
@@ -129,7 +136,8 @@ class Decide:
             inputs,
             event_ids,
             picks,
-            times_ms[inputs[picks.rows]],
+            journaled,
+            entries.rows["time_ms"],
             rankings,
             explain(engine, requests, to_explain) if to_explain else {},
             model.version,
@@ -192,32 +200,9 @@ class Decide:
             counts[list(findings.refusals)] = 0
         return requests, findings, list(rankings), [row for row, context in optional if context.explain]
 
-    def _journal(
-        self,
-        model: Model,
-        requests: Requests,
-        picks: Picks,
-        event_ids: list[str],
-        times_ms: Ints,
-        now_ms: int,
-        findings: Findings,
-    ) -> tuple[Picks, list[Record]]:
-        """The picks that fit a journal record, and their records. The others are refused into `findings`."""
-        entries = self._entries(model, requests, picks, event_ids, times_ms)
-        sizes = sizes_of(entries)
-        by_request = np.bincount(picks.rows, sizes)
-        if too_large := (by_request > MAX_EVENT_BYTES).nonzero()[0].tolist():
-            for row in too_large:
-                cause = f"{by_request[row]:,.0f} bytes to journal; the limit is {MAX_EVENT_BYTES:,}"
-                findings.refusals[row] = Refusal("too_large", f"candidates, exclude and count take {cause}")
-            picks = picks.select(~np.isin(picks.rows, too_large))
-            return self._journal(model, requests, picks, event_ids, times_ms, now_ms, findings)
-        clock = model.arms.clock.at(now_ms / 1000, self._rules.policy.half_life_seconds)
-        return picks, pack(entries, sizes, self._rules, model.version, clock)
-
     def _entries(self, model: Model, requests: Requests, picks: Picks, event_ids: list[str], times_ms: Ints) -> Entries:
         rows = np.empty(len(picks.rows), ROW)
-        rows["key"], rows["time_ms"] = requests.seeds[picks.rows], times_ms[picks.rows]
+        rows["key"], rows["time_ms"] = requests.seeds[picks.rows], times_ms
         rows["value"], rows["weight"] = picks.probabilities, self._rules.policy.weights_of(picks.slots)
         rows["slot"], rows["slots"] = picks.slots, np.bincount(picks.rows)[picks.rows]
         ignores_silence = self._rules.rewards.silence == "ignore"
@@ -229,3 +214,17 @@ class Decide:
             pairs = zip(firsts.tolist(), picks.rows[firsts].tolist(), strict=True)
             offers = {pick: by_request[row] for pick, row in pairs if row in by_request}
         return Entries(rows, strings(event_ids)[picks.rows], picks.arms, features_of(picks, requests), offers)
+
+
+def _fitting(picks: Picks, records: list[Record], refusals: dict[int, Refusal]) -> tuple[Picks, list[Record]]:
+    """Leaves out the events that are too large to journal, and refuses them into `refusals`."""
+    too_large = {
+        int(picks.rows[each.members[0]]): size for each in records if (size := len(each.value)) > MAX_RECORD_BYTES
+    }
+    if not too_large:
+        return picks, records
+    for row, size in too_large.items():
+        cause = f"{size:,} bytes to journal; the limit is {MAX_RECORD_BYTES:,}"
+        refusals[row] = Refusal("too_large", f"candidates, exclude and count take {cause}")
+    fitting = [record for record in records if len(record.value) <= MAX_RECORD_BYTES]
+    return picks.select(~np.isin(picks.rows, list(too_large))), fitting

@@ -10,7 +10,7 @@ from linucb.bandit.forgetting import Clock
 from linucb.bandit.refusal import Refusal
 from linucb.bandit.requests import overlong
 from linucb.loop.journal import ROW, Flag
-from linucb.loop.journaling import Entries, Record, pack, sizes_of
+from linucb.loop.journaling import Entries, Record, pack
 from linucb.loop.reading import reward_reader
 from linucb.loop.rules import Rules
 
@@ -41,4 +41,4 @@ class Forward:
         rows["flags"], rows["slots"] = Flag.REWARD, 1
         rows = rows[allowed]
         entries = Entries(rows, strings(event_ids)[allowed], strings(arms)[allowed], np.empty((len(rows), 0)), {})
-        return pack(entries, sizes_of(entries), self._rules, 0, Clock()), refusals
+        return pack(entries, self._rules, 0, Clock()), refusals

@@ -6,21 +6,17 @@ the join depends on, so whoever reads it, whenever, gets the same result.
 A *position* names one row of one partition: the record's offset, then the row's index in it.
 """
 
-from collections.abc import Iterator
 from enum import IntEnum
-from itertools import pairwise
 
 import msgspec
 import numpy as np
 from msgspec import Raw, Struct
 
-from linucb.bandit.arrays import Hashes, Ints, grouped
 from linucb.bandit.forgetting import Clock
 from linucb.bandit.stored import Format
 
 ROW_BITS = 16
 MAX_RECORD_BYTES = 900_000  # brokers accept 1 MB by default; at ROW's size it also bounds the rows to 2**16
-MAX_EVENT_BYTES = 700_000
 
 
 class Flag(IntEnum):
@@ -68,7 +64,7 @@ class Batch(Struct, array_like=True, tag=1, gc=False):
     clock: Clock
     rows: bytes
     arms: list[str | None]
-    features: bytes  # little-endian float64; none for rewards
+    features: memoryview  # little-endian float64; none for rewards
     details: Raw  # Details, which Join skips unparsed
 
 
@@ -95,25 +91,3 @@ def packed_details(event_ids: list[str], offers: list[Offer]) -> Raw:
 
 def details_of(batch: Batch) -> Details:
     return msgspec.msgpack.decode(batch.details, type=Details)
-
-
-def arrange(keys: Hashes, sizes: Ints, slots: Ints, partitions: int) -> tuple[Ints, list[tuple[int, slice]]]:
-    """An order for rows, and the partition and extent in that order of each record to make from them.
-
-    `sizes` bounds each row's bytes. A record starts only where the slot is 0, so no event is split.
-    """
-    order, used, bounds = grouped((keys % np.uint64(partitions)).astype(np.int64))
-    runs = list(zip(used.tolist(), pairwise(bounds.tolist()), strict=True))
-    if sizes.sum() <= MAX_RECORD_BYTES:
-        return order, [(partition, slice(*run)) for partition, run in runs]
-    before, slots = np.concatenate([[0], sizes[order].cumsum()]), slots[order]
-    return order, [(partition, part) for partition, run in runs for part in _split(before, slots, *run)]
-
-
-def _split(bytes_before: Ints, slots: Ints, start: int, end: int) -> Iterator[slice]:
-    while start < end:
-        stop = min(int(bytes_before.searchsorted(bytes_before[start] + MAX_RECORD_BYTES, "right")) - 1, end)
-        if stop < end:
-            stop -= int(slots[stop])
-        yield slice(start, stop)
-        start = stop

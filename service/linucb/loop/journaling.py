@@ -1,17 +1,16 @@
 """Packs impressions and rewards into journal records, one for each partition that they fall in."""
 
 from collections.abc import Mapping
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
-from linucb.bandit.arrays import Floats, Ints, Strings, Table
+from linucb.bandit.arrays import Floats, Ints, Strings, Table, grouped
 from linucb.bandit.forgetting import Clock
 from linucb.bandit.requests import Requests
-from linucb.loop.journal import FORMAT, ROW, Batch, Offer, arrange, packed_details
+from linucb.loop.journal import FORMAT, MAX_RECORD_BYTES, Batch, Offer, packed_details
 from linucb.loop.rules import Rules
-
-_FRAMING_BYTES = 3  # what MessagePack puts before a string
 
 
 class Record(NamedTuple):
@@ -44,29 +43,25 @@ def offers_of(requests: Requests) -> dict[int, Offer]:
     }
 
 
-def sizes_of(entries: Entries) -> Ints:
-    """At least each row's bytes in a record."""
-    texts = entries.event_ids.tolist(), [arm or "" for arm in entries.arms.tolist()]
-    sizes = np.full(len(entries.rows), ROW.itemsize + 8 * entries.X.shape[1] + 2 * _FRAMING_BYTES)
-    for column in texts:
-        sizes += np.fromiter(map(len, column), np.int64, len(column)) * (1 if "".join(column).isascii() else 4)
-    for row, offer in entries.offers.items():
-        ids = [*(offer.candidates or ()), *offer.exclude]
-        sizes[row] += len("".join(ids).encode()) + _FRAMING_BYTES * (len(ids) + 6) + len(offer.features)
-    return sizes
-
-
-def pack(entries: Entries, sizes: Ints, rules: Rules, model_version: int, clock: Clock) -> list[Record]:
-    order, extents = arrange(entries.rows["key"], sizes, entries.rows["slot"], rules.journal.partitions)
-    rows, X = entries.rows.take(order), entries.X.astype("<f8", copy=False).take(order, axis=0)
+def pack(entries: Entries, rules: Rules, model_version: int, clock: Clock) -> list[Record]:
+    """No event is split, so a record is over MAX_RECORD_BYTES only if one event alone makes it so."""
+    order, partitions, bounds = grouped((entries.rows["key"] % np.uint64(rules.journal.partitions)).view(np.int64))
+    rows, X = entries.rows.take(order), entries.X.astype("<f8", copy=False)
     event_ids, arms = entries.event_ids[order].tolist(), entries.arms[order].tolist()
     terms = rules.rewards.window_ms, rules.cap, model_version, clock
-    records = []
-    for partition, extent in extents:
-        details = packed_details(event_ids[extent], _offers_among(entries.offers, order[extent]))
-        batch = Batch(*terms, rows[extent].tobytes(), arms[extent], X[extent].tobytes(), details)
-        records.append(Record(partition, FORMAT.encode(batch), order[extent]))
-    return records
+    records, extents = [], list(zip(partitions.tolist(), pairwise(bounds.tolist()), strict=True))
+    for partition, (start, end) in extents:
+        members = order[start:end]
+        details = packed_details(event_ids[start:end], _offers_among(entries.offers, members))
+        features = X.take(members, axis=0).ravel().data
+        value = FORMAT.encode(Batch(*terms, rows[start:end].tobytes(), arms[start:end], features, details))
+        if len(value) <= MAX_RECORD_BYTES or rows["slots"][start] == end - start:
+            records.append(Record(partition, value, members))
+        else:
+            heads = start + (rows["slot"][start:end] == 0).nonzero()[0]
+            events_a_part = max(len(heads) * MAX_RECORD_BYTES // len(value) * 3 // 4, 1)
+            extents += [(partition, part) for part in pairwise([*heads[::events_a_part].tolist(), end])]
+    return sorted(records, key=lambda record: record.members[0])
 
 
 def _offers_among(offers: Mapping[int, Offer], members: Ints) -> list[Offer]:

@@ -13,11 +13,11 @@ from linucb.bandit.explaining import TOP_ARMS
 from linucb.bandit.refusal import Refusal
 from linucb.bandit.requests import has_own_features
 from linucb.loop.events import Context
-from linucb.loop.journal import MAX_EVENT_BYTES
+from linucb.loop.journal import MAX_RECORD_BYTES
 
 PORTION_BYTES = 2**23  # of JSON, which can take 25 times as much once it is read
 PORTION_NUMBERS = 2**21
-MAX_OWN_NUMBERS = MAX_EVENT_BYTES // 8
+MAX_OWN_NUMBERS = MAX_RECORD_BYTES // 8
 MAX_REPEATED_VALUES = 1_000_000
 _ROW_OVERHEAD = 32  # what a row's ids, scores and Python objects take, in numbers
 

@@ -1,11 +1,13 @@
 """From the bytes of input records to events, or to the reason why a record is not one."""
 
 import json
+import math
 import re
 import struct
 from codecs import BOM_UTF8
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, Generic, TypeVar
+from types import GenericAlias
+from typing import Any, Generic, TypeVar, cast
 
 import msgspec
 import numpy as np
@@ -20,7 +22,6 @@ MAX_NESTING = 500
 _MAX_ANSWERED_BYTES = 4 * MAX_RECORD_BYTES  # finding a refused record's id means reading all of it
 _SHORT_BYTES = 2 * MAX_NESTING  # valid JSON that is no longer than this breaks no limit
 _REGISTRY_PREFIX_BYTES = 5
-_PACKED_FROM = 16
 _OPENING_BRACE = ord("{")
 _NOT_STRUCTURE = bytes(set(range(256)) - set(b'[]{}"'))
 _AS_STEPS = bytes.maketrans(b"[{]}", b"\x01\x01\xff\xff")
@@ -39,23 +40,24 @@ class Reader(Generic[Event]):
         is_plain = not defaults and all(name == path for name, path in self._paths.items())
         plain = msgspec.json.Decoder(kind, strict=False).decode
         self.decode: Callable[[bytes], Event] = plain if is_plain else self._decode_mapped
+        self.decode_usual = self.decode  # may be replaced by a quicker one that takes fewer records
 
     def read(self, values: Sequence[bytes | None]) -> tuple[list[Event], dict[int, Refusal]]:
         """The events among `values`, in order, and the refusals by index."""
-        events, refusals, decode = [], {}, self.decode
-        for index, value in enumerate(values):
-            if not value:
-                refusals[index] = Refusal("invalid_json", "the record is empty")
-                continue
-            text = value if value[0] == _OPENING_BRACE else _unwrapped(value)
-            if len(text) > _SHORT_BYTES and (excess := _excess(text)):
-                refusals[index] = Refusal("too_large", excess)
-                continue
+        events: list[Event] = []
+        refusals: dict[int, Refusal] = {}
+        texts = iter(cast(Sequence[bytes], values)) if _are_bare(values) else map(_text_within_limits, values)
+        while True:
             try:
-                events.append(decode(text))
-            except _UNREADABLE as error:
-                refusals[index] = self._refusal(error)
-        return events, refusals
+                # `extend` keeps what came before an error, and `texts` goes on after it.
+                events.extend(map(self.decode_usual, texts))
+                return events, refusals
+            except _UNREADABLE:
+                index = len(events) + len(refusals)
+            if isinstance(found := self._read_one(values[index]), Refusal):
+                refusals[index] = found
+            else:
+                events.append(found)
 
     def id_in(self, value: bytes | None) -> str | None:
         """The event id of a refused record, if it has one that can be read."""
@@ -69,6 +71,16 @@ class Reader(Generic[Event]):
         except _UNREADABLE:
             return None
         return event_id if len(event_id) <= MAX_ID_LENGTH else None
+
+    def _read_one(self, value: bytes | None) -> Event | Refusal:
+        if not value:
+            return Refusal("invalid_json", "the record is empty")
+        if excess := _excess(text := _unwrapped(value)):
+            return Refusal("too_large", excess)
+        try:
+            return self.decode(text)
+        except _UNREADABLE as error:
+            return self._refusal(error)
 
     def _decode_mapped(self, value: bytes) -> Event:
         event, fields = _OBJECTS.decode(value), dict(self._defaults)
@@ -94,18 +106,21 @@ class Reader(Generic[Event]):
 
 
 def context_reader(fields: Fields, layout: Layout) -> Reader[Context]:
-    """A long list of features comes out packed: a whole batch of Python floats would not fit the cache."""
+    """A list of features comes out packed: a whole batch of Python floats would not fit the cache."""
     reader = Reader(Context, fields.model_dump(), {})
-    decode, dimension, pack = reader.decode, layout.dimension, struct.Struct(f"{layout.dimension}d").pack
+    if layout.named:
+        return reader
+    numbers = GenericAlias(tuple, (float,) * layout.dimension)
+    kind: Any = msgspec.defstruct("Context", [("features", numbers | None, None)], bases=(Context,))
+    decode, pack = Reader(kind, fields.model_dump(), {}).decode, struct.Struct(f"{layout.dimension}d").pack
 
     def decode_and_pack(value: bytes) -> Context:
         context = decode(value)
-        if type(features := context.features) is list and len(features) == dimension:
-            context.features = pack(*features)  # type: ignore[assignment]
+        if context.features:
+            context.features = pack(*context.features)  # type: ignore[assignment]
         return context
 
-    if dimension >= _PACKED_FROM:
-        reader.decode = decode_and_pack
+    reader.decode_usual = decode_and_pack
     return reader
 
 
@@ -133,12 +148,24 @@ def read_arm(key: bytes | None, value: bytes | None) -> Arm:
     return Arm(arm_id, arms[0].status, arms[0].features)
 
 
+def _are_bare(values: Sequence[Any]) -> bool:
+    """Whether all can go to the decoder as they are. Wrapped ones would fail there, so the first speaks for all."""
+    return all(values) and max(map(len, values), default=math.inf) <= _SHORT_BYTES and values[0][0] == _OPENING_BRACE
+
+
+def _text_within_limits(value: bytes | None) -> bytes:
+    text = _unwrapped(value) if value else b""
+    return b"" if _excess(text) else text
+
+
 def _unwrapped(value: bytes) -> bytes:
     return value.removeprefix(BOM_UTF8) if value[0] else value[_REGISTRY_PREFIX_BYTES:]
 
 
 def _excess(text: bytes) -> str | None:
     """How a record breaks the limit on size or on nesting, if it does."""
+    if len(text) <= _SHORT_BYTES:
+        return None
     if len(text) > MAX_RECORD_BYTES:
         return f"the record has {len(text):,} bytes; the limit is {MAX_RECORD_BYTES:,}"
     if b"\\" in text:

@@ -49,8 +49,9 @@ class Intake:
         self._handled.update({each.partition: each.offset for each in positions if each.offset >= 0})
 
     def store_if_due(self) -> None:
-        """Waits for the outputs of what was `handled`, so it is quickest just before the next ones are sent."""
-        if time.monotonic() >= self._next_store:
+        """Takes a moment when no output is in flight, and waits for one only if none has come for a while."""
+        overdue = time.monotonic() - self._next_store
+        if overdue >= _COMMIT_SECONDS or (overdue >= 0 and self._outputs.is_idle):
             self._store()
 
     def close(self) -> None:

@@ -47,6 +47,10 @@ class Sender:
             except BufferError:
                 self.send(topic, value, key, partition)
 
+    @property
+    def is_idle(self) -> bool:
+        return not len(self.producer)
+
     def poll(self) -> None:
         self.producer.poll(0)
         if self._failure:

@@ -21,13 +21,13 @@ from tests.support.broker import real_broker
 RATE, SECONDS = 2000, 5
 
 
-def drain(service, sides, ids, dimension, click_every=20):
+def drain(service, sides, ids, dimension, click_every=20, headers=None):
     """Contexts a second, by side."""
     for process in sides.values():
         process.send_signal(signal.SIGSTOP)
     producer, topic = Producer({**service.client, "queue.buffering.max.messages": 0}), service.topic("contexts")
     for number, value in zip(ids, contexts(ids, dimension), strict=True):
-        producer.produce(topic, value, b"user-%d" % (number % 50_000))
+        producer.produce(topic, value, b"user-%d" % (number % 50_000), headers=headers)
         if number % click_every == 0:
             producer.produce(service.topic("rewards"), click(number))
     producer.flush()

@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from linucb.bandit.arrays import Floats, Hashes, Ints, Mask, Strings, blocks, strings, with_rows
+from linucb.bandit.arrays import Floats, Hashes, Ints, Mask, Strings, blocks, integers, looked_up, strings, with_rows
 from linucb.bandit.chance import hashes_of
 from linucb.bandit.forgetting import DECAY_PER_TICK, Clock
 from linucb.bandit.layout import Layout
@@ -62,16 +62,19 @@ class Arms:
         return len(self.index)
 
     def find(self, ids: Sequence[str]) -> Ints:
-        return np.fromiter(map(self.index.get, ids, repeat(UNKNOWN)), np.int64, len(ids))
+        try:
+            return looked_up(self.index, ids)
+        except KeyError:
+            return integers(list(map(self.index.get, ids, repeat(UNKNOWN))))
 
     def enter(self, ids: Sequence[Any]) -> Ints:
         """Like `find`, but an id may be a number, and an unknown one joins the table, unlisted."""
         try:
-            return np.fromiter(map(self.index.__getitem__, ids), np.int64, len(ids))
+            return looked_up(self.index, ids)
         except KeyError:
-            ids = list(map(str, ids))
-            self._append([arm for arm in dict.fromkeys(ids) if arm not in self.index])
-            return self.find(ids)
+            names = {arm: str(arm) for arm in dict.fromkeys(ids)}
+            self._append([name for name in dict.fromkeys(names.values()) if name not in self.index])
+            return looked_up({arm: self.index[name] for arm, name in names.items()}, ids)
 
     def describe(self, arm: str, status: Status, features: Sequence[float] | None = None) -> None:
         """Sets an arm's status, and its features if given. Retiring drops what it has learned."""

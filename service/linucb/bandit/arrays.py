@@ -1,7 +1,9 @@
 """Names for the kinds of array, and the few array idioms that NumPy lacks."""
 
-from collections.abc import Sequence
-from itertools import pairwise, starmap
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import pairwise
+from operator import itemgetter
+from struct import Struct
 from typing import Any, TypeVar, cast
 
 import numpy as np
@@ -26,13 +28,25 @@ def blocks(rows: int, values_per_row: int, least: int = 1) -> list[slice]:
     return [slice(start, start + step) for start in range(0, rows, step)]
 
 
-def runs(bounds: Ints, values_per_row: int) -> list[slice]:
-    """Like `blocks`, for groups of rows that must stay whole: runs of the groups between `bounds`."""
+def runs(bounds: Ints, values_per_row: int) -> Iterator[tuple[slice, slice, Ints]]:
+    """Like `blocks`, for groups of rows that must stay whole: (groups, their rows, their bounds in those rows)."""
     step, groups = max(_CACHED_VALUES // values_per_row, 1), len(bounds) - 1
     if bounds[-1] <= step:
-        return [slice(0, groups)]
-    starts = bounds[:-1].searchsorted(np.arange(0, bounds[-1], step)).tolist()
-    return list(starmap(slice, pairwise(sorted({*starts, groups}))))
+        yield slice(0, groups), slice(None), bounds
+        return
+    firsts = bounds[:-1].searchsorted(np.arange(0, bounds[-1], step)).tolist()
+    for first, end in pairwise(sorted({*firsts, groups})):
+        yield slice(first, end), slice(bounds[first], bounds[end]), bounds[first : end + 1] - bounds[first]
+
+
+def integers(values: Sequence[int]) -> Ints:
+    """Three times as fast as `np.array`. The result is read-only."""
+    return np.frombuffer(Struct(f"{len(values)}q").pack(*values), np.int64)
+
+
+def looked_up(table: Mapping[Any, int], keys: Sequence[Any]) -> Ints:
+    """Raises KeyError."""
+    return integers(itemgetter(*keys)(table) if len(keys) > 1 else [table[key] for key in keys])
 
 
 def strings(values: Sequence[object]) -> Strings:

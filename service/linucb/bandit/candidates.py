@@ -1,7 +1,8 @@
 """Ranks contexts against their own candidates, at a cost that follows the lists and not the catalogue."""
 
 from collections.abc import Sequence
-from itertools import chain
+from functools import reduce
+from operator import iadd
 
 import numpy as np
 
@@ -21,7 +22,7 @@ def pick_candidates(
 ) -> Picks:
     """If `unknown` is given, a row that names an arm outside the catalogue is refused into it."""
     lists = [requests.candidates[row] for row in rows.tolist()]
-    ids = list(chain.from_iterable(lists))
+    ids = reduce(iadd, lists, list[str]())
     if not ids:
         return NO_PICKS
     lengths = np.fromiter(map(len, lists), np.int64, len(lists))

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 from msgspec import Struct
 
-from linucb.bandit.arrays import Floats
+from linucb.bandit.arrays import Floats, strings
 from linucb.bandit.engine import Engine
 from linucb.bandit.picks import features_of
 from linucb.bandit.requests import Requests
@@ -42,9 +42,14 @@ def explain(engine: Engine, requests: Requests, rows: list[int]) -> dict[int, li
 
 def strongest(weights: Floats, columns: list[str], most: int) -> list[dict[str, float]]:
     """For each row, its largest non-zero weights by name."""
-    order = np.argsort(-np.abs(weights), axis=1, kind="stable")[:, :most]
+    sizes, every_row = np.abs(weights), np.arange(len(weights))
+    order = np.empty((len(weights), min(most, len(columns))), np.int64)
+    for place in order.T:
+        place[:] = sizes.argmax(axis=1)
+        sizes[every_row, place] = -1
     largest = np.take_along_axis(weights, order, axis=1)
-    return [
-        {columns[column]: weight for column, weight in zip(*row, strict=True) if weight}
-        for row in zip(order.tolist(), largest.tolist(), strict=True)
-    ]
+    terms = zip(strings(columns)[order].ravel().tolist(), largest.ravel().tolist(), strict=True)
+    found = list(map(dict, zip(*[terms] * order.shape[1], strict=True)))
+    for row in (largest[:, -1] == 0).nonzero()[0].tolist():
+        found[row] = {name: weight for name, weight in found[row].items() if weight}
+    return found

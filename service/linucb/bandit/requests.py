@@ -4,7 +4,7 @@ from bisect import bisect_right
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import accumulate, chain
-from typing import Any
+from typing import Any, TypeGuard
 
 from linucb.bandit.arrays import Floats, Hashes, Ints
 from linucb.bandit.features import Findings
@@ -38,10 +38,10 @@ def encode_requests(
     refusals: dict[int, Refusal] = {}
     lay_over = _laid_over if any("." in name for name in layout.named) else dict.__or__
     for row, given in candidates.items():
-        if (kinds := set(map(type, given))) == {str}:
-            ids[row] = list(dict.fromkeys(given))
+        if _are_strings(given):
+            ids[row] = given if len(set(given)) == len(given) else list(dict.fromkeys(given))
             continue
-        if dict not in kinds:
+        if dict not in map(type, given):
             ids[row] = list(dict.fromkeys(map(str, given)))
         else:
             described = _described(given, features[row], lay_over)
@@ -52,7 +52,7 @@ def encode_requests(
             refusals[row] = refusal
     X, findings, by_candidate = _encode_own(layout, features, own, ids) if own else (*layout.encode(features), {})
     findings.refusals.update(refusals)
-    excluded = {row: list(map(str, arms)) for row, arms in exclude.items()}
+    excluded = {row: arms if _are_strings(arms) else list(map(str, arms)) for row, arms in exclude.items()}
     return Requests(X, seeds, counts, ids, by_candidate, excluded), findings
 
 
@@ -62,13 +62,21 @@ def has_own_features(candidates: Sequence[Any]) -> bool:
 
 def overlong(name: str, ids: Sequence[str]) -> dict[int, Refusal]:
     """Refusals by index. The events' types bound an id that comes as a string, but cannot bound an integer."""
-    if max(map(len, ids), default=0) <= MAX_ID_LENGTH:
+    if not ids or max(set(map(len, ids))) <= MAX_ID_LENGTH:
         return {}
     return {
         index: Refusal("invalid_field", f"{name} has {len(each):,} characters; the limit is {MAX_ID_LENGTH}")
         for index, each in enumerate(ids)
         if len(each) > MAX_ID_LENGTH
     }
+
+
+def _are_strings(values: Sequence[Any]) -> TypeGuard[list[str]]:
+    try:
+        "".join(values)  # many times faster than looking at each
+    except TypeError:
+        return False
+    return type(values) is list
 
 
 def _described(candidates: Sequence[Any], shared: Any, lay_over: Callable[[Any, Any], Any]) -> dict[str, Any]:

@@ -4,7 +4,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from linucb.bandit.arrays import Floats, Ints, blocks, grouped
+from linucb.bandit.arrays import Floats, Ints, blocks, grouped, runs
 from linucb.bandit.solving import Solution
 
 # A Python step for each arm costs as much as fetching this many matrix entries pair by pair.
@@ -34,16 +34,17 @@ def mean_and_variance(X: Floats, rows: Ints, arms: Ints, solution: Solution) -> 
     if len(arms) * M[0].size < min(len(arms), len(M)) * _STEP_COST / 4 or len(arms) == 1:
         for block in blocks(len(arms), M[0].size):
             x = X.take(rows[block], axis=0)
-            mean[block] = np.einsum("nd,nd->n", x, theta.take(arms[block], axis=0))
-            variance[block] = np.einsum("nd,nd->n", x, (x[:, None] @ M.take(arms[block], axis=0))[:, 0])
+            mean[block] = np.vecdot(x, theta.take(arms[block], axis=0))
+            variance[block] = np.vecdot(x, (x[:, None] @ M.take(arms[block], axis=0))[:, 0])
         return mean, variance
     order, distinct, bounds = grouped(arms)
-    x = X.take(rows[order], axis=0)
-    Mx = np.empty_like(x)
-    for arm, (start, end) in zip(distinct.tolist(), pairwise(bounds.tolist()), strict=True):
-        x[start:end].dot(M[arm], Mx[start:end])
-    variance[order] = np.einsum("nd,nd->n", x, Mx)
-    mean[order] = np.einsum("nd,nd->n", x, theta.take(arms[order], axis=0, out=Mx, mode="wrap"))
+    for some, run, inside in runs(bounds, X.shape[1]):
+        pairs = order[run]
+        x = X.take(rows[pairs], axis=0)
+        Mx = np.empty_like(x)
+        for arm, (start, end) in zip(distinct[some].tolist(), pairwise(inside.tolist()), strict=True):
+            x[start:end].dot(M[arm], Mx[start:end])
+        mean[pairs], variance[pairs] = np.vecdot(x, theta.take(arms[pairs], axis=0)), np.vecdot(x, Mx)
     return mean, variance
 
 

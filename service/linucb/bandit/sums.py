@@ -54,14 +54,8 @@ class Sums:
         order = order if only is None else only[order]
         amounts, d = amounts.take(order, axis=0), X.shape[1]
         moments = np.empty((len(distinct), d + 2, d))
-        for some in runs(bounds, d):
-            rows = slice(bounds[some.start], bounds[some.stop])
-            _sum_up(
-                X.take(order[rows], axis=0),
-                amounts[rows],
-                bounds[some.start : some.stop + 1] - rows.start,
-                moments[some],
-            )
+        for some, run, inside in runs(bounds, d):
+            _sum_up(X.take(order[run], axis=0), amounts[run], inside, moments[some])
         return distinct, cls(moments, np.add.reduceat(amounts, bounds[:-1]), Rows(X, order, amounts[:, WEIGHT], bounds))
 
     def __getitem__(self, arms: Ints | slice) -> "Sums":

@@ -51,7 +51,7 @@ class Intake:
     def store_if_due(self) -> None:
         """Takes a moment when no output is in flight, and waits for one only if none has come for a while."""
         overdue = time.monotonic() - self._next_store
-        if overdue >= _COMMIT_SECONDS or (overdue >= 0 and self._outputs.is_idle):
+        if overdue >= _COMMIT_SECONDS or (overdue >= 0 and self._outputs.is_idle()):
             self._store()
 
     def close(self) -> None:

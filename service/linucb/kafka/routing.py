@@ -2,8 +2,9 @@
 
 import re
 from collections.abc import Iterable
-from functools import lru_cache
-from typing import NamedTuple
+from itertools import chain
+from operator import itemgetter
+from typing import Any, NamedTuple, cast
 
 from confluent_kafka import KafkaException, Message
 
@@ -14,22 +15,18 @@ from linucb.telemetry.logs import log
 from linucb.telemetry.metrics import Metrics
 
 MAX_KEY_BYTES = MAX_HEADER_BYTES = 100_000
-_HEADER_FRAMING_BYTES = 10
+_HEADER_FRAMING_BYTES, _MAX_NAME_LENGTH = 10, 100
+_REPLY_TOPIC, _REPLY_PARTITION = "kafka_replyTopic", "kafka_replyPartition"
 _COPIED = re.compile(r".*(correlation|trace).*|baggage|b3|(x-)?request[-_]?id|(x-b3|x-datadog|uberctx)-.*", re.I)
 
 
-class _Route(NamedTuple):
-    topic: str
-    partition: int
-    headers: Headers
-
-
 class Envelopes(NamedTuple):
-    """By input. `routes` holds only the contexts that have headers."""
+    """By input."""
 
+    topics: list[str]
     keys: list[bytes | None]
     partitions: list[int]
-    routes: dict[int, _Route]
+    headers: list[Headers | None]
     refusals: dict[int, Refusal]
 
 
@@ -49,55 +46,75 @@ class Router:
             self._partition_counts[topic] = max(len(metadata.partitions), self._partition_counts[topic])
 
     def envelopes(self, messages: list[Message]) -> Envelopes:
-        count = self._partition_counts[self._topic]
-        partitions = [(partition or 0) % count for partition in map(Message.partition, messages)]
-        envelopes = Envelopes(list(map(Message.key, messages)), partitions, {}, {})
-        if max(map(len, filter(None, envelopes.keys)), default=0) > MAX_KEY_BYTES:
-            for index, key in enumerate(envelopes.keys):
-                if key and len(key) > MAX_KEY_BYTES:
-                    envelopes.keys[index] = None
-                    envelopes.refusals[index] = Refusal("too_large", f"the key is over {MAX_KEY_BYTES:,} bytes")
-        for index, message in enumerate(messages):
-            try:
-                if headers := message.headers():
-                    envelopes.routes[index] = self._route(message, headers)  # type: ignore[arg-type]
-            except Refusal as refusal:
-                envelopes.refusals[index] = Refusal(refusal.code, refusal.message)
-            except (UnicodeDecodeError, SystemError):
-                envelopes.refusals[index] = Refusal("invalid_field", "a header's name is not UTF-8")
+        refusals: dict[int, Refusal] = {}
+        count, partitions = self._partition_counts[self._topic], cast(list[int], list(map(Message.partition, messages)))
+        if max(set(partitions)) >= count:
+            partitions = [partition % count for partition in partitions]
+        keys, given = _keys_of(messages, refusals), _headers_of(messages, refusals)
+        names = set(map(itemgetter(0), chain.from_iterable(filter(None, given))))
+        copied = _copied(given, names, refusals)
+        envelopes = Envelopes([self._topic] * len(messages), keys, partitions, copied, refusals)
+        if _REPLY_TOPIC in names or _REPLY_PARTITION in names:
+            for index, headers in enumerate(given):
+                if headers:
+                    envelopes.topics[index], partitions[index] = self._reply_address(messages[index], dict(headers))
         return envelopes
 
     def send(self, envelopes: Envelopes, inputs: list[int], answers: Iterable[bytes]) -> None:
         """`inputs` are in order."""
-        keys, partitions, routes, _ = envelopes
+        topics, keys, partitions, headers, _ = envelopes
         if len(inputs) < len(keys):
-            keys, partitions = [keys[index] for index in inputs], [partitions[index] for index in inputs]
-        if not routes:
-            self._sender.send_all(self._topic, zip(answers, keys, partitions, strict=True))
-            return
-        for index, answer, key, usual in zip(inputs, answers, keys, partitions, strict=True):
-            topic, partition, headers = routes.get(index) or (self._topic, usual, None)
-            self._sender.send(topic, answer, key, partition, headers)
+            topics, keys, partitions, headers = (_among(column, inputs) for column in envelopes[:4])
+        self._sender.send_all(zip(topics, answers, keys, partitions, headers, strict=True))
 
-    def _route(self, message: Message, headers: Headers) -> _Route:
-        copied = [header for header in headers if _is_copied(header[0])]
-        if sum(len(name) + len(value or b"") + _HEADER_FRAMING_BYTES for name, value in copied) > MAX_HEADER_BYTES:
-            raise Refusal("too_large", f"the correlation and trace headers are over {MAX_HEADER_BYTES:,} bytes")
-        named = dict(headers)
-        topic = (named.get("kafka_replyTopic") or b"").decode(errors="replace") or self._topic
-        wanted = named.get("kafka_replyPartition") or b""
+    def _reply_address(self, message: Message, named: dict[str, bytes | None]) -> tuple[str, int]:
+        topic = (named.get(_REPLY_TOPIC) or b"").decode(errors="replace") or self._topic
+        wanted = named.get(_REPLY_PARTITION) or b""
         if topic not in self._partition_counts:
             self._metrics.reply_topics_ignored.inc()
             log.warning("a reply topic is not in topics.replies; answering on the usual one", topic=topic[:250])
             topic, wanted = self._topic, b""
         partition = int.from_bytes(wanted) if len(wanted) == 4 else message.partition() or 0
-        return _Route(topic, partition % self._partition_counts[topic], copied)
+        return topic, partition % self._partition_counts[topic]
 
 
-def _is_copied(name: str) -> bool:
-    return len(name) <= 100 and _matches(name)
+def _keys_of(messages: list[Message], refusals: dict[int, Refusal]) -> list[bytes | None]:
+    keys = list(map(Message.key, messages))
+    if max(set(map(len, filter(None, keys))), default=0) > MAX_KEY_BYTES:
+        for index, key in enumerate(keys):
+            if key and len(key) > MAX_KEY_BYTES:
+                keys[index], refusals[index] = None, Refusal("too_large", f"the key is over {MAX_KEY_BYTES:,} bytes")
+    return keys
 
 
-@lru_cache(maxsize=1024)
-def _matches(name: str) -> bool:
-    return bool(_COPIED.fullmatch(name))
+def _headers_of(messages: list[Message], refusals: dict[int, Refusal]) -> list[Any]:
+    found: list[Any] = []
+    rest = iter(messages)
+    while len(found) < len(messages):
+        try:
+            found.extend(map(Message.headers, rest))
+        except (UnicodeDecodeError, SystemError):
+            refusals[len(found)] = Refusal("invalid_field", "a header's name is not UTF-8")
+            found.append(None)
+    return found
+
+
+def _copied(given: list[Any], names: set[str], refusals: dict[int, Refusal]) -> list[Any]:
+    """The correlation and trace headers of each context. `names` holds those of all."""
+    wanted = {name for name in names if len(name) <= _MAX_NAME_LENGTH and _COPIED.fullmatch(name)}
+    if not wanted:
+        return [None] * len(given)
+    copied = [headers and [each for each in headers if each[0] in wanted] for headers in given]
+    values = filter(None, map(itemgetter(1), chain.from_iterable(filter(None, copied))))
+    longest = _MAX_NAME_LENGTH + max(set(map(len, values)), default=0) + _HEADER_FRAMING_BYTES
+    if longest * max(map(len, filter(None, copied))) > MAX_HEADER_BYTES:
+        for index, headers in enumerate(copied):
+            size = sum(len(name) + len(value or b"") + _HEADER_FRAMING_BYTES for name, value in headers or ())
+            if size > MAX_HEADER_BYTES:
+                cause = f"the correlation and trace headers are over {MAX_HEADER_BYTES:,} bytes"
+                copied[index], refusals[index] = None, Refusal("too_large", cause)
+    return copied
+
+
+def _among(column: list[Any], inputs: list[int]) -> list[Any]:
+    return list(map(column.__getitem__, inputs))

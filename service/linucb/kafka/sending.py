@@ -38,17 +38,20 @@ class Sender:
             except BufferError:
                 self.wait()
 
-    def send_all(self, topic: str, records: Iterable[tuple[bytes, bytes | None, int]]) -> None:
-        """(value, key, partition) for each; the fast way to send many."""
+    def send_all(self, records: Iterable[tuple[str, bytes, bytes | None, int, Headers | None]]) -> None:
+        """(topic, value, key, partition, headers) for each; the fast way to send many."""
         produce = self.producer.produce
-        for value, key, partition in records:
+        for topic, value, key, partition, headers in records:
             try:
-                produce(topic, value, key, partition)
+                if headers:
+                    produce(topic, value, key, partition, headers=headers)  # type: ignore[arg-type]
+                else:
+                    produce(topic, value, key, partition)  # a keyword would make the call a third slower
             except BufferError:
-                self.send(topic, value, key, partition)
+                self.send(topic, value, key, partition, headers)
 
-    @property
     def is_idle(self) -> bool:
+        self.poll()
         return not len(self.producer)
 
     def poll(self) -> None:

@@ -1,7 +1,6 @@
 """From the bytes of input records to events, or to the reason why a record is not one."""
 
 import json
-import math
 import re
 import struct
 from codecs import BOM_UTF8
@@ -40,7 +39,8 @@ class Reader(Generic[Event]):
         is_plain = not defaults and all(name == path for name, path in self._paths.items())
         plain = msgspec.json.Decoder(kind, strict=False).decode
         self.decode: Callable[[bytes], Event] = plain if is_plain else self._decode_mapped
-        self.decode_usual = self.decode  # may be replaced by a quicker one that takes fewer records
+        # May be replaced by a quicker one that raises for more records; `decode` then judges those.
+        self.decode_usual: Callable[[bytes], Event] = self.decode
 
     def read(self, values: Sequence[bytes | None]) -> tuple[list[Event], dict[int, Refusal]]:
         """The events among `values`, in order, and the refusals by index."""
@@ -110,14 +110,19 @@ def context_reader(fields: Fields, layout: Layout) -> Reader[Context]:
     reader = Reader(Context, fields.model_dump(), {})
     if layout.named:
         return reader
-    numbers = GenericAlias(tuple, (float,) * layout.dimension)
+    dimension = layout.dimension
+    numbers = GenericAlias(tuple, (float,) * dimension)
     kind: Any = msgspec.defstruct("Context", [("features", numbers | None, None)], bases=(Context,))
-    decode, pack = Reader(kind, fields.model_dump(), {}).decode, struct.Struct(f"{layout.dimension}d").pack
+    decode, pack = Reader(kind, fields.model_dump(), {}).decode, struct.Struct(f"{dimension}d").pack
 
     def decode_and_pack(value: bytes) -> Context:
-        context = decode(value)
+        context: Context = decode(value)
         if context.features:
             context.features = pack(*context.features)  # type: ignore[assignment]
+        if context.candidates and type(context.candidates[0]) is dict:
+            for each in context.candidates:
+                if type(each) is dict and type(own := each.get("features")) is list and len(own) == dimension:
+                    each["features"] = pack(*own)  # type: ignore[typeddict-item]
         return context
 
     reader.decode_usual = decode_and_pack
@@ -150,7 +155,14 @@ def read_arm(key: bytes | None, value: bytes | None) -> Arm:
 
 def _are_bare(values: Sequence[Any]) -> bool:
     """Whether all can go to the decoder as they are. Wrapped ones would fail there, so the first speaks for all."""
-    return all(values) and max(map(len, values), default=math.inf) <= _SHORT_BYTES and values[0][0] == _OPENING_BRACE
+    if not (values and all(values) and values[0][0] == _OPENING_BRACE):
+        return False
+    if (longest := max(lengths := list(map(len, values)))) <= _SHORT_BYTES:
+        return True
+    # Setting that bit makes "[" a "{". A record cannot nest deeper than it has of the two.
+    openings = (np.frombuffer(b"".join(values), np.uint8) | 0x20 == _OPENING_BRACE).nonzero()[0]
+    most = np.diff(openings.searchsorted(np.cumsum(lengths)), prepend=0).max()
+    return longest <= MAX_RECORD_BYTES and bool(most <= MAX_NESTING)
 
 
 def _text_within_limits(value: bytes | None) -> bytes:

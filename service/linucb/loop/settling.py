@@ -129,6 +129,6 @@ def _offered(offer: Offer, width: int) -> tuple[list[str] | None, list[str], lis
     return offer.candidates, offer.exclude, _vectors(offer.features, width) or None
 
 
-def _vectors(data: bytes, width: int) -> list[list[float]]:
+def _vectors(data: bytes | memoryview, width: int) -> list[list[float]]:
     vectors: list[list[float]] = np.frombuffer(data, "<f8").reshape(-1, width).tolist()
     return vectors

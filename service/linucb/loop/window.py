@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
+from msgspec import Struct
 
 from linucb.bandit.arrays import Floats, Strings, Table
 
@@ -16,7 +17,7 @@ EVENT = np.dtype(
 _BLOCK = 1024
 
 
-class Event(NamedTuple):
+class Event(Struct, gc=False):
     """A row of EVENT."""
 
     position: int
@@ -65,7 +66,7 @@ class Window:
         return self.end
 
     def event(self, number: int) -> Event:
-        return Event._make(self._blocks[number // _BLOCK].events.item(number % _BLOCK))
+        return Event(*self._blocks[number // _BLOCK].events.item(number % _BLOCK))
 
     def arm(self, number: int) -> str | None:
         arm: str | None = self._blocks[number // _BLOCK].arms[number % _BLOCK]

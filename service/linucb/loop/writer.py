@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from linucb.bandit.arrays import Floats, Ints
+from linucb.bandit.arrays import Floats, Ints, looked_up
 from linucb.bandit.forgetting import DECAY_PER_TICK, Clock
 from linucb.bandit.sums import CLICKS, DECAYING, IMPRESSIONS, REWARD, TOTALS, Sums, packed_length
 from linucb.loop.changes import Changes, Outcome
@@ -103,7 +103,7 @@ class _Draft:
         self._changes = Changes.joined(parts)
         ids = self._changes.arms.tolist()
         index = {arm: nth for nth, arm in enumerate(dict.fromkeys(ids))}
-        self._ids, self._arms = list(index), np.fromiter(map(index.__getitem__, ids), np.int64, len(ids))
+        self._ids, self._arms = list(index), looked_up(index, ids)
 
         width = model.arms.layout.width
         as_rows, as_sums = np.bincount(self._arms) * (8 * (width + TOTALS) + 4), 8 * packed_length(width) + 4

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from copy import copy
 from enum import IntEnum
 from itertools import repeat
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -41,6 +41,12 @@ def is_active(status: Ints) -> Mask:
 
 def is_listed(status: Ints) -> Mask:
     return (status >= Status.STARTING) & (status <= Status.PAUSED)
+
+
+class Draft(NamedTuple):
+    revision: int
+    source: Floats
+    moments: Floats
 
 
 class Arms:
@@ -113,9 +119,19 @@ class Arms:
             self._changed(slice(0, len(self)))
         self.clock = max(self.clock, clock)
 
-    def copy(self) -> "Arms":
+    def draft(self) -> Draft:
+        """The bulk of a `copy`. Another thread may take it, since a change is done before its revision is raised."""
+        revision, source = self.revision, self.sums.moments
+        return Draft(revision, source, source.copy())
+
+    def copy(self, draft: Draft | None = None) -> "Arms":
+        """With a draft, which it uses up, this costs by the arms that have changed since."""
+        if draft is None or draft.source is not self.sums.moments:
+            draft = self.draft()
+        stale = (self.changed_at > draft.revision).nonzero()[0]
+        draft.moments[stale] = draft.source[stale]
         table = copy(self)
-        table.index, table.sums = self.index.copy(), Sums(self.sums.moments.copy(), self.sums.totals.copy())
+        table.index, table.sums = self.index.copy(), Sums(draft.moments, self.sums.totals.copy())
         for name in ("ids", "hashes", "status", "features", "changed_at", "recent"):
             setattr(table, name, getattr(self, name).copy())
         return table

@@ -24,7 +24,7 @@ class _Contents(msgspec.Struct):
     status: list[Status]
     feature_count: Annotated[int, msgspec.Meta(ge=0, le=MAX_ARM_FEATURES)]
     features: bytes
-    sums: bytes
+    sums: memoryview
     progress: bytes
 
 
@@ -47,7 +47,7 @@ class ModelFile:
             arms.status[held].tolist(),
             arms.features.shape[1],
             arms.features[held].astype("<f8").tobytes(),
-            arms.sums[held].packed().astype("<f8", copy=False).tobytes(),
+            arms.sums[held].packed().astype("<f8", copy=False).ravel().data,
             self.progress,
         )
         return _FORMAT.encode(contents)

@@ -52,7 +52,7 @@ class Format(Generic[Record]):
             raise Damaged(f"damaged {self._name}: {error}") from None
 
 
-def array_from(data: bytes, kind: DTypeLike, *shape: int) -> Table:
+def array_from(data: bytes | memoryview, kind: DTypeLike, *shape: int) -> Table:
     """The array in `data`, which must have exactly this shape and only finite numbers."""
     try:
         array = np.frombuffer(data, kind).reshape(shape)

@@ -1,4 +1,4 @@
-"""Periodic snapshots and their retention. The loop only copies the model; a thread does the rest."""
+"""Periodic snapshots and their retention. A thread does the work, and the loop only finishes its copy of the model."""
 
 import time
 from collections.abc import Iterator
@@ -7,6 +7,7 @@ from queue import Empty, SimpleQueue
 
 from confluent_kafka import TopicPartition
 
+from linucb.bandit.arms import Draft
 from linucb.bandit.modelfile import ModelFile
 from linucb.kafka.cluster import TIMEOUT_SECONDS, Cluster
 from linucb.kafka.following import Follower
@@ -21,7 +22,7 @@ class Snapshotting:
     def __init__(self, cluster: Cluster, follower: Follower, keeping: Keeping, metrics: Metrics) -> None:
         self._cluster, self._follower, self._keeping, self._metrics = cluster, follower, keeping, metrics
         self._store, self._rules = Store(cluster), cluster.settings.snapshots
-        self._requests: SimpleQueue[SimpleQueue[tuple[int, ModelFile]]] = SimpleQueue()
+        self._requests: SimpleQueue[tuple[Draft, SimpleQueue[tuple[int, ModelFile]]]] = SimpleQueue()
         self._written: Manifest | None = None
         self._newest_seconds = time.time()
         metrics.snapshot_age.set_function(lambda: time.time() - self._newest_seconds)
@@ -30,8 +31,7 @@ class Snapshotting:
         """A task for the replica's loop, where the model is never half way through an update."""
         while True:
             if not self._requests.empty():
-                model = self._follower.model
-                self._requests.get().put((model.version, model.to_file(self._cluster.settings.policy)))
+                self._finish_copy(*self._requests.get())
             yield False
 
     def tend(self) -> float:
@@ -46,12 +46,16 @@ class Snapshotting:
         until_due = self._newest_seconds + interval - time.time()
         return min(max(until_due, interval / 10), interval)
 
+    def _finish_copy(self, draft: Draft, reply: SimpleQueue[tuple[int, ModelFile]]) -> None:
+        model = self._follower.model
+        reply.put((model.version, model.to_file(self._cluster.settings.policy, draft)))
+
     def _write(self) -> bool:
         if self._written and self._written.version == self._follower.model.version:
             self._store.confirm(self._written)
             return True
         reply: SimpleQueue[tuple[int, ModelFile]] = SimpleQueue()
-        self._requests.put(reply)
+        self._requests.put((self._follower.model.arms.draft(), reply))
         while not self._cluster.pulse.stopping.is_set():
             with suppress(Empty):
                 version, file = reply.get(timeout=0.2)

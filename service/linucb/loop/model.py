@@ -14,7 +14,7 @@ import msgspec
 import numpy as np
 from msgspec import Struct, field
 
-from linucb.bandit.arms import UNKNOWN, Arms, Status, is_listed
+from linucb.bandit.arms import UNKNOWN, Arms, Draft, Status, is_listed
 from linucb.bandit.arrays import Ints, with_rows
 from linucb.bandit.forgetting import DECAY_PER_TICK
 from linucb.bandit.layout import Layout
@@ -103,11 +103,11 @@ class Model:
             with_rows(array_from(progress.used_at, "<i8", k), k + 1),
         )
 
-    def to_file(self, policy: Policy) -> ModelFile:
+    def to_file(self, policy: Policy, draft: Draft | None = None) -> ModelFile:
         """A copy, which another thread may encode while this model moves on."""
         k = len(self.arms)
         floors, used_at = (array[:k].astype("<i8").tobytes() for array in (self._floors, self._used_at))
-        return ModelFile(self.arms.copy(), policy, msgspec.msgpack.encode(_Progress(self.state, floors, used_at)))
+        return ModelFile(self.arms.copy(draft), policy, msgspec.msgpack.encode(_Progress(self.state, floors, used_at)))
 
     @property
     def version(self) -> int:

@@ -1,6 +1,7 @@
 """Names for the kinds of array, and the few array idioms that NumPy lacks."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from functools import cache
 from itertools import pairwise
 from operator import itemgetter
 from struct import Struct
@@ -47,6 +48,13 @@ def integers(values: Sequence[int]) -> Ints:
 def looked_up(table: Mapping[Any, int], keys: Sequence[Any]) -> Ints:
     """Raises KeyError."""
     return integers(itemgetter(*keys)(table) if len(keys) > 1 else [table[key] for key in keys])
+
+
+@cache
+def triangle(width: int) -> tuple[Ints, Ints]:
+    """The rows and columns of a matrix's upper triangle."""
+    i, j = np.triu_indices(width)
+    return i, j
 
 
 def strings(values: Sequence[object]) -> Strings:

@@ -9,12 +9,13 @@ from linucb.bandit.arrays import Floats, Hashes, Ints, Mask, blocks
 from linucb.bandit.choosing import BARRED, Ranking, joined, random_share, rank
 from linucb.bandit.picks import NO_PICKS, Picks, picks_of
 from linucb.bandit.requests import Requests
-from linucb.bandit.scoring import score_all
+from linucb.bandit.scoring import scorer
 from linucb.bandit.shortlists import Shortlists
 from linucb.bandit.solving import Solution
 
-# Screening pays for its second pass from about this many matrix entries a context, and this many a batch.
-_SCREEN_FROM_A_CONTEXT, _SCREEN_FROM_A_BATCH = 8000, 2**23
+# Screening pays for its second pass from about this many multiplications a context, and this many a batch.
+_SCREEN_FROM_A_CONTEXT, _SCREEN_FROM_A_BATCH = 12_000, 3_200_000
+_RANKING_AN_ARM = 60  # in multiplications
 _FULL_SPEED_ROWS = 128  # of a matrix product
 
 
@@ -58,8 +59,8 @@ class Catalogue:
             X, seeds = X[rows], seeds[rows]
         random = random_share(seeds, epsilon)
         barred = self._barred(requests, rows)
-        batch, entries = _Batch(X, seeds, random, barred, count), k * X.shape[1] ** 2
-        if entries >= max(_SCREEN_FROM_A_CONTEXT, _SCREEN_FROM_A_BATCH / len(X)) and count * 8 <= k:
+        batch = _Batch(X, seeds, random, barred, count)
+        if _screening_pays(len(X), k, X.shape[1], count):
             # Long parts, since the exact scores cost mostly by the arm.
             ranking = joined(list(map(self._rank_screened, batch.parts(max(k // 64, X.shape[1] // 8)))))
         else:
@@ -85,9 +86,9 @@ class Catalogue:
     def _rank_all(self, batch: _Batch) -> Ranking:
         solution = self.solution
         theta, M = solution.theta[self.where], solution.M[self.where]
-        rankings = []
+        score, rankings = scorer(theta, M, solution.alpha, len(batch.X)), []
         for part in batch.parts((len(M) + M[0].size) // 4):
-            scores = score_all(part.X, theta, M, solution.alpha)
+            scores = score(part.X)
             if part.barred is not None:
                 scores[part.barred] = BARRED
             rankings.append(rank(scores, self.hashes, part.seeds, part.random, part.count))
@@ -102,3 +103,10 @@ class Catalogue:
             for column, values in zip(ranking, self._rank_all(batch.part(rows)), strict=True):
                 column[rows] = values
         return ranking
+
+
+def _screening_pays(n: int, k: int, d: int, count: int) -> bool:
+    a_context = k * (d * d + _RANKING_AN_ARM)
+    # For a few contexts, fetching the matrices costs more than multiplying by them.
+    a_batch = a_context * min(4 * n, n + 8)
+    return a_context >= _SCREEN_FROM_A_CONTEXT and a_batch >= _SCREEN_FROM_A_BATCH and max(count, 2) * 8 <= k

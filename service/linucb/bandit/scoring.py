@@ -1,26 +1,41 @@
 """Scores in float64: of every context against the same arms, or of each context against its own."""
 
+from collections.abc import Callable
 from itertools import pairwise
 
 import numpy as np
 
-from linucb.bandit.arrays import Floats, Ints, blocks, grouped, runs
+from linucb.bandit.arrays import Floats, Ints, blocks, grouped, runs, triangle
 from linucb.bandit.solving import Solution
 
 # A Python step for each arm costs as much as fetching this many matrix entries pair by pair.
 _STEP_COST = 1500
+_PACKED_FROM = 48  # contexts
 
 
-def score_all(X: Floats, theta: Floats, M: Floats, alpha: float) -> Floats:
-    """(n, k) scores, stored by arm, which makes comparing the arms quick.
+def scorer(theta: Floats, M: Floats, alpha: float, contexts: int) -> Callable[[Floats], Floats]:
+    """A function from some of that many contexts to their (n, k) scores, stored by arm for quick comparing.
 
-    xᵀ M x is the dot product of x xᵀ with M, so all arms take one matrix product.
+    xᵀ M x is the dot product of x xᵀ with M, so all arms take one matrix product. For many contexts, it pays
+    to pack the upper triangles and halve it.
     """
-    Xt = X.T.copy()
-    if len(M) * 8 <= len(Xt):  # for few arms, forming x xᵀ would cost more than it saves
-        return _score(theta @ Xt, np.vecdot(X @ M, X), alpha).T
-    outer = (Xt[:, None] * Xt).reshape(-1, len(X))
-    return _score(theta @ Xt, M.reshape(len(M), len(outer)) @ outer, alpha).T
+    k, d = theta.shape
+    if k * 2 <= d or (d > 16 and contexts * 16 <= d * d):  # forming x xᵀ would cost more than it saves
+        return lambda X: _score(theta @ X.T, np.vecdot(X @ M, X), alpha).T
+    entries = M.reshape(k, d * d)
+    if contexts < _PACKED_FROM:
+        i, j = np.divmod(np.arange(d * d), d)
+    else:
+        i, j = triangle(d)
+        entries = entries.take(i * d + j, axis=1) * (1.0 + (i != j))
+
+    def score(X: Floats) -> Floats:
+        Xt = X.T.copy()
+        outer = Xt.take(i, axis=0)
+        outer *= Xt.take(j, axis=0)
+        return _score(theta @ Xt, entries @ outer, alpha).T
+
+    return score
 
 
 def score_pairs(X: Floats, rows: Ints, arms: Ints, solution: Solution) -> Floats:

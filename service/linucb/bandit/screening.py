@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from linucb.bandit.arrays import Floats, Ints, Singles, blocks
+from linucb.bandit.arrays import Floats, Ints, Singles, blocks, triangle
 from linucb.bandit.solving import Solution
 
 _ROUNDING = 2.0**-24 * 1.1
@@ -66,7 +66,7 @@ class FineScreen(_Screen):
     def __init__(self, solution: Solution, arms: Ints) -> None:
         super().__init__(solution, arms)
         d = self._theta.shape[1]
-        i, j = np.triu_indices(d)
+        i, j = triangle(d)
         self._triangle, self._diagonal = i * d + j, (i == j).nonzero()[0]
         self._multiplicity = np.where(i == j, 1, 2).astype(np.float32)
         self._M = np.empty((len(arms), len(i)), np.float32)

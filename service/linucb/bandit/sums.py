@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from linucb.bandit.arrays import Floats, Ints, grouped, runs
+from linucb.bandit.arrays import Floats, Ints, grouped, runs, triangle
 
 # The columns of `totals`, and of the amounts that a row adds to them. Forgetting decays the first three.
 WEIGHT, REWARD, SQUARE, IMPRESSIONS, CLICKS = range(5)
@@ -82,12 +82,12 @@ class Sums:
 
     def packed(self) -> Floats:
         """One row an arm: the upper triangle of S, then s, c and the totals."""
-        i, j = np.triu_indices(self.moments.shape[2])
+        i, j = triangle(self.moments.shape[2])
         return np.concatenate([self.S[:, i, j], self.s, self.c, self.totals], axis=1)
 
     @classmethod
     def unpacked(cls, packed: Floats, width: int) -> "Sums":
-        i, j = np.triu_indices(width)
+        i, j = triangle(width)
         source = np.empty((width + 2, width), np.int64)
         source[i, j] = source[j, i] = np.arange(len(i))
         source[width:] = np.arange(len(i), len(i) + 2 * width).reshape(2, width)

@@ -91,3 +91,34 @@ def test_a_copy_from_a_draft_holds_what_came_after_the_draft(change):
     CHANGES[change](arms)
 
     assert arms.copy(draft).sums.moments.tolist() == arms.sums.moments.tolist() != before
+
+
+@pytest.mark.parametrize("count", [1, 5])
+def test_screened_answers_with_a_random_share_and_exclusions_equal_those_from_a_full_list(count):
+    random, (k, d, n) = np.random.default_rng(0), (120, 12, 1500)
+    bandit = Bandit(range(k), d, epsilon=0.4)
+    bandit.learn(random.normal(size=(9000, d)), random.integers(k - 3, size=9000), random.random(9000))
+    X, exclude = random.normal(size=(n, d)), [random.integers(k + 9, size=row % 50).tolist() for row in range(n)]
+    exclude[7], X[8] = list(range(2, k)), 0
+    options = {"exclude": exclude, "count": count, "event_ids": range(n)}
+
+    screened, listed = bandit.recommend(X, **options), bandit.recommend(X, candidates=bandit.arms, **options)
+
+    assert screened.arms.tolist() == listed.arms.tolist()
+    np.testing.assert_allclose(screened.scores, listed.scores, atol=1e-12)
+    np.testing.assert_allclose(screened.probabilities, listed.probabilities, rtol=1e-12)
+
+
+@pytest.mark.parametrize("dimension", [3, 90])
+def test_a_hybrid_model_that_was_solved_at_every_step_equals_one_solved_once(dimension):
+    random, arms, policy = np.random.default_rng(0), Arms(Layout(dimension=dimension)), Policy(model="hybrid", l2=0.5)
+    solution = Solution(arms, policy)
+    for step in range(40):
+        arms.describe(str(step % 25), Status.ACTIVE, random.normal(size=2).tolist() if step % 3 else [])
+        ids = list(map(str, random.integers(step + 1, size=4)))
+        arms.learn(ids, random.normal(size=(4, dimension)), amounts_of(1.0, random.random(4)))
+        solution.refresh()
+    (fresh := Solution(arms, policy)).refresh()
+
+    np.testing.assert_allclose(solution.M, fresh.M, atol=1e-10)
+    np.testing.assert_allclose(solution.theta, fresh.theta, atol=1e-10)

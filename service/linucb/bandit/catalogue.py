@@ -1,12 +1,14 @@
 """Ranks contexts that bring no candidates against every active arm of the catalogue."""
 
+from itertools import chain, repeat
 from typing import NamedTuple
 
 import numpy as np
 
 from linucb.bandit.arms import is_active
-from linucb.bandit.arrays import Floats, Hashes, Ints, Mask, blocks
-from linucb.bandit.choosing import BARRED, Ranking, joined, random_share, rank
+from linucb.bandit.arrays import Floats, Hashes, Ints, Mask, blocks, integers
+from linucb.bandit.cells import NO_CELLS, Cells
+from linucb.bandit.choosing import BARRED, Ranking, draw, joined, random_share, rank
 from linucb.bandit.picks import NO_PICKS, Picks, picks_of
 from linucb.bandit.requests import Requests
 from linucb.bandit.scoring import scorer
@@ -23,12 +25,12 @@ class _Batch(NamedTuple):
     X: Floats
     seeds: Hashes
     random: Mask | None
-    barred: Mask | None
+    barred: Cells
     count: int  # type: ignore[assignment]
 
     def part(self, rows: slice | Ints) -> "_Batch":
-        random, barred = (None if mask is None else mask[rows] for mask in (self.random, self.barred))
-        return _Batch(self.X[rows], self.seeds[rows], random, barred, self.count)
+        random = None if self.random is None else self.random[rows]
+        return _Batch(self.X[rows], self.seeds[rows], random, self.barred.within(rows), self.count)
 
     def parts(self, values_per_row: int) -> list["_Batch"]:
         runs = blocks(len(self.X), values_per_row, _FULL_SPEED_ROWS)
@@ -65,23 +67,17 @@ class Catalogue:
             ranking = joined(list(map(self._rank_screened, batch.parts(max(k // 64, X.shape[1] // 8)))))
         else:
             ranking = self._rank_all(batch)
-        eligible = k if barred is None else k - barred.sum(axis=1)
+        eligible = k - np.bincount(barred.rows, minlength=len(X)) if len(barred.rows) else k
         return picks_of(rows, ranking, self.ids[ranking.columns], eligible, random, epsilon)
 
-    def _barred(self, requests: Requests, rows: Ints) -> Mask | None:
+    def _barred(self, requests: Requests, rows: Ints) -> Cells:
         if not requests.exclude:
-            return None
-        column_of = self.column_of
-        k = len(column_of)
-        places = [
-            nth * k + column_of[arm]
-            for nth, row in enumerate(rows.tolist())
-            for arm in requests.exclude.get(row, ())
-            if arm in column_of
-        ]
-        barred = np.zeros((len(rows), k), bool)
-        barred.reshape(-1)[places] = True
-        return barred
+            return NO_CELLS
+        lists = list(map(requests.exclude.get, rows.tolist(), repeat(())))
+        columns = integers(list(map(self.column_of.get, chain.from_iterable(lists), repeat(-1))))
+        places = np.arange(len(rows)).repeat(list(map(len, lists))) * len(self.arms) + columns
+        places = np.sort(places[columns >= 0])
+        return Cells(*np.divmod(places[np.diff(places, prepend=-1) > 0], len(self.arms)))
 
     def _rank_all(self, batch: _Batch) -> Ranking:
         solution = self.solution
@@ -89,20 +85,25 @@ class Catalogue:
         score, rankings = scorer(theta, M, solution.alpha, len(batch.X)), []
         for part in batch.parts((len(M) + M[0].size) // 4):
             scores = score(part.X)
-            if part.barred is not None:
-                scores[part.barred] = BARRED
+            scores[part.barred] = BARRED
             rankings.append(rank(scores, self.hashes, part.seeds, part.random, part.count))
         return joined(rankings)
 
     def _rank_screened(self, batch: _Batch) -> Ranking:
-        columns, scores, unsettled = self._shortlists.of(batch.X, batch.barred, batch.count)
-        ranking = rank(scores, self.hashes[columns], batch.seeds, None, batch.count)
+        columns, scores, unsettled = self._shortlists.of(batch.X, batch.barred, self._drawn(batch), batch.count)
+        ranking = rank(scores, self.hashes[columns], batch.seeds, batch.random, batch.count)
         ranking.columns[:] = np.take_along_axis(columns, ranking.columns, axis=1)
-        rows = (unsettled if batch.random is None else unsettled | batch.random).nonzero()[0]
-        if len(rows):
+        if len(rows := unsettled.nonzero()[0]):
             for column, values in zip(ranking, self._rank_all(batch.part(rows)), strict=True):
                 column[rows] = values
         return ranking
+
+    def _drawn(self, batch: _Batch) -> Cells:
+        """The arms of the random answers."""
+        if batch.random is None or not len(rows := batch.random.nonzero()[0]):
+            return NO_CELLS
+        columns = draw(self.hashes, batch.seeds[rows], batch.barred.within(rows), batch.count)
+        return Cells(rows.repeat(batch.count), columns.ravel())
 
 
 def _screening_pays(n: int, k: int, d: int, count: int) -> bool:

@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from linucb.bandit.arrays import Floats, Hashes, Ints, Mask
+from linucb.bandit.arrays import Floats, Hashes, Ints, Mask, blocks
+from linucb.bandit.cells import Cells
 from linucb.bandit.chance import mixed, uniform
 
 BARRED = -np.inf  # the score of an arm that must not be chosen
@@ -41,7 +42,7 @@ def rank(scores: Floats, hashes: Hashes, seeds: Hashes, random: Mask | None, cou
         rows = (ties > 1 if random is None else (ties > 1) | random).nonzero()[0]
         if len(rows):
             drawn = tied[rows] if random is None else np.where(random[rows, None], scores[rows] > BARRED, tied[rows])
-            lots = mixed(seeds[rows, None] ^ (hashes if hashes.ndim == 1 else hashes[rows])) | np.uint64(1)
+            lots = _lots(seeds[rows], hashes if hashes.ndim == 1 else hashes[rows])
             columns[rows] = winners = (lots * drawn).argmax(axis=1)
             ranking.greedy_chances[rows, slot] = tied[rows, winners] / ties[rows]
             best[rows] = scores[rows, winners]
@@ -49,6 +50,25 @@ def rank(scores: Floats, hashes: Hashes, seeds: Hashes, random: Mask | None, cou
         if slot + 1 < count:
             scores[every_row, columns] = BARRED
     return ranking
+
+
+def draw(hashes: Hashes, seeds: Hashes, barred: Cells, count: int) -> Ints:
+    """(n, count): the columns that `rank` picks for random answers, found without any scores."""
+    columns = np.empty((len(seeds), count), np.int64)
+    for block in blocks(len(seeds), len(hashes)):
+        lots = _lots(seeds[block], hashes)
+        lots[barred.within(block)] = 0
+        for slot in columns[block].T:
+            slot[:] = lots.argmax(axis=1)
+            lots[np.arange(len(lots)), slot] = 0
+    return columns
+
+
+def _lots(seeds: Hashes, hashes: Hashes) -> Hashes:
+    """Never zero."""
+    lots = mixed(seeds[:, None] ^ hashes)
+    lots |= np.uint64(1)
+    return lots
 
 
 def joined(rankings: list[Ranking]) -> Ranking:

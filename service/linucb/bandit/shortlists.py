@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from linucb.bandit.arrays import Floats, Ints, Mask, Singles
+from linucb.bandit.cells import Cells
 from linucb.bandit.choosing import BARRED, TIE
 from linucb.bandit.scoring import score_pairs
 from linucb.bandit.screening import FineScreen, RoughScreen
@@ -35,22 +36,24 @@ class Shortlists:
         self._rough, self._fine = RoughScreen(solution, arms), FineScreen(solution, arms)
         self._rest = self._resting = 0
 
-    def of(self, X: Floats, barred: Mask | None, count: int) -> Shortlist:
-        """Tries the rough screen, which rests for ever more batches while it lets too many arms through."""
+    def of(self, X: Floats, barred: Cells, drawn: Cells, count: int) -> Shortlist:
+        """`drawn` are on the list whatever they score.
+
+        Tries the rough screen, which rests for ever more batches while it lets too many arms through.
+        """
         if self._resting:
             self._resting -= 1
         else:
             contest = self._contest(self._rough, X, barred, count)
             if np.count_nonzero(contest.rivals) * _PAIR_IN_FINE <= contest.rivals.size:
                 self._rest = 0
-                return self._settle(X, contest)
+                return self._settle(X, contest, drawn)
             self._rest = self._resting = min(2 * self._rest + 1, _LONGEST_REST)
-        return self._settle(X, self._contest(self._fine, X, barred, count))
+        return self._settle(X, self._contest(self._fine, X, barred, count), drawn)
 
-    def _contest(self, screen: RoughScreen | FineScreen, X: Floats, barred: Mask | None, count: int) -> _Contest:
+    def _contest(self, screen: RoughScreen | FineScreen, X: Floats, barred: Cells, count: int) -> _Contest:
         bounds, rows = screen.bounds(X), np.arange(len(X))
-        if barred is not None:
-            bounds[barred] = BARRED
+        bounds[barred] = BARRED
         leaders = np.empty((len(X), count), np.int64)
         for slot in range(count):
             leaders[:, slot] = columns = bounds.argmax(axis=1)
@@ -63,8 +66,11 @@ class Shortlists:
         rivals = bounds < _rounded_down(bar - screen.slack(X))[:, None]
         return _Contest(leaders, scores, bar, np.logical_not(rivals, out=rivals), is_short)
 
-    def _settle(self, X: Floats, contest: _Contest) -> Shortlist:
+    def _settle(self, X: Floats, contest: _Contest, drawn: Cells) -> Shortlist:
         n, k = contest.rivals.shape
+        if len(drawn.rows):
+            contest.rivals[drawn] = (contest.leaders[drawn.rows] != drawn.columns[:, None]).all(axis=1)
+            contest.bar[drawn.rows] = BARRED
         rows, columns = np.divmod(contest.rivals.ravel().nonzero()[0], k)
         unsettled = contest.is_short | (np.bincount(rows, minlength=n) * _PAIR_IN_ALL > k)
         if unsettled.any():

@@ -21,6 +21,7 @@ class Solution:
         self.arms, self.policy = arms, policy
         self.theta = np.zeros((0, arms.layout.width))
         self.M = np.zeros((0, arms.layout.width, arms.layout.width))
+        self._own_theta, self._W = self.theta, self.M  # of each arm alone; the same arrays unless the model is hybrid
         self.alpha = 0.0
         self.revision = 0
         self.solved_at = np.zeros(0, np.int64)
@@ -33,13 +34,13 @@ class Solution:
         changed = (arms.changed_at > self.revision).nonzero()[0]
         since, self.revision = self.revision, arms.revision
         self.solved_at[changed] = self.revision
+        unsolved = self._nudge(changed, since) if arms.layout.width >= nudging.FROM_WIDTH else changed
+        for block in blocks(len(unsolved), self.M[0].size // 2, least=8):
+            some = unsolved[block]
+            self._own_theta[some], self._W[some] = solve(arms.sums[some], policy)
         if policy.model == "hybrid":
-            changed = self._solve_hybrid(changed)
-        if arms.layout.width >= nudging.FROM_WIDTH:
-            changed = self._nudge(changed, since)
-        for block in blocks(len(changed), self.M[0].size // 2, least=8):
-            some = changed[block]
-            self.theta[some], self.M[some] = solve(arms.sums[some], policy)
+            self.theta[changed], self.M[changed] = self._own_theta[changed], self._W[changed]
+            self._share()
         self.alpha = _auto_alpha(arms.sums, policy) if policy.alpha == "auto" else policy.alpha
 
     def _make_room(self) -> None:
@@ -47,7 +48,11 @@ class Solution:
         if had < rows:
             self.theta, self.M = with_rows(self.theta, rows), with_rows(self.M, rows)
             self.solved_at = with_rows(self.solved_at, rows)
-            self.M[had:] = np.eye(self.M.shape[1]) / self.policy.l2
+            if self.policy.model == "hybrid":
+                self._own_theta, self._W = with_rows(self._own_theta, rows), with_rows(self._W, rows)
+            else:
+                self._own_theta, self._W = self.theta, self.M
+            self.M[had:] = self._W[had:] = np.eye(self.M.shape[1]) / self.policy.l2
 
     def _nudge(self, changed: Ints, since: int) -> Ints:
         """Returns the arms of `changed` that are left to solve."""
@@ -57,22 +62,40 @@ class Solution:
         for arm, b in zip(changed.tolist(), targets, strict=True):
             # A blank arm is solved, so that it ties exactly.
             is_due = arm in lessons and sums.totals[arm, IMPRESSIONS]
-            theta = nudging.nudged(self.M[arm], lessons[arm], sums.S[arm], self.policy.l2, b) if is_due else None
+            theta = nudging.nudged(self._W[arm], lessons[arm], sums.S[arm], self.policy.l2, b) if is_due else None
             if theta is None:
                 rest.append(arm)
             else:
-                self.theta[arm] = theta
+                self._own_theta[arm] = theta
         return np.array(rest, np.int64)
 
-    def _solve_hybrid(self, changed: Ints) -> Ints:
-        """Solves the arms that have features, all of which move together; returns the rest of `changed`."""
-        has_features = np.count_nonzero(self.arms.features, axis=1) > 0
-        sharing = has_features.nonzero()[0]
-        if len(sharing):
-            V = self.arms.features[sharing]
-            self.theta[sharing], self.M[sharing] = solve_hybrid(self.arms.sums[sharing], V, self.policy)
-            self.solved_at[sharing] = self.revision
-        return changed.compress(~has_features[changed])
+    def _share(self) -> None:
+        """Folds in the shared features v ⊗ x (Li et al. 2010, Algorithm 2). All arms that have features move.
+
+        v is an arm's m features. With W = A⁻¹ and G = l2·W for each arm, so that S G = l2·(I − G):
+
+            Sigma = (shared_l2·I + Σ (v vᵀ) ⊗ (S G))⁻¹      beta = Sigma Σ v ⊗ (G b)
+            L = vᵀ ⊗ G      theta = W b + L beta      M = W + L Sigma Lᵀ
+        """
+        V, l2 = self.arms.features, self.policy.l2
+        sharing, m, d = np.count_nonzero(V, axis=1).nonzero()[0], V.shape[1], self.M.shape[1]
+        if not len(sharing):
+            return
+        parts = [sharing[block] for block in blocks(len(sharing), d * d, least=m * m)]
+        shared = np.zeros((m * m, d * d))
+        for some in parts:
+            shared += _squares(V[some]).T @ (np.eye(d) - l2 * self._W[some]).reshape(-1, d * d)
+        shared = l2 * shared.reshape(m, m, d, d).swapaxes(1, 2).reshape(1, m * d, m * d)
+        R = _inverse_root(shared, self.policy.shared_l2 or l2)[0]
+        Sigma = R.T @ R
+        beta = (Sigma @ (l2 * V.T @ self._own_theta).ravel()).reshape(m, d)
+        Sigma = Sigma.reshape(m, d, m, d).swapaxes(1, 2).reshape(m * m, d * d)
+        for some in parts:
+            W = self._W[some]
+            G = l2 * W
+            self.theta[some] = self._own_theta[some] + np.matvec(G, V[some] @ beta)
+            self.M[some] = W + G @ (_squares(V[some]) @ Sigma).reshape(-1, d, d) @ G
+        self.solved_at[sharing] = self.revision
 
 
 def solve(sums: Sums, policy: Policy) -> tuple[Floats, Floats]:
@@ -83,24 +106,9 @@ def solve(sums: Sums, policy: Policy) -> tuple[Floats, Floats]:
     return np.matvec(Rt, np.matvec(R, b)), Rt @ R
 
 
-def solve_hybrid(sums: Sums, V: Floats, policy: Policy) -> tuple[Floats, Floats]:
-    """`theta` and `M` with the shared features v ⊗ x folded in (Li et al. 2010, Algorithm 2).
-
-    V is (k, m), a row of features an arm. With W = A⁻¹ and G = l2·W for each arm:
-
-        Sigma = (shared_l2·I + Σ (v vᵀ) ⊗ (S G))⁻¹      beta = Sigma Σ v ⊗ (G b)
-        L = vᵀ ⊗ G      theta = W b + L beta      M = W + L Sigma Lᵀ
-    """
-    (k, m), d = V.shape, sums.S.shape[1]
-    Wb, W = solve(sums, policy)
-    G = policy.l2 * W
-    VV = (V[:, :, None] * V[:, None, :]).reshape(k, m * m)
-    shared = (VV.T @ (sums.S @ G).reshape(k, d * d)).reshape(m, m, d, d).swapaxes(1, 2)
-    R = _inverse_root(shared.reshape(1, m * d, m * d), policy.shared_l2 or policy.l2)[0]
-    Sigma = R.T @ R
-    beta = (Sigma @ (V.T @ (policy.l2 * Wb)).ravel()).reshape(m, d)
-    Sigma_by_arm = (VV @ Sigma.reshape(m, d, m, d).swapaxes(1, 2).reshape(m * m, d * d)).reshape(k, d, d)
-    return Wb + np.matvec(G, V @ beta), W + G @ Sigma_by_arm @ G
+def _squares(V: Floats) -> Floats:
+    """v vᵀ for each row, flattened."""
+    return (V[:, :, None] * V[:, None, :]).reshape(len(V), -1)
 
 
 def _targets(s: Floats, c: Floats, policy: Policy) -> Floats:

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import closing
+from contextlib import closing, suppress
 from typing import Any, TypeVar
 
 from confluent_kafka import (
@@ -119,6 +119,9 @@ class Cluster:
     def read(self, topic: str, partition: int, offset: int) -> Iterator[Message]:
         """From an offset, or OFFSET_BEGINNING, to the partition's end. Raises OutOfRange."""
         with closing(self.consumer(fixed={"enable.partition.eof": True}, pace=properties.TO_THE_END)) as reader:
+            # A consumer that does not yet know the leader waits half a second before it looks for the beginning.
+            with suppress(KafkaException):
+                reader.list_topics(topic, 0.5)
             reader.assign([TopicPartition(topic, partition, offset)])
             while True:
                 self.pulse.beat()

@@ -28,6 +28,7 @@ NAMED = {
     "tags": {"type": "categories", "values": list("abcd")},
     "both": {"type": "cross", "of": ["device", "age"]},
 }
+OTHER_FIELDS = {f"field-{number}": {"text": "some words", "n": number} for number in range(25)}
 
 
 def vector(dimension=32):
@@ -77,12 +78,17 @@ CASES = {
     "plain": cost,
     "six named features, 32 columns": lambda: cost(lambda: {"features": person()}, features={"named": NAMED}),
     "`[fields]`": lambda: cost(lambda: {"features": {"user": vector()}}, fields={"features": "features.user"}),
+    "`[fields]`, in 1 KB of other fields": lambda: cost(
+        lambda: {"features": {"user": vector()}, **OTHER_FIELDS}, fields={"features": "features.user"}
+    ),
     "`exclude` of 5": lambda: cost(lambda: {"exclude": some(5, 100)}),
     "`deadline_ms`": lambda: cost(lambda: {"deadline_ms": 2**50}),
     "`epsilon` 0.1": lambda: cost(policy={"epsilon": 0.1}),
     "rankings of 5, with position weights": lambda: cost(lambda: {"count": 5}, policy={"position_weights": [1, 0.5]}),
     "`explain`": lambda: cost(lambda: {"explain": True}),
     "hybrid, 4 arm features": lambda: cost(policy={"model": "hybrid"}),
+    "hybrid, 4 arm features, 2,000 arms": lambda: cost(arms=2000, policy={"model": "hybrid"}),
+    "plain, 2,000 arms": lambda: cost(arms=2000),
     "forgetting": lambda: cost(policy={"half_life_seconds": 60}),
     "a reward for every context": lambda: cost(click_every=1),
     "20 candidates": lambda: cost(lambda: {"candidates": some(20, 100)}),

@@ -10,8 +10,10 @@ from hypothesis import strategies as st
 from linucb.bandit.refusal import MAX_ARM_FEATURES, MAX_CANDIDATES, MAX_COUNT, MAX_DIMENSION, MAX_ID_LENGTH
 from linucb.loop import decide
 from linucb.loop.editing import RECORDS_AN_EDIT
+from linucb.loop.journal import FORMAT as JOURNAL
+from linucb.loop.journal import details_of
 from linucb.loop.portions import portions
-from linucb.loop.reading import MAX_NESTING, MAX_RECORD_BYTES
+from linucb.loop.unwrapping import MAX_NESTING, MAX_RECORD_BYTES
 from tests.support.deployment import X
 from tests.support.memory import Loop, encoded
 
@@ -175,3 +177,16 @@ def test_portions_cover_every_item_once_within_the_bound(loads):
     parts = [loads[part] for part in portions(np.array(loads, np.int64), 10)]
     assert [load for part in parts for load in part] == loads
     assert parts and all(sum(part) <= 10 or len(part) == 1 for part in parts)
+
+
+def test_a_batch_too_large_for_one_record_is_split_between_events_and_in_order(monkeypatch):
+    monkeypatch.setattr("linucb.loop.journaling.MAX_RECORD_BYTES", 2000)
+    loop = Loop(arms=list(range(9)), journal={"partitions": 1})
+    contexts = [loop.context(count=1 + n % 7, exclude=["x" * 200] * (n % 11 // 5)) for n in range(150)]
+
+    loop.contexts(contexts)
+
+    values = [value for *_, value in loop.journal[0]]
+    by_record = [list(dict.fromkeys(details_of(JOURNAL.decode(value)).event_ids)) for value in values]
+    assert [event_id for ids in by_record for event_id in ids] == [context["event_id"] for context in contexts]
+    assert 1000 < max(map(len, values)) <= 2000

@@ -8,6 +8,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from linucb.loop.reading import context_reader
+from linucb.loop.rules import Rules
 from linucb.loop.shaping import shaped
 from tests.support.deployment import X
 from tests.support.fuzzing import mutations
@@ -181,3 +183,26 @@ def test_any_json_in_any_field_never_stops_the_loop(given_settings, changes):
     good = {"event_id": "e", "features": {} if "features" in given_settings else X, "reward": 1, "arm": "a"}
     feed(loop, [orjson.dumps(good | change) for change in changes])
     assert is_sound(loop)
+
+
+USUAL = b'{"event_id":"e","features":[1,2,3,4,5,6]%s}'
+RECORDS = [
+    *(USUAL % b"", b"\0\0\0\0\7" + USUAL % b"", b" " + USUAL % b"", b'{"event_id":"e","features":[1]}'),
+    *(USUAL % (b',"x":"%s"' % (b"y" * 2000)), USUAL % (b',"x":%s%s' % (b"[" * 600, b"]" * 600)), b"{", b"", None),
+]
+
+
+@given(st.lists(st.sampled_from(RECORDS), max_size=8))
+def test_a_record_reads_the_same_among_any_others(values):
+    rules = Rules()
+    read = context_reader(rules.fields, rules.features).read
+    alone = [read([value]) for value in values]
+
+    events, refusals = read(values)
+
+    X, findings = rules.features.encode([event.features for event in events])
+    expected, found_alone = rules.features.encode([event.features for found, _ in alone for event in found])
+    assert (X.tolist(), list(findings.refusals)) == (expected.tolist(), list(found_alone.refusals))
+    assert {index: each.message for index, each in refusals.items()} == {
+        index: refused[0].message for index, (_, refused) in enumerate(alone) if refused
+    }

@@ -55,6 +55,8 @@ def in_order(parts: Sequence[Picks]) -> Picks:
 
 def features_of(picks: Picks, requests: Requests) -> Floats:
     """The features that each pick was scored with."""
+    if len(picks.rows) == len(requests.X) and not (requests.candidate_features or picks.slots.any()):
+        return requests.X
     X = requests.X.take(picks.rows, axis=0)
     if requests.candidate_features:
         for pick, (row, column) in enumerate(zip(picks.rows.tolist(), picks.columns.tolist(), strict=True)):

@@ -3,29 +3,20 @@
 import json
 import re
 import struct
-from codecs import BOM_UTF8
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from types import GenericAlias
-from typing import Any, Generic, TypeVar, cast
+from typing import Any, Generic, TypedDict, TypeVar, cast
 
 import msgspec
-import numpy as np
 
 from linucb.bandit.layout import ABSENT, Layout, at_path
 from linucb.bandit.refusal import MAX_ID_LENGTH, Refusal, quoted
 from linucb.loop.events import Arm, Context, Id, Reward
 from linucb.loop.rules import Fields, Rewards
+from linucb.loop.unwrapping import MAX_NESTING, MAX_RECORD_BYTES, are_bare, excess_of, text_within_limits, unwrapped
 
-MAX_RECORD_BYTES = 2**20
-MAX_NESTING = 500
 _MAX_ANSWERED_BYTES = 4 * MAX_RECORD_BYTES  # finding a refused record's id means reading all of it
-_SHORT_BYTES = 2 * MAX_NESTING  # valid JSON that is no longer than this breaks no limit
-_REGISTRY_PREFIX_BYTES = 5
-_OPENING_BRACE = ord("{")
-_NOT_STRUCTURE = bytes(set(range(256)) - set(b'[]{}"'))
-_AS_STEPS = bytes.maketrans(b"[{]}", b"\x01\x01\xff\xff")
 _UNREADABLE = (ValueError, RecursionError)
-_OBJECTS = msgspec.json.Decoder(dict)
 
 Event = TypeVar("Event", Context, Reward, Arm)
 
@@ -36,6 +27,7 @@ class Reader(Generic[Event]):
         self._kind: type[Event] = kind
         self._paths = {name: paths.get(name, name) for name in kind.__struct_fields__}
         self._defaults = defaults
+        self._objects = _decoder_of_objects(self._paths.values())
         is_plain = not defaults and all(name == path for name, path in self._paths.items())
         plain = msgspec.json.Decoder(kind, strict=False).decode
         self.decode: Callable[[bytes], Event] = plain if is_plain else self._decode_mapped
@@ -46,7 +38,7 @@ class Reader(Generic[Event]):
         """The events among `values`, in order, and the refusals by index."""
         events: list[Event] = []
         refusals: dict[int, Refusal] = {}
-        texts = iter(cast(Sequence[bytes], values)) if _are_bare(values) else map(_text_within_limits, values)
+        texts = iter(cast(Sequence[bytes], values)) if are_bare(values) else map(text_within_limits, values)
         while True:
             try:
                 # `extend` keeps what came before an error, and `texts` goes on after it.
@@ -65,7 +57,7 @@ class Reader(Generic[Event]):
             return None
         try:
             # Unlike msgspec, json reads the NaN and Infinity that Python's own producers write.
-            event = json.loads(_unwrapped(value))
+            event = json.loads(unwrapped(value))
             event_id = str(msgspec.convert(at_path(event, self._paths["event_id"]), Id, strict=False))
             event_id.encode()
         except _UNREADABLE:
@@ -75,7 +67,7 @@ class Reader(Generic[Event]):
     def _read_one(self, value: bytes | None) -> Event | Refusal:
         if not value:
             return Refusal("invalid_json", "the record is empty")
-        if excess := _excess(text := _unwrapped(value)):
+        if excess := excess_of(text := unwrapped(value)):
             return Refusal("too_large", excess)
         try:
             return self.decode(text)
@@ -83,7 +75,7 @@ class Reader(Generic[Event]):
             return self._refusal(error)
 
     def _decode_mapped(self, value: bytes) -> Event:
-        event, fields = _OBJECTS.decode(value), dict(self._defaults)
+        event, fields = self._objects.decode(value), dict(self._defaults)
         for name, path in self._paths.items():
             if path in event:
                 fields[name] = event[path]
@@ -103,6 +95,12 @@ class Reader(Generic[Event]):
         field = f"{self._paths.get(name, name)}{rest}" or "the record"
         message = f"{field} {cause}" if missing else f"{field}: {cause[0].lower()}{cause[1:]}"
         return Refusal("out_of_range" if "out of range" in cause else "invalid_field", message[:300])
+
+
+def _decoder_of_objects(paths: Collection[str]) -> "msgspec.json.Decoder[dict[str, Any]]":
+    """It skips the keys that no path starts with, which in an application's own events are most."""
+    keys = dict.fromkeys([*paths, *(path.partition(".")[0] for path in paths)], Any)
+    return msgspec.json.Decoder(dict if "." in paths else TypedDict("Event", keys, total=False))  # type: ignore[operator]
 
 
 def context_reader(fields: Fields, layout: Layout) -> Reader[Context]:
@@ -151,41 +149,3 @@ def read_arm(key: bytes | None, value: bytes | None) -> Arm:
     if str(arms[0].arm) != arm_id:
         raise Refusal("invalid_field", f"arm is {quoted(arms[0].arm)}, but the key is {quoted(arm_id)}")
     return Arm(arm_id, arms[0].status, arms[0].features)
-
-
-def _are_bare(values: Sequence[Any]) -> bool:
-    """Whether all can go to the decoder as they are. Wrapped ones would fail there, so the first speaks for all."""
-    if not (values and all(values) and values[0][0] == _OPENING_BRACE):
-        return False
-    if (longest := max(lengths := list(map(len, values)))) <= _SHORT_BYTES:
-        return True
-    # Setting that bit makes "[" a "{". A record cannot nest deeper than it has of the two.
-    openings = (np.frombuffer(b"".join(values), np.uint8) | 0x20 == _OPENING_BRACE).nonzero()[0]
-    most = np.diff(openings.searchsorted(np.cumsum(lengths)), prepend=0).max()
-    return longest <= MAX_RECORD_BYTES and bool(most <= MAX_NESTING)
-
-
-def _text_within_limits(value: bytes | None) -> bytes:
-    text = _unwrapped(value) if value else b""
-    return b"" if _excess(text) else text
-
-
-def _unwrapped(value: bytes) -> bytes:
-    return value.removeprefix(BOM_UTF8) if value[0] else value[_REGISTRY_PREFIX_BYTES:]
-
-
-def _excess(text: bytes) -> str | None:
-    """How a record breaks the limit on size or on nesting, if it does."""
-    if len(text) <= _SHORT_BYTES:
-        return None
-    if len(text) > MAX_RECORD_BYTES:
-        return f"the record has {len(text):,} bytes; the limit is {MAX_RECORD_BYTES:,}"
-    if b"\\" in text:
-        text = text.replace(b"\\\\", b"").replace(b'\\"', b"")
-    structure = text.translate(_AS_STEPS, _NOT_STRUCTURE)
-    if structure.count(1) <= MAX_NESTING:
-        return None
-    steps = np.frombuffer(structure, np.int8)
-    is_quote = steps == ord('"')
-    depth = steps[~(is_quote | np.logical_xor.accumulate(is_quote))].cumsum().max(initial=0)
-    return f"the record is nested {depth:,} deep; the limit is {MAX_NESTING}" if depth > MAX_NESTING else None

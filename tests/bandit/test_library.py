@@ -1,6 +1,8 @@
 import doctest
 import subprocess
 import sys
+import weakref
+from enum import Enum
 
 import numpy as np
 import pytest
@@ -125,3 +127,20 @@ def test_a_candidates_own_features_are_scored_and_explained():
 def test_unknown_candidates_can_be_refused():
     with pytest.raises(Refusal, match="'z', which is not in the catalogue"):
         Bandit("ab", 1, unknown_arms="refuse").recommend([1], candidates=["a", "z"])
+
+
+def test_an_arm_is_the_same_arm_however_its_id_is_typed():
+    Arm = Enum("Arm", {"x": "x", "y": "y"}, type=str)
+    bandit = Bandit([*Arm, 1], 1, alpha=0)
+    bandit.learn([[1]] * 3, [Arm.x, 1.0, 1], [1, 0, 0.5])
+
+    assert bandit.recommend([1], exclude=[Arm.x]).arms.tolist() == ["1"]
+    assert bandit.recommend([[1]], candidates=[[Arm.x, Arm.y]]).scores.tolist() == pytest.approx([0.5])
+
+
+def test_a_learned_batch_is_not_kept_alive():
+    X = np.ones((100, 90))
+    bandit, alive = Bandit("a", 90), weakref.ref(X)
+    bandit.learn(X[:2], ["a", "a"], [0, 1])
+    del X
+    assert alive() is None

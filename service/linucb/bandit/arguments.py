@@ -48,16 +48,21 @@ def shown_among(rewards: Floats) -> Mask | None:
     return usable
 
 
-def by_row(name: str, given: Sequence[Any] | None, n: int) -> dict[int, Sequence[Any]]:
+def by_row(name: str, given: Sequence[Any] | None, n: int) -> dict[int, list[Any]]:
     if given is None:
         return {}
     if isinstance(given, str):
         raise Refusal("invalid_field", f"{name} is {given!r}; expected a list of arms")
     if not len(given) or not isinstance(given[0], list | tuple | np.ndarray | None):
-        return dict.fromkeys(range(n), given)
+        return dict.fromkeys(range(n), _plain(given))
     if len(given) != n:
         raise Refusal("invalid_field", f"X has {n} contexts and {name} {len(given)} lists")
-    return {row: arms for row, arms in enumerate(given) if arms is not None}
+    return {row: _plain(arms) for row, arms in enumerate(given) if arms is not None}
+
+
+def _plain(arms: Sequence[Any]) -> list[Any]:
+    """An enum or a NumPy string names the arm that `str` makes of it, as it does in `learn`."""
+    return [str(arm) if isinstance(arm, str) else arm for arm in arms]
 
 
 def raise_first(refusals: Mapping[int, Refusal]) -> None:

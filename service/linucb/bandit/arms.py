@@ -17,6 +17,7 @@ from linucb.bandit.arrays import Floats, Hashes, Ints, Mask, Strings, blocks, in
 from linucb.bandit.chance import hashes_of
 from linucb.bandit.forgetting import DECAY_PER_TICK, Clock
 from linucb.bandit.layout import Layout
+from linucb.bandit.nudging import FROM_WIDTH
 from linucb.bandit.sums import IMPRESSIONS, Rows, Sums
 
 UNKNOWN = -1
@@ -78,9 +79,9 @@ class Arms:
         try:
             return looked_up(self.index, ids)
         except KeyError:
-            names = {arm: str(arm) for arm in dict.fromkeys(ids)}
-            self._append([name for name in dict.fromkeys(names.values()) if name not in self.index])
-            return looked_up({arm: self.index[name] for arm, name in names.items()}, ids)
+            ids = list(map(str, ids))
+            self._append([arm for arm in dict.fromkeys(ids) if arm not in self.index])
+            return looked_up(self.index, ids)
 
     def describe(self, arm: str, status: Status, features: Sequence[float] | None = None) -> None:
         """Sets an arm's status, and its features if given. Retiring drops what it has learned."""
@@ -110,8 +111,8 @@ class Arms:
         if len(blank):
             self.sums[blank] = Sums.zeros(1, self.layout.width)
         self._changed(arms)
-        if sums.rows and sums.rows.X.size <= _RECENT_NUMBERS:
-            self.recent.append((self.revision, arms, sums.rows))
+        if sums.rows and self.layout.width >= FROM_WIDTH and sums.rows.X.size <= _RECENT_NUMBERS:
+            self.recent.append((self.revision, arms, sums.rows._replace(X=sums.rows.X.copy())))
 
     def advance(self, clock: Clock) -> None:
         if clock.tick > self.clock.tick:

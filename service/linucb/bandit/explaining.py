@@ -1,6 +1,7 @@
 """Why the best arms of one request score as they do."""
 
 from dataclasses import replace
+from itertools import islice
 
 import numpy as np
 from msgspec import Struct
@@ -49,7 +50,7 @@ def strongest(weights: Floats, columns: list[str], most: int) -> list[dict[str, 
         sizes[every_row, place] = -1
     largest = np.take_along_axis(weights, order, axis=1)
     terms = zip(strings(columns)[order].ravel().tolist(), largest.ravel().tolist(), strict=True)
-    found = list(map(dict, zip(*[terms] * order.shape[1], strict=True)))
+    found = [dict(islice(terms, order.shape[1])) for _ in range(len(weights))]
     for row in (largest[:, -1] == 0).nonzero()[0].tolist():
         found[row] = {name: weight for name, weight in found[row].items() if weight}
     return found

@@ -112,7 +112,7 @@ class Layout(Section):
 
     def _encode_lists(self, lists: Sequence[Any] | Floats, findings: Findings) -> Floats:
         if isinstance(lists, np.ndarray) and lists.shape[1:] == (self.dimension,):
-            X = np.asarray(lists, np.float64)
+            X = np.ascontiguousarray(lists, np.float64)  # or each `take` would copy all of it
         else:
             pack = struct.Struct(f"{self.dimension}d").pack
             try:

@@ -126,9 +126,7 @@ class Bandit:
     ) -> list[list[Explanation]]:
         """For each context, its best arms with their estimates, bonuses and weightiest features."""
         requests = self._requests(X, candidates, exclude, 1, None)
-        greedy = self._engine
-        if greedy.policy.epsilon:
-            greedy = Engine(greedy.arms, greedy.policy.model_copy(update={"epsilon": 0.0}))
+        greedy = Engine(self._engine.arms, self._engine.policy.model_copy(update={"epsilon": 0.0}))
         return list(explain(greedy, requests, list(range(len(requests.X)))).values())
 
     def learn(

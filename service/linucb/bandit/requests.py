@@ -4,7 +4,7 @@ from bisect import bisect_right
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import accumulate, chain
-from typing import Any, TypeGuard
+from typing import Any
 
 from linucb.bandit.arrays import Floats, Hashes, Ints
 from linucb.bandit.features import Findings
@@ -29,8 +29,8 @@ def encode_requests(
     features: Sequence[Any] | Floats,
     seeds: Hashes,
     counts: Ints,
-    candidates: Mapping[int, Sequence[Any]],
-    exclude: Mapping[int, Sequence[Any]],
+    candidates: Mapping[int, list[Any]],
+    exclude: Mapping[int, list[Any]],
 ) -> tuple[Requests, Findings]:
     """A candidate is an id or `{"arm": id, "features": ...}`. Refused rows stay in the batch, as filler."""
     ids: dict[int, list[str]] = {}
@@ -71,12 +71,12 @@ def overlong(name: str, ids: Sequence[str]) -> dict[int, Refusal]:
     }
 
 
-def _are_strings(values: Sequence[Any]) -> TypeGuard[list[str]]:
+def _are_strings(values: list[Any]) -> bool:
     try:
         "".join(values)  # many times faster than looking at each
     except TypeError:
         return False
-    return type(values) is list
+    return True
 
 
 def _described(candidates: Sequence[Any], shared: Any, lay_over: Callable[[Any, Any], Any]) -> dict[str, Any]:

@@ -29,6 +29,11 @@ class _Contest(NamedTuple):
     rivals: Mask  # (n, k): the others whose bounds reach the bar
     is_short: Mask  # of arms that are not barred
 
+    def admit(self, cells: Cells) -> None:
+        """Makes them rivals, unless they lead, and drops the bar of their rows."""
+        self.rivals[cells] = (self.leaders[cells.rows] != cells.columns[:, None]).all(axis=1)
+        self.bar[cells.rows] = -np.inf
+
 
 class Shortlists:
     def __init__(self, solution: Solution, arms: Ints) -> None:
@@ -69,8 +74,7 @@ class Shortlists:
     def _settle(self, X: Floats, contest: _Contest, drawn: Cells) -> Shortlist:
         n, k = contest.rivals.shape
         if len(drawn.rows):
-            contest.rivals[drawn] = (contest.leaders[drawn.rows] != drawn.columns[:, None]).all(axis=1)
-            contest.bar[drawn.rows] = BARRED
+            contest.admit(drawn)
         rows, columns = np.divmod(contest.rivals.ravel().nonzero()[0], k)
         unsettled = contest.is_short | (np.bincount(rows, minlength=n) * _PAIR_IN_ALL > k)
         if unsettled.any():

@@ -72,7 +72,7 @@ class Solution:
     def _share(self) -> None:
         """Folds in the shared features v ⊗ x (Li et al. 2010, Algorithm 2). All arms that have features move.
 
-        v is an arm's m features. With W = A⁻¹ and G = l2·W for each arm, so that S G = l2·(I − G):
+        v is an arm's m features. With W = A⁻¹ and G = l2·W for each arm:
 
             Sigma = (shared_l2·I + Σ (v vᵀ) ⊗ (S G))⁻¹      beta = Sigma Σ v ⊗ (G b)
             L = vᵀ ⊗ G      theta = W b + L beta      M = W + L Sigma Lᵀ
@@ -84,7 +84,7 @@ class Solution:
         parts = [sharing[block] for block in blocks(len(sharing), d * d, least=m * m)]
         shared = np.zeros((m * m, d * d))
         for some in parts:
-            shared += _squares(V[some]).T @ (np.eye(d) - l2 * self._W[some]).reshape(-1, d * d)
+            shared += _squares(V[some]).T @ (self.arms.sums.S[some] @ self._W[some]).reshape(-1, d * d)
         shared = l2 * shared.reshape(m, m, d, d).swapaxes(1, 2).reshape(1, m * d, m * d)
         R = _inverse_root(shared, self.policy.shared_l2 or l2)[0]
         Sigma = R.T @ R

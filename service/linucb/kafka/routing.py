@@ -52,13 +52,12 @@ class Router:
             partitions = [partition % count for partition in partitions]
         keys, given = _keys_of(messages, refusals), _headers_of(messages, refusals)
         names = set(map(itemgetter(0), chain.from_iterable(filter(None, given))))
-        copied = _copied(given, names, refusals)
-        envelopes = Envelopes([self._topic] * len(messages), keys, partitions, copied, refusals)
+        topics = [self._topic] * len(messages)
         if _REPLY_TOPIC in names or _REPLY_PARTITION in names:
             for index, headers in enumerate(given):
                 if headers:
-                    envelopes.topics[index], partitions[index] = self._reply_address(messages[index], dict(headers))
-        return envelopes
+                    topics[index], partitions[index] = self._reply_address(messages[index], dict(headers))
+        return Envelopes(topics, keys, partitions, _copied(given, names, refusals), refusals)
 
     def send(self, envelopes: Envelopes, inputs: list[int], answers: Iterable[bytes]) -> None:
         """`inputs` are in order."""

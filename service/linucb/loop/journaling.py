@@ -1,5 +1,6 @@
 """Packs impressions and rewards into journal records, one for each partition that they fall in."""
 
+from collections import deque
 from collections.abc import Mapping
 from itertools import pairwise
 from typing import NamedTuple
@@ -11,6 +12,8 @@ from linucb.bandit.forgetting import Clock
 from linucb.bandit.requests import Requests
 from linucb.loop.journal import FORMAT, MAX_RECORD_BYTES, Batch, Offer, packed_details
 from linucb.loop.rules import Rules
+
+_FILL = 0.75  # of the parts of a record that was too large; events differ in size
 
 
 class Record(NamedTuple):
@@ -49,8 +52,9 @@ def pack(entries: Entries, rules: Rules, model_version: int, clock: Clock) -> li
     rows, X = entries.rows.take(order), entries.X.astype("<f8", copy=False)
     event_ids, arms = entries.event_ids[order].tolist(), entries.arms[order].tolist()
     terms = rules.rewards.window_ms, rules.cap, model_version, clock
-    records, extents = [], list(zip(partitions.tolist(), pairwise(bounds.tolist()), strict=True))
-    for partition, (start, end) in extents:
+    records, extents = [], deque(zip(partitions.tolist(), pairwise(bounds.tolist()), strict=True))
+    while extents:
+        partition, (start, end) = extents.popleft()
         members = order[start:end]
         details = packed_details(event_ids[start:end], _offers_among(entries.offers, members))
         features = X.take(members, axis=0).ravel().data
@@ -59,9 +63,10 @@ def pack(entries: Entries, rules: Rules, model_version: int, clock: Clock) -> li
             records.append(Record(partition, value, members))
         else:
             heads = start + (rows["slot"][start:end] == 0).nonzero()[0]
-            events_a_part = max(len(heads) * MAX_RECORD_BYTES // len(value) * 3 // 4, 1)
-            extents += [(partition, part) for part in pairwise([*heads[::events_a_part].tolist(), end])]
-    return sorted(records, key=lambda record: record.members[0])
+            events_a_part = max(int(len(heads) * _FILL * MAX_RECORD_BYTES / len(value)), 1)
+            parts = pairwise([*heads[::events_a_part].tolist(), end])
+            extents.extendleft(reversed([(partition, part) for part in parts]))
+    return records
 
 
 def _offers_among(offers: Mapping[int, Offer], members: Ints) -> list[Offer]:

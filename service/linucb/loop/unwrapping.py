@@ -38,6 +38,7 @@ def _most_openings(values: Sequence[bytes], lengths: Ints) -> int:
 
 
 def text_within_limits(value: bytes | None) -> bytes:
+    """Empty, which no decoder accepts, for a record that is past a limit."""
     text = unwrapped(value) if value else b""
     return b"" if excess_of(text) else text
 

@@ -4,15 +4,11 @@ import sys
 import time
 from contextlib import closing, suppress
 
-from linucb.kafka.cluster import Cluster
-from linucb.kafka.marking import INPUTS, unread
-from linucb.kafka.restoring import restore
-from linucb.loop.journal import offset_of
-from linucb.settings import load_settings
 from tests.faults.audit import audit
 from tests.faults.caller import Caller
 from tests.faults.faults import WINDOW_SECONDS, Faults
 from tests.faults.patches import patched_with
+from tests.faults.watching import at_rest, taking_input
 from tests.support.deployment import Deployment
 from tests.support.waiting import until
 
@@ -31,6 +27,7 @@ def run(folder, address, brokers, planned, *, seed=1, rate=150, gap_seconds=3.0,
     with closing(Deployment(address, folder, client, **SETTINGS)) as service:
         faults = Faults(service, brokers, seed, {} if detect_duplicates else patched_with("blind"))
         faults.heal()
+        taking_input(service)
         with closing(Caller(service, rate, seed)) as caller:
             for number, kind in enumerate(planned, 1):
                 faults.wait(gap_seconds)
@@ -40,17 +37,9 @@ def run(folder, address, brokers, planned, *, seed=1, rate=150, gap_seconds=3.0,
             faults.heal()
             with suppress(AssertionError):  # the audit counts what is unanswered
                 until(lambda: faults.tend() or caller.is_done(), 120)
-            _come_to_rest(service)
+            at_rest(service)
         assert not caller.failed_writes
         counts, broken = audit(service, caller.events)
     kinds = {f"faults: {kind.replace('_', ' ')}": count for kind, count in sorted(faults.counts.items())}
     inflicted = {"faults": faults.counts.total(), **kinds, "moves of a leader, at least": faults.leader_moves}
     return inflicted | counts, broken | {"replicas that died unasked": len(faults.crashes)}
-
-
-def _come_to_rest(service):
-    """Until the inputs are committed, and then the model has passed all of the journal."""
-    cluster = Cluster(load_settings(service.config()))
-    until(lambda: not any(unread(cluster, role, cluster.ends(cluster.topic(role))) for role in INPUTS), 120)
-    ends = cluster.ends(cluster.topic("journal"))
-    until(lambda: all(offset_of(at) >= ends[each] for each, at in enumerate(restore(cluster).state.positions)), 120)

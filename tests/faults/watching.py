@@ -4,6 +4,12 @@ import time
 
 from confluent_kafka import ConsumerGroupState
 
+from linucb.kafka.cluster import Cluster
+from linucb.kafka.marking import INPUTS, unread
+from linucb.kafka.membership import GROUPS
+from linucb.kafka.restoring import restore
+from linucb.loop.journal import offset_of
+from linucb.settings import load_settings
 from tests.support.waiting import until
 
 
@@ -14,6 +20,25 @@ def members(service, group):
     if found.state in (ConsumerGroupState.STABLE, ConsumerGroupState.EMPTY):
         return sorted(len(member.assignment.topic_partitions) for member in found.members)
     return None
+
+
+def taking_input(service):
+    """Returns once every input partition has a committed offset, so that a restart skips nothing as old."""
+    cluster = Cluster(load_settings(service.config()))
+
+    def has_begun(role):
+        partitions = cluster.partitions(topic := cluster.topic(role))
+        return len(cluster.committed(GROUPS[role], topic, partitions)) == len(partitions)
+
+    until(lambda: cluster.patiently(lambda: all(map(has_begun, INPUTS))))
+
+
+def at_rest(service):
+    """Returns once the inputs are committed, and then the model has passed all of the journal."""
+    cluster = Cluster(load_settings(service.config()))
+    until(lambda: not any(unread(cluster, role, cluster.ends(cluster.topic(role))) for role in INPUTS), 120)
+    ends = cluster.ends(cluster.topic("journal"))
+    until(lambda: all(offset_of(at) >= ends[each] for each, at in enumerate(restore(cluster).state.positions)), 120)
 
 
 def throughout(seconds, condition):

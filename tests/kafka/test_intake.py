@@ -5,12 +5,12 @@ from contextlib import closing
 
 import orjson
 import pytest
-from confluent_kafka import Producer, TopicPartition
+from confluent_kafka import Consumer, Producer, TopicPartition
 from confluent_kafka.admin import NewPartitions
 
 from linucb.kafka.cluster import now_ms
 from tests.faults.patches import Gate
-from tests.faults.watching import learned, members, throughout
+from tests.faults.watching import learned, taking_input, throughout
 from tests.support.deployment import Deployment, X
 from tests.support.waiting import until
 
@@ -163,7 +163,8 @@ def test_an_input_topic_made_anew_is_read_from_its_start(deploy):
 def test_a_partition_added_during_a_long_outage_is_read_from_its_start(deploy):
     service = deploy(topics={"partitions": 1}, rewards={"window_seconds": 2})
     replica = service.start()
-    until(lambda: members(service, "decide") == [1] and "arm" in service.ask())
+    taking_input(service)
+    assert "arm" in service.ask()
     assert replica.stop() == 0
     topic = service.topic("contexts")
     service.admin.create_partitions([NewPartitions(topic, 2)])[topic].result()
@@ -180,7 +181,8 @@ def test_an_added_partition_that_is_noticed_late_is_read_from_its_start(deploy):
     snapshots = {"interval_seconds": 1, "keep": 1}
     service = deploy(topics={"partitions": 1}, rewards={"window_seconds": 1}, snapshots=snapshots)
     unaware = service.start(kafka={"topic.metadata.refresh.interval.ms": 300_000})
-    until(lambda: members(service, "decide") == [1] and "arm" in service.ask())
+    taking_input(service)
+    assert "arm" in service.ask()
     topic = service.topic("contexts")
     service.admin.create_partitions([NewPartitions(topic, 2)])[topic].result()
     until(lambda: len(service.producer.list_topics(topic, 10).topics[topic].partitions) == 2)
@@ -209,3 +211,17 @@ def test_a_first_start_skips_input_that_is_older_than_the_window(deploy):
 
     assert "arm" in service.answer("recent")
     assert "history" not in service.answers()
+
+
+def test_a_first_start_skips_nothing_that_comes_while_it_waits_for_its_partitions(deploy):
+    service = deploy(topics={"partitions": 1}, rewards={"window_seconds": 1})
+    service.create("contexts", 1)
+    group = {"group.id": f"{service.name}.decide", "partition.assignment.strategy": "cooperative-sticky"}
+    with closing(Consumer({**service.client, **group, "enable.auto.commit": False})) as holder:
+        holder.subscribe([service.topic("contexts")])
+        until(lambda: holder.poll(0.05) or holder.assignment())
+        service.start()
+        service.send("contexts", context("waiting"))
+        throughout(1.5, lambda: "waiting" not in service.answers())
+
+    assert service.answer("waiting")["error"]["code"] == "expired"

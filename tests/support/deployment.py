@@ -16,6 +16,7 @@ from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, Producer, To
 from confluent_kafka.admin import AdminClient, NewTopic
 from prometheus_client.parser import text_string_to_metric_families
 
+from linucb.kafka.cluster import now_ms
 from tests.support.waiting import until
 
 X = [1, 0, 0, 0, 0, 0]
@@ -148,8 +149,12 @@ class Deployment:
 
     def ask(self, features=X, **fields):
         context = {"event_id": uuid.uuid4().hex, "features": features, **fields}
-        self.send("contexts", context)
+        self.send("contexts", context, timestamp=self.context_time())
         return self.answer(str(context["event_id"]))
+
+    def context_time(self):
+        """Ahead if the window is short, so that a stall expires no context. Windows close by the broker's stamps."""
+        return now_ms() + 60_000 * ("window_seconds" in self.settings.get("rewards", {}))
 
     def reward(self, answer, reward=1, **fields):
         self.send("rewards", {"event_id": answer["event_id"], "reward": reward, **fields})

@@ -23,7 +23,7 @@ class Intake:
     def __init__(self, cluster: Cluster, role: str, outputs: Sender) -> None:
         self._cluster, self._role, self._outputs = cluster, role, outputs
         self._handled: dict[int, int] = {}
-        self._next_store = 0.0
+        self._next_store, self._started_ms = 0.0, now_ms()
         commits: Properties = {"enable.auto.commit": True, "auto.commit.interval.ms": round(_COMMIT_SECONDS * 1000)}
         self._member = Member(cluster, role, self._begin, self._end, commits)
 
@@ -91,12 +91,12 @@ class Intake:
         return offsets | (cluster.offsets_at(topic, new, self._first_wanted_ms()) if new else {})
 
     def _first_wanted_ms(self) -> int:
-        """Where a partition without an offset starts: a window ago, unless it was added to a topic in use.
+        """Where a partition without an offset starts: a window before this replica did, however long it took to join.
 
-        An added one may have waited for any length of time. The journal is older than any open event, and
-        where it is empty, the oldest update is from before any outage.
+        One that was added to a topic in use may have waited for any length of time. The journal is older than any open
+        event, and where it is empty, the oldest update is from before any outage.
         """
-        cluster, topic, since = self._cluster, self._member.topic, now_ms()
+        cluster, topic, since = self._cluster, self._member.topic, self._started_ms
         if cluster.committed(GROUPS[self._role], topic, cluster.partitions(topic)) and not cluster.is_embedded:
             since = min(cluster.oldest_ms(cluster.topic(role)) for role in ("journal", "updates"))
         return since - cluster.settings.rewards.window_ms

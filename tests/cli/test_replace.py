@@ -70,6 +70,7 @@ def test_a_rollback_asks_first_reaches_the_replica_and_can_be_undone(service):
     output = service.succeed("model", "rollback", good, input="y\n")
     service.model_when(lambda arms: arms["rolled"]["clicks"] == 1)
     assert service.ask(candidates=["rolled"])["score"] == pytest.approx(1.2071, abs=1e-4)
+    until(lambda: service.counts("rolled") == (2, 1))
     undo(service, output)
     assert service.counts("rolled") == (2, 2)
 

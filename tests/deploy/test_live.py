@@ -9,6 +9,7 @@ import urllib.parse
 import urllib.request
 import uuid
 from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 from types import SimpleNamespace
 
 import pytest
@@ -117,8 +118,8 @@ def test_promtool_passes_the_metrics(live):
 def test_every_query_of_the_dashboard_and_of_keda_returns_numbers(live):
     scaling = one(live.objects, "ScaledObject")["spec"]["triggers"][0]["metadata"]["query"]
     for query in (scaling, *(query for queries in QUERIES.values() for query in queries)):
-        values = live.values(query)
-        assert values and all(map(math.isfinite, values)), query
+        values = until(partial(live.values, query))
+        assert all(map(math.isfinite, values)), query
 
 
 def test_the_dashboard_agrees_with_the_readers_own_count(live):
@@ -126,10 +127,10 @@ def test_the_dashboard_agrees_with_the_readers_own_count(live):
         return [value for query in QUERIES[title] for value in live.values(query)]
 
     score = live.score
-    assert shown("Replicas up") == [2]
+    until(lambda: shown("Replicas up") == [2])
     # increase() extrapolates each series a little, so the ratio is not exact.
     assert shown("CTR in this period") == [pytest.approx(score["clicks"] / score["answers"], rel=0.03)]
-    (random_impressions,) = live.values("sum(linucb_random_impressions_total)")
+    (random_impressions,) = live.values("sum(last_over_time(linucb_random_impressions_total[$__range]))")
     assert random_impressions / score["answers"] == pytest.approx(EPSILON, abs=0.03)
     chosen, random = shown("CTR")
     expected = score["random"] / score["answers"]

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from playwright.sync_api import sync_playwright
 
-from tests.support.waiting import lacking
+from tests.support.waiting import lacking, until
 
 NEWS = Path(__file__).parents[2] / "examples" / "news" / "news.py"
 
@@ -32,7 +32,13 @@ def page():
 
 
 def sections(page):
-    page.wait_for_selector("main[aria-busy=false]")
+    def is_answered():
+        page.wait_for_selector("main[aria-busy=false]")
+        if timed_out := page.text_content("#status").startswith("No answer"):
+            page.click("#next")
+        return not timed_out
+
+    until(is_answered)
     return page.locator("article .section").all_text_contents()
 
 

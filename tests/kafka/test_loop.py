@@ -90,6 +90,7 @@ def test_a_heavy_batch_is_answered_and_learned_whole(deploy):
     until(lambda: len(service.answers()) == 400 and replica.metric("impressions_total") == 392)
     for event_id, (answer,) in service.answers().items():
         assert (answer.key().decode(), b"no_arms" in answer.value()) == (event_id, int(event_id) % 50 == 0)
+    until(lambda: len(service.read("dead-letters")) >= 8 and replica.metric("recommendations_total") >= 392)
     assert (replica.metric("recommendations_total"), len(service.read("dead-letters"))) == (392, 8)
 
 

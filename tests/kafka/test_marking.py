@@ -6,7 +6,7 @@ import orjson
 import pytest
 from confluent_kafka import Consumer, Producer, TopicPartition
 
-from tests.faults.watching import learned, members, throughout
+from tests.faults.watching import learned, taking_input, throughout
 from tests.support.deployment import X
 from tests.support.waiting import until
 
@@ -20,7 +20,7 @@ def service(deploy):
 
 def started(service):
     replica = service.start()
-    until(lambda: members(service, "decide") == [1])
+    taking_input(service)
     return replica
 
 
@@ -50,7 +50,8 @@ def test_a_click_in_a_backlog_keeps_its_window_open(service):
         until(lambda: laggard.poll(0.05) or laggard.assignment())
         laggard.commit(offsets=[TopicPartition(service.topic("rewards"), 0, 0)], asynchronous=False)
         replica = started(service)
-        service.reward(service.ask())
+        service.reward({"event_id": "e"})
+        service.ask(event_id="e")
 
         stays_open(replica)
         assert replica.metric("clicks_total") == 0
@@ -76,7 +77,8 @@ def test_a_click_behind_an_open_transaction_keeps_its_window_open(service):
     producer.begin_transaction()
     producer.produce(service.topic("rewards"), orjson.dumps({"event_id": "another", "reward": 1}))
     producer.flush()
-    service.reward(service.ask())
+    service.reward({"event_id": "e"})
+    service.ask(event_id="e")
 
     stays_open(replica)
     producer.abort_transaction()
@@ -89,7 +91,8 @@ def test_transactional_input_counts_only_if_committed_and_its_markers_hold_no_wi
     producer = transactional(service)
     for event_id, finish in (("committed", producer.commit_transaction), ("aborted", producer.abort_transaction)):
         producer.begin_transaction()
-        producer.produce(service.topic("contexts"), orjson.dumps({"event_id": event_id, "features": X}))
+        context = orjson.dumps({"event_id": event_id, "features": X})
+        producer.produce(service.topic("contexts"), context, timestamp=service.context_time())
         producer.produce(service.topic("rewards"), orjson.dumps({"event_id": event_id, "reward": 1}))
         producer.flush()
         finish()

@@ -79,6 +79,8 @@ def test_a_new_owner_has_the_same_open_windows_and_credits_their_clicks(deploy):
         service.reward(answer)
     learned(service, impressions=20, clicks=5)
     second = service.start()
+    shares = {"decide": [1, 1], "forward": [1, 1], "join": [1, 2], "keeper": [0, 1]}
+    until(lambda: all(members(service, group) == share for group, share in shares.items()))
     assert first.stop() == 0
 
     until(lambda: second.metric("pending_impressions") == 20)

@@ -4,6 +4,7 @@ import numpy as np
 import orjson
 import pytest
 
+from tests.faults.watching import at_rest
 from tests.support.oracle import PlainLinUCB, differences, joined, recomputed, standing
 from tests.support.waiting import until
 
@@ -97,13 +98,10 @@ def test_a_killed_replica_and_a_new_one_lose_nothing(service):
             service.launch()
     traffic.finish()
 
-    rewards_sent = sum(map(len, traffic.rewards.values()))
+    at_rest(service)
 
-    def journal_with_every_reward():
-        joins = joined(service.read("journal"), 6)
-        return sum(len(event.rewards) for join in joins for event in join.originals) >= rewards_sent and joins
-
-    joins = until(journal_with_every_reward)
+    joins, rewards_sent = joined(service.read("journal"), 6), sum(map(len, traffic.rewards.values()))
+    assert sum(len(event.rewards) for join in joins for event in join.originals) >= rewards_sent
     plain = recomputed(joins, 6)
     service.replicas[-1].ready()
     service.model_when(lambda arms: not differences(arms, plain))

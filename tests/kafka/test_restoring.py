@@ -43,7 +43,9 @@ def test_a_service_stopped_for_longer_than_every_retention_starts_with_all_it_ha
     service.start()
     assert service.model()["arms"] == learned["arms"]
     until(lambda: service.metric("journal_gaps") == 1)
-    assert service.train("a")["arms"]["a"]["theta"][0] == pytest.approx(2 / 3)
+    model = service.train("a")
+    assert model["arms"]["a"]["theta"][0] == pytest.approx(2 / 3)
+    until(lambda: [each.version >= model["version"] for each in service.snapshots()] == [True])
 
     refused = service.run("model", "rebuild", "--yes")
     assert (refused.returncode, "would lose all older learning" in refused.stderr) == (1, True)
@@ -97,7 +99,7 @@ def test_a_dead_reward_feed_pauses_learning_until_a_reward_comes(operate):
     service.train("a")
     for number in range(150):
         context = {"event_id": number, "features": X, "candidates": ["b"]}
-        service.producer.produce(service.topic("contexts"), orjson.dumps(context))
+        service.producer.produce(service.topic("contexts"), orjson.dumps(context), timestamp=service.context_time())
     until(lambda: replica.metric("learning_paused") == 1)
     assert service.model()["paused"] == "guard"
 

@@ -41,14 +41,15 @@ def test_a_stop_gives_up_on_kafka_within_thirty_seconds_however_often_it_is_repe
 
 def test_a_process_that_hangs_in_c_after_its_stop_is_ended():
     program = """
-import ctypes, time
+import ctypes, threading, time
 from linucb.telemetry.pulse import Pulse
 pulse = Pulse()
 pulse.enforce_stop(0.2)
 time.sleep(0.5)
 print("alive until stopped", flush=True)
+(arming,) = (each for each in threading.enumerate() if each.name == "exit")
 pulse.stop()
-time.sleep(0.1)
+arming.join()
 ctypes.PyDLL(None).pause()  # keeps Python's lock
 """
     ended = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, timeout=30)

@@ -98,6 +98,12 @@ def main():
             here, peer = spent["ours"], min(spent["sm"], spent["chol"])
             row(f"{arms} x {dimension}", age, f"{here:.2f}", f"{peer:.2f}", f"{peer / here:.1f}x")
 
+    header("batches of 3, µs a batch", "linucb", "contextualbandits")
+    for arms, dimension in [(100, 32), (1000, 32), (3000, 24)]:
+        sides = {"ours": ours(arms, dimension), "peer": contextualbandits(arms)}
+        spent = race(sides, arms, dimension, 3, 6, turn=10, history=HISTORY // 5)
+        row(f"{arms} x {dimension}", *(f"{3 * each:,.0f}" for each in spent.values()))
+
     header("one at a time, µs", "linucb", "contextualbandits", "MABWiser", "river", "Vowpal Wabbit (not LinUCB)")
     for arms, dimension in [(20, 6), (100, 32)]:
         peers = contextualbandits(arms), mabwiser(arms, dimension), river(arms), vowpalwabbit(arms)

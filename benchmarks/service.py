@@ -2,7 +2,7 @@
 
 For a backlog, all sides are frozen while it is written, and then drain it in turn: the clock stops when all is
 answered and, for the service, learned. One context in 20 is clicked. The model starts blank, and the first
-backlog is shown beside the best of four.
+backlog is shown beside the best of four. A fifth has headers, which only the service copies.
 """
 
 import signal
@@ -18,7 +18,8 @@ from benchmarks.stage import PARTITIONS, click, contexts, records_in, staged
 from benchmarks.tables import header, row
 from tests.support.broker import real_broker
 
-RATE, SECONDS = 2000, 5
+RATE, SECONDS, TURNS = 2000, 4, 5
+TRACED = [("traceparent", b"00-%032x-%016x-01" % (1, 2)), ("__TypeId__", b"com.example.Context")]
 
 
 def drain(service, sides, ids, dimension, click_every=20, headers=None):
@@ -79,23 +80,25 @@ def backlogs(address):
     for arms, dimension, size in [(20, 6, 400_000), (100, 32, 300_000), (1000, 32, 300_000)]:
         with staged(address, arms, dimension, ["plain-loop", "echo"]) as (service, sides):
             runs = [drain(service, sides, range(n * size, (n + 1) * size), dimension) for n in range(4)]
-        for title, among in {"first": runs[:1], "best": runs}.items():
+            traced = drain(service, sides, range(4 * size, 5 * size), dimension, headers=TRACED)
+        for title, among in {"first": runs[:1], "best": runs, "traced": [traced]}.items():
             ours, plain, echo = (round(max(run[role] for run in among), -3) for role in sides)
             row(f"{arms} x {dimension}", title, f"{ours:,.0f}", f"{plain:,.0f}", f"{ours / plain:.1f}x", f"{echo:,.0f}")
 
 
 def latencies(address):
     titles = [f"{side}, {figure}" for side in ("linucb", "echo") for figure in ("median", "99th percentile")]
-    header("contexts a second, 100 x 32", "snapshot every", *titles)
-    for rate, interval in [(RATE // 4, 2), (RATE, 2), (RATE, 3600)]:
-        with staged(address, 100, 32, ["journaling-echo"], snapshots={"interval_seconds": interval}) as stage:
-            row(f"{rate:,}", f"{interval:,} s", *(f"{each:.1f} ms" for each in in_turns(*stage, rate)))
+    header("contexts a second", "model", "snapshot every", *titles)
+    for rate, arms, interval in [(RATE // 4, 100, 3600), (RATE, 100, 3600), (RATE, 100, 2), (RATE, 1000, 3600)]:
+        with staged(address, arms, 32, ["journaling-echo"], snapshots={"interval_seconds": interval}) as stage:
+            figures = in_turns(*stage, rate)
+        row(f"{rate:,}", f"{arms} x 32", f"{interval:,} s", *(f"{each:.1f} ms" for each in figures))
 
 
 def in_turns(service, sides, rate):
-    """Each side's median and 99th percentile, as the medians of three turns."""
+    """Each side's median and 99th percentile, as the medians of its turns."""
     size, found = rate * SECONDS, {role: [] for role in sides}
-    for turn, role in enumerate(list(sides) * 3):
+    for turn, role in enumerate(list(sides) * TURNS):
         for other, process in sides.items():
             process.send_signal(signal.SIGCONT if other == role else signal.SIGSTOP)
         trips = round_trips(service, role, range(turn * size, (turn + 1) * size), 32, rate)

@@ -9,6 +9,7 @@ defaults:
     silence: no_click
     max: 1.0
     default: null
+    pause_when: few_clicks
   journal:
     partitions: 12
     retention_days: 7.0

@@ -13,12 +13,14 @@ from confluent_kafka import (
     KafkaException,
     Message,
     Producer,
+    TopicCollection,
     TopicPartition,
 )
 from confluent_kafka.admin import AdminClient, ListOffsetsResultInfo, OffsetSpec  # type: ignore[attr-defined]
 
 from linucb.failures import Failure
 from linucb.kafka import properties
+from linucb.kafka.clock import BrokerClock
 from linucb.kafka.properties import Properties
 from linucb.settings import Settings
 from linucb.telemetry.logs import librdkafka_logger, log
@@ -38,7 +40,7 @@ class OutOfRange(Failure):
 class Cluster:
     def __init__(self, settings: Settings, pulse: Pulse | None = None) -> None:
         """Connects, or raises Failure with the cause."""
-        self.pulse = pulse or Pulse()
+        self.pulse, self.clock = pulse or Pulse(), BrokerClock()
         self._given = properties.given_properties(settings)
         self._last_error, self._is_turned_away = "no broker answered", False
         self._onlookers: dict[str, Consumer] = {}
@@ -81,6 +83,14 @@ class Cluster:
             raise KafkaException(KafkaError(error.code(), f"topic {topic}: {error.str()}"))
         return sorted(metadata.partitions)
 
+    def topic_id(self, topic: str) -> str:
+        """What tells a topic from an earlier one of the same name. It is empty where the broker has no such ids."""
+        if self.is_embedded:
+            return ""
+        described = self.admin.describe_topics(TopicCollection([topic]), request_timeout=TIMEOUT_SECONDS)[topic]
+        found = described.result().topic_id
+        return str(found) if found.get_most_significant_bits() or found.get_least_significant_bits() else ""
+
     def starts(self, topic: str, partitions: Iterable[int]) -> dict[int, int]:
         return self._offsets(topic, partitions, OffsetSpec.earliest())  # type: ignore[no-untyped-call]
 
@@ -100,7 +110,7 @@ class Cluster:
     def oldest_ms(self, topic: str) -> int:
         """The time of a topic's oldest record; now if it has none."""
         firsts = self._listed(topic, self.partitions(topic), OffsetSpec.for_timestamp(0)).values()
-        return min((first.timestamp for first in firsts if first.offset >= 0), default=now_ms())
+        return min((first.timestamp for first in firsts if first.offset >= 0), default=self.clock.now_ms())
 
     def committed(self, role: str, topic: str, partitions: Iterable[int]) -> dict[int, int]:
         """Only the partitions for which the group has an offset."""

@@ -7,7 +7,7 @@ import numpy as np
 from confluent_kafka import KafkaException, Message, TopicPartition
 
 from linucb.bandit.arrays import Ints
-from linucb.kafka.cluster import Cluster, is_out_of_range, now_ms
+from linucb.kafka.cluster import Cluster, is_out_of_range
 from linucb.kafka.membership import GROUPS, Member
 from linucb.kafka.properties import Properties
 from linucb.kafka.sending import Sender
@@ -23,7 +23,7 @@ class Intake:
     def __init__(self, cluster: Cluster, role: str, outputs: Sender) -> None:
         self._cluster, self._role, self._outputs = cluster, role, outputs
         self._handled: dict[int, int] = {}
-        self._next_store, self._started_ms = 0.0, now_ms()
+        self._next_store, self._started_ms = 0.0, cluster.clock.now_ms()
         commits: Properties = {"enable.auto.commit": True, "auto.commit.interval.ms": round(_COMMIT_SECONDS * 1000)}
         self._member = Member(cluster, role, self._begin, self._end, commits)
 

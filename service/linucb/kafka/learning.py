@@ -6,7 +6,7 @@ from collections.abc import Generator, Iterator
 
 from confluent_kafka import OFFSET_END, Message
 
-from linucb.kafka.cluster import Cluster, is_out_of_range, now_ms
+from linucb.kafka.cluster import Cluster, is_out_of_range
 from linucb.kafka.following import Follower
 from linucb.kafka.membership import Member
 from linucb.kafka.properties import GATHERING
@@ -53,7 +53,9 @@ class Learning:
     def writing(self) -> Iterator[bool]:
         """Has one update in flight. While a cycle's partitions are being folded it waits, to cover them all."""
         while True:
-            if self._is_folding or not (written := next_update(self._follower.model, self._shares, now_ms())):
+            if self._is_folding or not (
+                written := next_update(self._follower.model, self._shares, self._cluster.clock.now_ms())
+            ):
                 yield False
             elif (yield from self._follower.settled(written[0])):
                 self._metrics.count(written[1])
@@ -94,7 +96,7 @@ class Learning:
         self._member.restart([partition])
 
     def _publish(self) -> None:
-        now, joins = now_ms(), {partition: share.join for partition, share in self._shares.items()}
+        now, joins = self._cluster.clock.now_ms(), {partition: share.join for partition, share in self._shares.items()}
         self._metrics.pending_impressions.set(sum(join.pending for join in joins.values()))
         self.closable = {partition: below for partition, join in joins.items() if (below := join.closable_below(now))}
 

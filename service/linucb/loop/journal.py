@@ -24,6 +24,7 @@ class Flag(IntEnum):
     RANDOM = 2
     IGNORE_SILENCE = 4
     PAUSED = 8  # teaches nothing
+    STALE = 16  # answered too late for a reader to see it; PAUSED is set too
 
 
 ROW = np.dtype(

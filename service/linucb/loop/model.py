@@ -24,6 +24,7 @@ from linucb.bandit.stored import Damaged, array_from
 from linucb.bandit.sums import TOTALS, Sums, packed_length
 from linucb.loop.carrying import carried_over
 from linucb.loop.updates import (
+    Bookmark,
     Catalogue,
     Gap,
     Genesis,
@@ -61,6 +62,7 @@ class State(Struct):
     recent_clicks: float = 0.0
     time_ms: int = 0
     arms_topic: str = ""  # the one that `arms_offsets` count in
+    bookmarks: dict[str, Bookmark] = field(default_factory=dict)  # by input topic
 
 
 class _Progress(Struct):
@@ -149,6 +151,10 @@ class Model:
 
     def _learn(self, update: Update) -> bool:
         state = self.state
+        for topic, new in update.bookmarks.items():
+            old = state.bookmarks.get(topic)
+            kept = old.offsets if old and old.topic_id == new.topic_id else {}
+            state.bookmarks[topic] = Bookmark(new.topic_id, kept | new.offsets)
         if update.epoch != state.epoch or not all(map(self._continues, update.stretches)):
             return False
         try:

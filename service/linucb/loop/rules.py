@@ -52,6 +52,15 @@ class Fields(Section):
         return self.reward_event_id or path if is_reward and name == "event_id" else path
 
 
+class Contexts(Section):
+    max_age_seconds: float = Field(30, gt=0)
+    """An older context without a deadline is answered and counted, and teaches nothing: its reader has left."""
+    outlier_factor: float = Field(10, ge=4)
+    """A list of features that is this many times the usual size is scaled down before it is learned, and counted."""
+    keep_expired: bool = False
+    """Whether contexts that are refused as `expired` are copied to the dead letters too, which is slow."""
+
+
 class Rewards(Section):
     window_seconds: float = Field(600, ge=0.1, le=90 * 86_400)
     """How long an impression waits for its reward."""
@@ -61,6 +70,8 @@ class Rewards(Section):
     """A larger reward is refused, since one mistyped price would own an arm for good."""
     default: float | None = Field(None, ge=0)
     """The reward of an event that has no reward field. Unless it is set, such an event is refused."""
+    pause_when: Literal["few_clicks", "no_rewards", "never"] = "few_clicks"
+    """When the guard pauses learning: at under a fifth of the expected clicks, only at no rewards at all, or never."""
 
     @model_validator(mode="after")
     def _default_is_allowed(self) -> Self:
@@ -90,6 +101,7 @@ class Rules(Section):
     features: Layout = Layout()
     fields: Fields = Fields()
     policy: Policy = Policy()
+    contexts: Contexts = Contexts()
     rewards: Rewards = Rewards()
     journal: Journal = Journal()
 

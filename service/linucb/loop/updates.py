@@ -32,7 +32,14 @@ class Stretch(Struct, array_like=True):
     recovery_offset: Natural
 
 
-class Update(Struct, tag="update"):
+class Bookmark(Struct):
+    """How far Decide has got in some partitions of an input topic. It outlasts the consumer group's offsets."""
+
+    topic_id: str
+    offsets: dict[int, int]
+
+
+class Update(Struct, tag="update", omit_defaults=True):
     """What some stretches of the journal add to the sums. It is taken whole or not at all.
 
     `arms` names every arm that they mention. A busy arm's share comes as sums, and the others' as rows.
@@ -51,6 +58,12 @@ class Update(Struct, tag="update"):
     row_arms: bytes  # int32
     row_features: bytes  # float64
     row_amounts: bytes  # float64
+    bookmarks: dict[str, Bookmark] = {}  # by topic; taken even if the rest is not
+
+
+def bookmarking(bookmarks: dict[str, Bookmark]) -> Update:
+    """An update that teaches nothing, and only records how far the inputs have been read."""
+    return Update(-1, 0, Clock(), [], 0, 0, 0, [], b"", b"", b"", b"", b"", bookmarks)
 
 
 class Gap(Struct, tag="gap"):

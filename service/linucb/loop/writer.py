@@ -144,7 +144,8 @@ class _Draft:
 
     def _tally(self) -> Tally:
         changes = self._changes
-        opened, clicked = changes.openings(), changes.first_clicks()
+        seen = changes.rows["flags"] & Flag.STALE.value == 0
+        opened, clicked = changes.openings() & seen, changes.first_clicks() & seen
         random = changes.rows["flags"] & Flag.RANDOM.value != 0
         return Tally(
             np.bincount(changes.counts["outcome"], minlength=len(Outcome)),

@@ -55,7 +55,9 @@ class Metrics:
     def _answering(self) -> None:
         counter = self._counter
         self.recommendations = counter("recommendations", "Contexts answered with a recommendation.")
-        self.dead_letters = counter("dead_letters", "Input records refused.", "reason")
+        self.dead_letters = counter(
+            "dead_letters", "Input records refused. Expired ones are not copied to the topic.", "reason"
+        )
         for code in get_args(Code):
             self.dead_letters.labels(code)
         self.feature_oddities = counter(
@@ -64,6 +66,10 @@ class Metrics:
         self.reply_topics_ignored = counter(
             "reply_topics_ignored", "Contexts whose kafka_replyTopic is not in topics.replies."
         )
+        self.stale_contexts = counter(
+            "stale_contexts", "Contexts answered after contexts.max_age_seconds, which teach nothing."
+        )
+        self.outliers = counter("outliers", "Impressions whose features were scaled down before they were learned.")
         self.latency = Latency()
         self.registry.register(self.latency)
 
@@ -100,6 +106,9 @@ class Metrics:
     def _state(self) -> None:
         gauge = self._gauge
         self.ctr = gauge("ctr", "Clicks by impressions over all replicas, with a half-life of five minutes.")
+        self.expected_ctr = gauge("expected_ctr", "The CTR that the guard expects, from before any fall in clicks.")
+        self.working = gauge("working", "1 while this replica reaches Kafka and is in its groups, as /readyz says.")
+        self.clock_skew = gauge("clock_skew_seconds", "How far this replica's clock is ahead of the broker's.")
         self.pending_impressions = gauge("pending_impressions", "Impressions with an open window on this replica.")
         self.learning_paused = gauge("learning_paused", "1 while learning is paused, by hand or by the guard.")
         self.model_version = gauge("model_version", "The offset of the last update that this replica has read.")

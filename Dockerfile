@@ -5,8 +5,8 @@ FROM ${BASE} AS build
 ENV PIP_NO_CACHE_DIR=1 PIP_DISABLE_PIP_VERSION_CHECK=1
 RUN python3 -m venv /opt/linucb
 WORKDIR /source
-COPY requirements/service.txt ./
-RUN /opt/linucb/bin/pip install --no-deps --only-binary :all: --requirement service.txt
+COPY requirements/image.txt ./
+RUN /opt/linucb/bin/pip install --no-deps --only-binary :all: --requirement image.txt
 COPY pyproject.toml README.md ./
 COPY service service
 RUN /opt/linucb/bin/pip install --no-deps . \

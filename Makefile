@@ -30,6 +30,7 @@ LOCK := uv pip compile --quiet --universal --python-version 3.11 --no-header --n
 lock:
 	$(LOCK) --all-extras -o requirements/dev.txt
 	$(LOCK) -c requirements/dev.txt -o requirements/service.txt
+	$(LOCK) -c requirements/dev.txt --extra aws --extra gcp --extra export -o requirements/image.txt
 	$(LOCK) -c requirements/dev.txt benchmarks/peers.in -o requirements/bench.txt
 
 $(BIN)/python:

@@ -4,7 +4,7 @@ import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import closing, suppress
 from decimal import Decimal
 
 import numpy as np
@@ -16,7 +16,14 @@ from tests.support.deployment import Deployment, X
 from tests.support.waiting import until
 
 PATIENT = {"timeout": 60}
-FIELDS = {"event_id": "request.id", "features": "user", "reward_event_id": "for", "reward": "payload.clicked"}
+FIELDS = {
+    "event_id": "request.id",
+    "deadline_ms": "request.until",
+    "features": "user",
+    "reward_event_id": "for",
+    "reward": "payload.clicked",
+}
+EXPIRED = {"event_id": "e", "error": {"code": "expired", "message": "late"}}
 
 
 @pytest.fixture(scope="module")
@@ -125,10 +132,66 @@ def test_the_first_answer_stands_whatever_else_is_on_the_topic(unserved):
     assert events(unserved, "rewards") == []
 
 
-def test_a_refusal_as_expired_sends_minus_one(unserved):
+def test_a_refusal_as_expired_is_raised_and_sends_minus_one_if_the_clocks_agree(unserved):
     with Client(unserved.config()) as client, pytest.raises(Refusal, match="late"):
-        answered(unserved, client, {"event_id": "e", "error": {"code": "expired", "message": "late"}})
+        answered(unserved, client, EXPIRED)
     assert events(unserved, "rewards") == [{"event_id": "e", "reward": -1}]
+    assert len(events(unserved, "contexts")) == 1
+
+
+def shift_clock(monkeypatch, seconds):
+    """Shifts this process's wall clock. The replicas and the broker keep the true time."""
+    monkeypatch.setattr(time, "time", lambda: time.time_ns() / 1e9 + seconds)
+
+
+@pytest.mark.parametrize(("skew", "timeout"), [(-2, 1.9), (-3600, 60), (2, 60), (1800, 60)])
+def test_a_client_with_a_wrong_clock_is_answered_from_the_first_call_and_its_click_counts(
+    service, monkeypatch, skew, timeout
+):
+    shift_clock(monkeypatch, skew)
+    arm = f"skewed{skew}"
+
+    def first_call():
+        """Tried again with a new client if the machine stalls for the whole timeout."""
+        with Client(service.settings) as client, suppress(TimeoutError):
+            answer = client.recommend({"age": 30}, candidates=[arm], timeout=timeout)
+            client.reward(answer.event_id)
+            return answer
+
+    assert until(first_call).arm == arm
+    assert service.model_when(lambda arms: arms.get(arm, {}).get("clicks"))["arms"][arm]["impressions"] == 1
+
+
+def test_all_calls_in_flight_are_sent_again_when_the_clock_is_behind_and_later_calls_only_once(service, monkeypatch):
+    shift_clock(monkeypatch, -3600)
+    arms = [f"flight{number}" for number in range(50)]
+
+    async def ask_all():
+        async with AsyncClient(service.settings) as client:
+            answers = await asyncio.gather(*(client.recommend({}, candidates=[arm], **PATIENT) for arm in arms))
+            return answers, await client.recommend({}, **PATIENT)
+
+    answers, later = asyncio.run(ask_all())
+    assert [answer.arm for answer in answers] == arms
+    assert len(service.answers()[later.event_id]) == 1
+
+
+def test_a_context_is_sent_again_unchanged_with_the_time_that_is_left(unserved, monkeypatch):
+    shift_clock(monkeypatch, -3600)
+    features, started_ms = list(X), time.time_ns() // 10**6
+    with Client(unserved.config()) as client, ThreadPoolExecutor() as pool:
+        asked = pool.submit(client.recommend, features, event_id="e", **PATIENT)
+        (first,) = until(lambda: unserved.read("contexts"))
+        features[0], sent_by_ms = 9, time.time_ns() // 10**6
+        unserved.send("recommendations", EXPIRED, partition=first.partition())
+        (second,) = until(lambda: unserved.read("contexts")[1:])
+        unserved.send("recommendations", recommendation("a"), partition=first.partition())
+        assert asked.result().arm == "a"
+    context = json.loads(second.value())
+    assert started_ms < context.pop("deadline_ms") <= sent_by_ms + 60_002
+    assert context == {"event_id": "e", "features": X}
+    assert second.timestamp()[1] >= sent_by_ms
+    assert events(unserved, "rewards") == []
 
 
 def test_giving_up_sends_minus_one_and_the_context_carries_the_deadline(unserved):

@@ -3,12 +3,16 @@
 An answer goes to its context's partition number, modulo the partition count. So a connection sends all its contexts
 to one number that both topics have, and reads only that partition. Adding partitions later does not move it.
 No call here waits for Kafka, except `wait_until_ready` and `close`.
+
+Deadlines and record timestamps follow the local clock, until a refusal as `expired` shows that it is behind the
+service's. From then on they follow the service's time.
 """
 
 import logging
 import math
 import random
 import threading
+import time
 import uuid
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Future
@@ -21,7 +25,7 @@ from confluent_kafka import Consumer, KafkaError, KafkaException, Message, Produ
 
 from linucb.bandit.refusal import Refusal, quoted
 from linucb.kafka import properties
-from linucb.kafka.cluster import now_ms
+from linucb.kafka.clock import BrokerClock
 from linucb.kafka.properties import Properties
 from linucb.kafka.sending import ANY_PARTITION
 from linucb.loop.events import Context, Id, Recommendation, Refused
@@ -31,6 +35,7 @@ from linucb.settings import Settings
 _TURN_SECONDS, _ASK_SECONDS, _FLUSH_SECONDS = 0.1, 2, 5
 _QUEUE_KILOBYTES = 65_536
 _LONGEST_MS = 2**31 - 1
+_SKEW_TOLERANCE_MS = 10
 _OPTIONS = frozenset(Context.__struct_fields__) - {"features", "deadline_ms"}
 
 # The application's logging, not the service's.
@@ -40,8 +45,15 @@ Kind = TypeVar("Kind")
 
 
 class _Waiter(NamedTuple):
+    """A context whose caller is waiting for the answer."""
+
     context: bytes
     answer: Future[Recommendation]
+    deadline_ms: int  # as written in the context
+    gives_up_at: float  # the same moment by `time.monotonic()`
+
+    def left_ms(self) -> int:
+        return round((self.gives_up_at - time.monotonic()) * 1000)
 
 
 class _Heading(msgspec.Struct):
@@ -59,6 +71,7 @@ class Connection:
         self._producer = self._client(Producer, properties.PRODUCER | queue, sending)
         reading = {"group.id": f"{settings.name}.reader", "enable.auto.commit": False, "auto.offset.reset": "earliest"}
         self._consumer = self._client(Consumer, properties.CONSUMER | properties.PROMPT, reading)
+        self._service_clock: BrokerClock | None = None
         self._lock = threading.Lock()  # over the next two
         self._waiters: dict[str, _Waiter] = {}
         self._partition: int | None = None  # until it is known, contexts stay with their waiters
@@ -74,7 +87,9 @@ class Connection:
     def asking(self, features: object, options: Mapping[str, Any], timeout: float) -> Iterator[Future[Recommendation]]:
         """Sends a context. Leaving by any exception but a plain refusal tells the service that nothing was shown."""
         context = _context(features, options, timeout)
-        event_id, waiter = str(context["event_id"]), _Waiter(self._encode(context, is_reward=False), Future())
+        deadline_ms, gives_up_at = self._now_ms() + round(timeout * 1000), time.monotonic() + timeout
+        value = self._encode(context | {"deadline_ms": deadline_ms}, is_reward=False)
+        event_id, waiter = str(context["event_id"]), _Waiter(value, Future(), deadline_ms, gives_up_at)
         waiter.answer.set_running_or_notify_cancel()
         with self._lock:
             if event_id in self._waiters:
@@ -100,6 +115,9 @@ class Connection:
         self._closing.set()
         if threading.current_thread() is not self._thread:
             self._thread.join(2 * _FLUSH_SECONDS)
+
+    def _now_ms(self) -> int:
+        return self._service_clock.now_ms() if self._service_clock else int(time.time() * 1000)
 
     def _forget(self, event_id: str) -> bool:
         """Returns whether the context may have been sent."""
@@ -128,12 +146,13 @@ class Connection:
             _settle(answer, error)
 
     def _send(self, role: str, value: bytes, partition: int, on_error: Callable[[Any, Message], None]) -> None:
+        topic = self._settings.topic(role)
         try:
-            self._producer.produce(self._settings.topic(role), value, partition=partition, on_delivery=on_error)
+            self._producer.produce(topic, value, partition=partition, timestamp=self._now_ms(), on_delivery=on_error)
         except BufferError:
             raise ConnectionError(f"the queue for Kafka is full: {self._trouble}") from None
         except KafkaException as error:
-            raise ConnectionError(f"cannot write to {self._settings.topic(role)}: {error.args[0].str()}") from None
+            raise ConnectionError(f"cannot write to {topic}: {error.args[0].str()}") from None
 
     def _run(self) -> None:
         with closing(self._consumer):
@@ -176,8 +195,31 @@ class Connection:
         value = message.value() or b""
         with suppress(ValueError, RecursionError), self._lock:  # anyone may have written to the topic
             heading = msgspec.json.decode(value, type=_Heading)
-            if waiter := self._waiters.get(heading.event_id):
-                _settle(waiter.answer, _outcome(value, is_refusal=bool(heading.error)))
+            if (waiter := self._waiters.get(heading.event_id)) and not waiter.answer.done():
+                outcome, (_, timestamp_ms) = _outcome(value, is_refusal=bool(heading.error)), message.timestamp()
+                if _expired_by_skew(waiter, outcome, timestamp_ms):
+                    self._adopt_service_time(timestamp_ms)
+                    self._resend(heading.event_id, waiter)
+                else:
+                    _settle(waiter.answer, outcome)
+
+    def _adopt_service_time(self, timestamp_ms: int) -> None:
+        """Moves the connection's clock forward to a time that the service is known to have reached."""
+        if timestamp_ms > self._now_ms():
+            clock = BrokerClock()
+            clock.observe(timestamp_ms, time.monotonic())
+            self._service_clock = clock
+
+    def _resend(self, event_id: str, waiter: _Waiter) -> None:
+        """Sends a context again, with the time that its caller has left as the deadline. Called under the lock."""
+        if (left_ms := waiter.left_ms()) <= 0 or self._partition is None:
+            return
+        deadline_ms = self._now_ms() + left_ms
+        # The record is edited rather than encoded afresh, because the caller may have changed its features since.
+        at_root = self._settings.fields.model_copy(update={"features": "."})
+        event = shaped({"features": orjson.loads(waiter.context), "deadline_ms": deadline_ms}, at_root, is_reward=False)
+        self._waiters[event_id] = waiter = waiter._replace(context=orjson.dumps(event), deadline_ms=deadline_ms)
+        self._send_context(waiter, self._partition)
 
     def _unanswered(self, seconds: float) -> str:
         what = "no answer" if self._ready.is_set() else "not connected to Kafka"
@@ -203,7 +245,7 @@ def _context(features: object, options: Mapping[str, Any], timeout: float) -> di
     if not 0 < timeout < math.inf:
         raise ValueError(f"timeout is {timeout}; it must be a number of seconds above 0")
     given = {name: value for name, value in options.items() if value is not None}
-    context = {"event_id": uuid.uuid4().hex, "features": features, "deadline_ms": now_ms() + round(timeout * 1000)}
+    context = {"event_id": uuid.uuid4().hex, "features": features}
     try:
         # The service cannot answer a context whose id it cannot read.
         msgspec.convert(given.get("event_id", context["event_id"]), Id)
@@ -232,6 +274,15 @@ def _outcome(value: bytes, *, is_refusal: bool) -> Recommendation | Refusal:
         reason = msgspec.json.decode(value, type=Refused).error
         return Refusal(reason.code, reason.message)
     return msgspec.json.decode(value, type=Recommendation)
+
+
+def _expired_by_skew(waiter: _Waiter, outcome: Recommendation | Refusal, timestamp_ms: int) -> bool:
+    """Whether a refusal as `expired` was written at a time that the context's own clock has not reached yet.
+
+    If the clocks agree, the service is shedding load, and sending the context again would only add to it.
+    """
+    now_ms = waiter.deadline_ms - waiter.left_ms()
+    return isinstance(outcome, Refusal) and outcome.code == "expired" and timestamp_ms > now_ms + _SKEW_TOLERANCE_MS
 
 
 def _settle(answer: Future[Recommendation], outcome: Recommendation | Exception) -> None:

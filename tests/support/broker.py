@@ -24,6 +24,16 @@ _DEPENDENCIES = [
     ("org.apache.kafka", "kafka-tools", VERSION),
     ("org.apache.logging.log4j", "log4j-slf4j-impl", "2.25.5"),
 ]
+# Both kinds of broker get these. Kafka's defaults want three nodes for the offsets and the transaction log.
+_SINGLE_NODE = {
+    "offsets.topic.replication.factor": 1,
+    "offsets.topic.num.partitions": 2,
+    "transaction.state.log.replication.factor": 1,
+    "transaction.state.log.min.isr": 1,
+    "transaction.state.log.num.partitions": 1,
+    "group.initial.rebalance.delay.ms": 0,
+    "auto.create.topics.enable": "false",
+}
 
 
 class Unavailable(Exception):
@@ -75,13 +85,7 @@ class JavaBroker:
             "controller.listener.names": "CONTROLLER",
             "controller.quorum.bootstrap.servers": controller,
             "log.dirs": self.folder / "data",
-            "offsets.topic.replication.factor": 1,
-            "offsets.topic.num.partitions": 2,
-            "transaction.state.log.replication.factor": 1,
-            "transaction.state.log.min.isr": 1,
-            "transaction.state.log.num.partitions": 1,
-            "group.initial.rebalance.delay.ms": 0,
-            "auto.create.topics.enable": "false",
+            **_SINGLE_NODE,
             **(properties or {}),
         }
         self._file, self._process = self.folder / "server.properties", None
@@ -139,7 +143,9 @@ def real_broker():
     elif shutil.which("docker") and subprocess.run(["docker", "info"], capture_output=True).returncode == 0:
         from testcontainers.community.kafka import KafkaContainer
 
-        container = KafkaContainer().with_kraft().with_env("KAFKA_AUTO_CREATE_TOPICS_ENABLE", "false")
+        container = KafkaContainer().with_kraft()
+        for name, value in _SINGLE_NODE.items():
+            container.with_env(f"KAFKA_{name.upper().replace('.', '_')}", str(value))
         with container:
             yield container.get_bootstrap_server()
     else:

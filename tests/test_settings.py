@@ -1,4 +1,5 @@
 import pytest
+from confluent_kafka import Producer
 
 from linucb.failures import Misuse
 from linucb.settings import load_settings
@@ -31,6 +32,18 @@ def test_topics_follow_the_name_unless_renamed(load):
     assert [settings.topic("contexts"), settings.topic("dead-letters")] == ["front.contexts", "bin"]
 
 
+def test_the_recommendations_topic_may_be_a_reply_topic(load):
+    assert load('[topics]\nreplies = ["linucb.recommendations"]').topics.replies == ("linucb.recommendations",)
+
+
+@pytest.mark.parametrize("kind", ["", "private.key.", "jwt.template."])
+def test_librdkafkas_own_file_properties_are_passed_on(load, kind):
+    name = f"sasl.oauthbearer.assertion.{kind}file"
+    (given,) = load(f'[kafka]\n"{name}" = "/run/assertion"').kafka.items()
+    assert (given[0], given[1].get_secret_value()) == (name, "/run/assertion")
+    Producer({name: "/run/assertion", "log_level": 0})  # which refuses a name that it does not know
+
+
 @pytest.mark.parametrize(
     ("text", "variables", "message"),
     [
@@ -43,6 +56,9 @@ def test_topics_follow_the_name_unless_renamed(load):
         ('[policy]\nalpha = "high"', {}, "policy.alpha: .*number.*'auto'"),
         ('[features.named]\nage = { type = "number", min = 1 }', {}, "features.named.age.*max"),
         ('[features]\ndimension = 2\n[features.named]\nx = { type = "boolean" }', {}, "replace dimension"),
+        ('[topics]\ncontexts = "events"', {"TOPICS__REWARDS": "events"}, "events is both the contexts and the rewards"),
+        ('[topics]\ndead_letters = "linucb.journal"', {}, "both the dead-letters and the journal"),
+        ('[topics]\nreplies = ["linucb.contexts"]', {}, "linucb.contexts is the contexts topic.*topics.replies"),
         ("[policy", {}, "cannot read the settings"),
     ],
 )

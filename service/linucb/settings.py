@@ -5,9 +5,9 @@ import tomllib
 from collections.abc import Iterator, Mapping
 from difflib import get_close_matches
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import AliasChoices, BaseModel, Field, SecretStr, ValidationError, field_validator
+from pydantic import AliasChoices, BaseModel, Field, SecretStr, ValidationError, field_validator, model_validator
 from pydantic_core import ErrorDetails
 from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict
 from pydantic_settings import SettingsError as SourceError
@@ -19,6 +19,9 @@ from linucb.loop.snapshots import Snapshots
 
 _PREFIX = "LINUCB_"
 _FEATURE_KEYS = ["type", "min", "max", "values", "buckets", "of"]
+# librdkafka's own names that end in `.file`. It reads these files itself, again for each token.
+_FILE_PROPERTIES = {f"sasl.oauthbearer.assertion.{kind}file" for kind in ("", "private.key.", "jwt.template.")}
+_ROLES = ("contexts", "rewards", "arms", "recommendations", "dead-letters", "journal", "updates", "snapshots")
 
 TopicName = Annotated[str, Field(pattern=r"^[A-Za-z0-9._-]{1,220}$")]
 
@@ -58,7 +61,8 @@ class Settings(Rules):
     name: TopicName = "linucb"
     """Prefixes every topic and consumer group, so that several bandits share a cluster."""
     kafka: dict[str, SecretStr] = Field(default_factory=dict)
-    """Any librdkafka property. `bootstrap.servers` is `localhost:9092` unless set."""
+    """Any librdkafka property. `bootstrap.servers` is `localhost:9092` unless set.
+    `sasl.oauthbearer.provider` takes tokens from `aws` or `gcp`; see [Kafka](kafka.md)."""
     topics: Topics = Topics()
     snapshots: Snapshots = Snapshots()
     http: Http = Http()
@@ -68,6 +72,18 @@ class Settings(Rules):
     @classmethod
     def _as_properties(cls, given: Any) -> Any:
         return dict(_properties(given)) if isinstance(given, Mapping) else given
+
+    @model_validator(mode="after")
+    def _each_topic_has_one_role(self) -> Self:
+        """Replies are answers, so the recommendations topic may be among them."""
+        roles: dict[str, str] = {}
+        for role in _ROLES:
+            if (first := roles.setdefault(name := self.topic(role), role)) != role:
+                raise ValueError(f"{name} is both the {first} and the {role} topic; give each its own under [topics]")
+        for name in self.topics.replies:
+            if roles.get(name, "recommendations") != "recommendations":
+                raise ValueError(f"{name} is the {roles[name]} topic, so answers cannot go there; see topics.replies")
+        return self
 
     def topic(self, role: str) -> str:
         """The topic for a role such as "contexts", "dead-letters" or "journal"."""
@@ -123,7 +139,7 @@ def _properties(given: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[st
         name = prefix + (key if key == "log_level" else key.replace("_", "."))  # its one name with an underscore
         if isinstance(value, Mapping):
             yield from _properties(value, f"{name}.")
-        elif name.endswith(".file"):
+        elif name.endswith(".file") and name not in _FILE_PROPERTIES:
             try:
                 yield name.removesuffix(".file"), Path(value).read_text("utf-8").rstrip("\r\n")
             except (OSError, TypeError, ValueError) as error:

@@ -25,6 +25,7 @@ from confluent_kafka import Consumer, KafkaError, KafkaException, Message, Produ
 
 from linucb.bandit.refusal import Refusal, quoted
 from linucb.kafka import properties
+from linucb.kafka.clients import new_client
 from linucb.kafka.clock import BrokerClock
 from linucb.kafka.properties import Properties
 from linucb.kafka.sending import ANY_PARTITION
@@ -231,12 +232,8 @@ class Connection:
             self._trouble = f"the last fault was: {error.str()}"
 
     def _client(self, kind: Callable[[dict[str, Any]], Kind], defaults: Properties, fixed: Mapping[str, Any]) -> Kind:
-        given = properties.given_properties(self._settings)
-        own = {"allow.auto.create.topics": False, "logger": _log, "error_cb": self._on_error}
-        try:
-            return kind({**properties.COMMON, **defaults, **given, **fixed, **own})
-        except KafkaException as error:
-            raise properties.misuse_from(error, given) from None
+        own = {**fixed, "allow.auto.create.topics": False}
+        return new_client(kind, self._settings, defaults, own, _log, self._on_error)
 
 
 def _context(features: object, options: Mapping[str, Any], timeout: float) -> dict[str, Any]:

@@ -20,6 +20,7 @@ from confluent_kafka.admin import AdminClient, ListOffsetsResultInfo, OffsetSpec
 
 from linucb.failures import Failure
 from linucb.kafka import properties
+from linucb.kafka.clients import new_client
 from linucb.kafka.clock import BrokerClock
 from linucb.kafka.properties import Properties
 from linucb.settings import Settings
@@ -29,6 +30,11 @@ from linucb.telemetry.pulse import Pulse
 TIMEOUT_SECONDS = 10
 EMBEDDED_PARTITIONS = 4
 DENIED = (KafkaError.TOPIC_AUTHORIZATION_FAILED, KafkaError.GROUP_AUTHORIZATION_FAILED)
+# How brokers and proxies refuse a kind of request, whoever sends it and whenever.
+UNSUPPORTED = (
+    *(KafkaError._UNSUPPORTED_FEATURE, KafkaError.UNSUPPORTED_VERSION, KafkaError.INVALID_REQUEST),
+    *(KafkaError.POLICY_VIOLATION, KafkaError.CLUSTER_AUTHORIZATION_FAILED),
+)
 
 Result = TypeVar("Result")
 
@@ -41,7 +47,7 @@ class Cluster:
     def __init__(self, settings: Settings, pulse: Pulse | None = None) -> None:
         """Connects, or raises Failure with the cause."""
         self.pulse, self.clock = pulse or Pulse(), BrokerClock()
-        self._given = properties.given_properties(settings)
+        self.settings, self._given = settings, properties.given_properties(settings)
         self._last_error, self._is_turned_away = "no broker answered", False
         self._onlookers: dict[str, Consumer] = {}
         self.admin = self._client(AdminClient, {"allow.auto.create.topics": False}, {})
@@ -84,11 +90,16 @@ class Cluster:
         return sorted(metadata.partitions)
 
     def topic_id(self, topic: str) -> str:
-        """What tells a topic from an earlier one of the same name. It is empty where the broker has no such ids."""
+        """What tells a topic from an earlier one of the same name. It is empty where the broker tells no ids."""
         if self.is_embedded:
             return ""
         described = self.admin.describe_topics(TopicCollection([topic]), request_timeout=TIMEOUT_SECONDS)[topic]
-        found = described.result().topic_id
+        try:
+            found = described.result().topic_id
+        except KafkaException as error:
+            if error.args[0].code() in UNSUPPORTED:
+                return ""
+            raise
         return str(found) if found.get_most_significant_bits() or found.get_least_significant_bits() else ""
 
     def starts(self, topic: str, partitions: Iterable[int]) -> dict[int, int]:
@@ -196,11 +207,8 @@ class Cluster:
     def _client(
         self, kind: Callable[[dict[str, Any]], Result], defaults: Properties, fixed: Mapping[str, object]
     ) -> Result:
-        callbacks = {"logger": librdkafka_logger, "error_cb": self._on_error}
-        try:
-            return kind({**properties.COMMON, **defaults, **self._given, **fixed, **callbacks})
-        except KafkaException as error:
-            raise properties.misuse_from(error, self._given) from None
+        self.pulse.beat()  # with a token provider, each client takes a second to build
+        return new_client(kind, self.settings, defaults, fixed, librdkafka_logger, self._on_error)
 
     def _on_error(self, error: KafkaError) -> None:
         if error.fatal():

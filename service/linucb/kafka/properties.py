@@ -5,6 +5,7 @@ from difflib import get_close_matches
 from confluent_kafka import KafkaException
 
 from linucb.failures import Misuse
+from linucb.kafka.tokens import PROVIDER
 from linucb.settings import Settings
 
 Properties = dict[str, object]
@@ -18,7 +19,9 @@ COMMON: Properties = {
     "topic.metadata.refresh.interval.ms": 10_000,  # how soon added partitions are seen
     "log_level": 3,  # its warnings are mostly about properties that are meant for another kind of client
 }
+OAUTHBEARER: Properties = {"security.protocol": "SASL_SSL", "sasl.mechanism": "OAUTHBEARER"}
 CONSUMER: Properties = {
+    "group.protocol": "classic",  # librdkafka means to change its default, and takeovers are faster with this one
     "fetch.queue.backoff.ms": 2,
     "fetch.error.backoff.ms": 100,
     "queued.max.messages.kbytes": 16_384,
@@ -49,7 +52,7 @@ _RESERVED = {
 }
 _OFTEN_USED = [
     *("security.protocol", "sasl.mechanism", "sasl.username", "sasl.password", "compression.type", "client.rack"),
-    *("ssl.ca.location", "ssl.certificate.location", "ssl.key.location", "ssl.key.password", "group.protocol"),
+    *("ssl.ca.location", "ssl.certificate.location", "ssl.key.location", "ssl.key.password", PROVIDER),
     *COMMON,
     *CONSUMER,
     *GATHERING,

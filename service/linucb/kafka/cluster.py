@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import closing, suppress
+from functools import cached_property
 from typing import Any, TypeVar
 
 from confluent_kafka import (
@@ -16,7 +17,15 @@ from confluent_kafka import (
     TopicCollection,
     TopicPartition,
 )
-from confluent_kafka.admin import AdminClient, ListOffsetsResultInfo, OffsetSpec  # type: ignore[attr-defined]
+from confluent_kafka.admin import (  # type: ignore[attr-defined]
+    AdminClient,
+    ClusterMetadata,
+    ConfigResource,
+    ListOffsetsResultInfo,
+    OffsetSpec,
+    PartitionMetadata,
+    ResourceType,
+)
 
 from linucb.failures import Failure
 from linucb.kafka import properties
@@ -51,9 +60,10 @@ class Cluster:
         self._last_error, self._is_turned_away = "no broker answered", False
         self._onlookers: dict[str, Consumer] = {}
         self.admin = self._client(AdminClient, {"allow.auto.create.topics": False}, {})
-        cluster_id, self.broker_count = self._connect()
+        metadata = self._connect()
+        self.broker_count, self._first_broker = _broker_count(metadata), min(metadata.brokers, default=0)
         # librdkafka's built-in broker cannot create, describe or trim topics, or look an offset up by time.
-        self.is_embedded = cluster_id.startswith("mockCluster")
+        self.is_embedded = (metadata.cluster_id or "").startswith("mockCluster")
         if self.is_embedded and settings.journal.partitions > EMBEDDED_PARTITIONS:
             journal = settings.journal.model_copy(update={"partitions": EMBEDDED_PARTITIONS})
             settings = settings.model_copy(update={"journal": journal})
@@ -82,12 +92,34 @@ class Cluster:
         return True
 
     def partitions(self, topic: str) -> list[int]:
-        """Freshly listed. A broker that is starting may list none, which must never pass for an empty topic."""
+        return sorted(self.layout(topic))
+
+    def layout(self, topic: str) -> dict[int, PartitionMetadata]:
+        """Each partition's leader and copies, freshly listed.
+
+        A broker that is starting may list none, which must never pass for an empty topic.
+        """
         metadata = self.admin.list_topics(topic, TIMEOUT_SECONDS).topics[topic]
         if metadata.error or not metadata.partitions:
             error = metadata.error or KafkaError(KafkaError.UNKNOWN_TOPIC_OR_PART)
             raise KafkaException(KafkaError(error.code(), f"topic {topic}: {error.str()}"))
-        return sorted(metadata.partitions)
+        return dict(metadata.partitions)
+
+    def configs(self, kind: ResourceType, name: str) -> dict[str, str]:
+        """The settings of a topic or a broker, as far as the broker tells them. Some tell only a few, or none."""
+        resource = ConfigResource(kind, name)
+        try:
+            entries = self.admin.describe_configs([resource], request_timeout=TIMEOUT_SECONDS)[resource].result()
+        except KafkaException as error:
+            if error.args[0].code() in UNSUPPORTED:
+                return {}
+            raise
+        return {key: entry.value for key, entry in entries.items() if entry.value}
+
+    @cached_property
+    def broker_configs(self) -> dict[str, str]:
+        """Those of one broker. They are empty without DescribeConfigs on the cluster, which is not asked for."""
+        return self.configs(ResourceType.BROKER, str(self._first_broker))
 
     def topic_id(self, topic: str) -> str:
         """What tells a topic from an earlier one of the same name. It is empty where the broker tells no ids."""
@@ -159,12 +191,20 @@ class Cluster:
                     self.report(error)
 
     def patiently(self, ask: Callable[[], Result]) -> Result:
-        """Asks until the cluster answers, through any outage. A denial is a Failure."""
+        """Asks until the cluster answers, through any outage. A denial is a Failure.
+
+        So is a topic that stays missing while a replica starts or a command runs, since nothing would create it.
+        """
+        last_otherwise = time.monotonic()
         while True:
             self.pulse.beat()
             try:
                 return ask()
             except KafkaException as error:
+                if error.args[0].code() != KafkaError.UNKNOWN_TOPIC_OR_PART or self.pulse.is_ready:
+                    last_otherwise = time.monotonic()
+                elif time.monotonic() - last_otherwise > 2 * TIMEOUT_SECONDS:
+                    raise Failure(f"{error.args[0].str()}; it was deleted, and the next start creates it") from None
                 self.report(error.args[0])
                 time.sleep(0.2)
 
@@ -190,12 +230,11 @@ class Cluster:
             raise KafkaException(KafkaError(KafkaError._TRANSPORT, f"topic {topic}: a leader did not answer"))
         return listed
 
-    def _connect(self) -> tuple[str, int]:
+    def _connect(self) -> ClusterMetadata:
         deadline = time.monotonic() + TIMEOUT_SECONDS
         while time.monotonic() < deadline and not (self.pulse.stopping.is_set() or self._is_turned_away):
             try:
-                metadata = self.admin.list_topics(timeout=2)
-                return metadata.cluster_id or "", len(metadata.brokers)
+                return self.admin.list_topics(timeout=2)
             except KafkaException:
                 self.admin.poll(0)
         servers = (properties.COMMON | self._given)["bootstrap.servers"]
@@ -216,6 +255,12 @@ class Cluster:
         elif error.code() != KafkaError._ALL_BROKERS_DOWN:
             self._last_error = error.str()
             self._is_turned_away |= error.code() == KafkaError._AUTHENTICATION
+
+
+def _broker_count(metadata: ClusterMetadata) -> int:
+    """A broker that is down is not listed, but still shows among the copies of partitions."""
+    partitions = (partition for topic in metadata.topics.values() for partition in topic.partitions.values())
+    return len(set(metadata.brokers).union(*(partition.replicas for partition in partitions)))
 
 
 def is_out_of_range(error: KafkaError) -> bool:

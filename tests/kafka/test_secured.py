@@ -117,7 +117,7 @@ def test_the_service_runs_with_exactly_the_printed_rights_and_never_shows_its_pa
     (tmp_path / "password").write_text(PASSWORD + "\n")
     from_file = {"LINUCB_KAFKA__SASL_PASSWORD_FILE": str(tmp_path / "password")}
     checked = service.run("check", env=from_file, log={"level": "debug"}, kafka={"debug": "all", "log_level": 7})
-    assert (checked.returncode, checked.stdout.count("ok  ")) == (0, 5), checked.stdout
+    assert (checked.returncode, checked.stdout.count("ok  ")) == (0, 6), checked.stdout
 
     replica = service.start(service.env, log={"level": "debug"})
     service.send("arms", {"arm": "c"}, key="c")

@@ -24,7 +24,7 @@ def check(
     ] = False,
     as_json: AsJson = False,
 ) -> None:
-    """Check the settings, connection, topics, rights and model, and name a remedy for each problem."""
+    """Check the settings, connection, topics, rights, groups and model, and name a remedy for each problem."""
     settings = settings_from(config)
     if print_requirements:
         _print_requirements(settings, as_json)
@@ -43,7 +43,7 @@ def check(
 
 def _findings(settings: "Settings") -> Iterator[tuple[str, list["Problem"]]]:
     """Leaves out what an earlier problem keeps from being checked, and what the embedded broker lacks."""
-    from linucb.kafka.checking import check_clients, missing_rights, model_problems
+    from linucb.kafka import checking
     from linucb.kafka.cluster import Cluster
     from linucb.kafka.topics import Problem, problems
 
@@ -52,14 +52,20 @@ def _findings(settings: "Settings") -> Iterator[tuple[str, list["Problem"]]]:
     except Failure as error:
         yield from (("settings", []), ("connection", [Problem(str(error))]))
         return
-    check_clients(cluster)
+    producer = checking.check_clients(cluster)
     yield from (("settings", []), ("connection", []))
     if not cluster.is_embedded:
         yield "topics", list(problems(cluster, create=False))
-        yield "rights", (missing := list(missing_rights(cluster)))
+        missing = list(checking.missing_rights(cluster))
+        if not any(problem.is_fatal for problem in missing):
+            missing += checking.producer_problems(cluster, producer)
+        yield "rights", missing
         if any(problem.is_fatal for problem in missing):
             return
-    yield "model", list(model_problems(cluster))
+        yield "groups", list(checking.join_problems(cluster))
+        if skew := list(checking.clock_problems(cluster)):  # never "ok", since it cannot always tell
+            yield "clock", skew
+    yield "model", list(checking.model_problems(cluster))
 
 
 def _print_requirements(settings: "Settings", as_json: bool) -> None:
@@ -72,6 +78,7 @@ def _print_requirements(settings: "Settings", as_json: bool) -> None:
         return
     print("# Add --bootstrap-server to each command, and --command-config on a secured cluster.")
     print("# Topics. On three brokers or more, add --replication-factor 3 --config min.insync.replicas=2.")
+    print("# Where a policy refuses segment.*, unclean.leader.election.enable or min.insync.replicas, leave it out.")
     print(*(topic.command for topic in topics), sep="\n")
     if settings.topics.replies:
         print(f"# The applications' reply topics must exist too: {', '.join(settings.topics.replies)}")

@@ -1,27 +1,53 @@
-"""What stands between some settings and a running service. It creates nothing and writes nothing."""
+"""What stands between some settings and a running service. It creates no topic and writes no record."""
 
+import math
 import time
 from collections.abc import Iterator
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import replace
+from itertools import islice
+from typing import Any
 
-from confluent_kafka import KafkaError, KafkaException, TopicCollection
+from confluent_kafka import (
+    TIMESTAMP_LOG_APPEND_TIME,
+    ConsumerGroupType,
+    KafkaError,
+    KafkaException,
+    Producer,
+    TopicCollection,
+)
+from confluent_kafka.admin import ConsumerGroupDescription  # type: ignore[attr-defined]
 
 from linucb.bandit.stored import Damaged, TooNew
 from linucb.failures import Failure, Misuse
-from linucb.kafka.cluster import DENIED, TIMEOUT_SECONDS, Cluster
+from linucb.kafka.cluster import DENIED, TIMEOUT_SECONDS, UNSUPPORTED, Cluster
+from linucb.kafka.membership import GROUPS
+from linucb.kafka.properties import CLASSIC_GROUP, Properties, given_properties
 from linucb.kafka.requirements import Right, rights_of
 from linucb.kafka.starting import found_or_blank
 from linucb.kafka.topics import Problem
+from linucb.loop.model import Model
 
 # As on a new cluster, where the first question about any group creates the topic of their offsets.
 _NOT_YET = (KafkaError.COORDINATOR_LOAD_IN_PROGRESS, KafkaError.COORDINATOR_NOT_AVAILABLE, KafkaError.NOT_COORDINATOR)
+_PROBED_GROUP = GROUPS["arms"]
+_FAR_MS = 5000
+_ENOUGH_IMPRESSIONS, _NEARLY_ALL = 100, 0.9
 
 
-def check_clients(cluster: Cluster) -> None:
-    """Raises Misuse for properties that only a producer or a consumer refuses."""
+def check_clients(cluster: Cluster) -> Producer:
+    """Raises Misuse for properties that only a producer or a consumer refuses. Returns the producer."""
     with closing(cluster.consumer()):
-        cluster.producer()
+        return cluster.producer()
+
+
+def producer_problems(cluster: Cluster, producer: Producer) -> Iterator[Problem]:
+    """An idempotent producer asks for its id within half a second of connecting, and fails if it is refused."""
+    with suppress(KafkaException):
+        producer.poll(0.7)
+    if cluster.pulse.error:
+        remedy = "grant IdempotentWrite on the cluster, which is kafka-cluster:WriteDataIdempotently on MSK"
+        yield Problem(f"{cluster.pulse.error}; {remedy}")
 
 
 def missing_rights(cluster: Cluster) -> Iterator[Problem]:
@@ -41,25 +67,124 @@ def missing_rights(cluster: Cluster) -> Iterator[Problem]:
             yield Problem(f"{right.resource_type} {right.name} needs {', '.join(lacking)}; run {remedy}")
 
 
+def join_problems(cluster: Cluster) -> Iterator[Problem]:
+    """Whether Kafka lets a replica into its groups. A group that is running is not rebalanced."""
+    try:
+        group = _described(cluster, "group", cluster.group(_PROBED_GROUP))
+        topic = next((name for name in map(cluster.topic, GROUPS) if cluster.has(name)), None)
+        refusal = _refusal_of_join(cluster, topic, group) if topic else _refusal_by_settings(cluster)
+    except KafkaException as error:
+        refusal = error.args[0]
+    if refusal is None:
+        return
+    if refusal.code() == KafkaError.INVALID_SESSION_TIMEOUT:
+        remedy = 'set "session.timeout.ms" under [kafka] between its group.min.session.timeout.ms and the maximum'
+        yield Problem(f"Kafka refuses a session of {_session_ms(cluster)} ms; {remedy}")
+    elif refusal.code() in (*_NOT_YET, KafkaError._TIMED_OUT, KafkaError._WAIT_COORD):
+        remedy = "start the brokers that are down; a single broker needs offsets.topic.replication.factor=1"
+        yield Problem(f"no group coordinator answers ({refusal.str()}); {remedy}")
+    else:
+        remedy = "look at the group and session properties under [kafka]"
+        yield Problem(f"Kafka refuses the groups' join ({refusal.str()}); {remedy}", refusal.code() not in UNSUPPORTED)
+
+
+def _refusal_of_join(cluster: Cluster, topic: str, group: ConsumerGroupDescription) -> KafkaError | None:
+    """Asks to join the keeper's group, and leaves at once.
+
+    If the group has members, it offers only an assignor that they lack. Kafka looks at the session first, and then
+    turns it away without a rebalance. The consumer protocol has no such refusal, so it is not asked.
+    """
+    fixed: Properties = {"group.instance.id": None}
+    if group.members:
+        if not cluster.has_classic_groups or group.type == ConsumerGroupType.CONSUMER:
+            return None
+        fixed["partition.assignment.strategy"] = "range"
+    assigned: list[object] = []
+    deadline = time.monotonic() + 2 * TIMEOUT_SECONDS
+    with closing(cluster.consumer(_PROBED_GROUP, fixed | {"auto.offset.reset": "latest"})) as probe:
+        probe.subscribe([topic], lambda _, partitions: assigned.append(partitions))
+        while not assigned:
+            if (message := probe.poll(0.05)) is not None and (error := message.error()):
+                return None if error.code() == KafkaError.INCONSISTENT_GROUP_PROTOCOL else error
+            if time.monotonic() > deadline:
+                return KafkaError(KafkaError._TIMED_OUT)
+    return None
+
+
+def _refusal_by_settings(cluster: Cluster) -> KafkaError | None:
+    """A consumer does not ask to join until it has a topic, so before a first start the broker's limits must do."""
+    limits, session_ms = cluster.broker_configs, _session_ms(cluster)
+    least, most = (int(limits.get(f"group.{end}.session.timeout.ms", session_ms)) for end in ("min", "max"))
+    is_allowed = least <= session_ms <= most or not cluster.has_classic_groups
+    return None if is_allowed else KafkaError(KafkaError.INVALID_SESSION_TIMEOUT)
+
+
+def _session_ms(cluster: Cluster) -> int:
+    return int(str((CLASSIC_GROUP | given_properties(cluster.settings))["session.timeout.ms"]))
+
+
+def clock_problems(cluster: Cluster) -> Iterator[Problem]:
+    """Compares this clock with the broker's stamps in the journal.
+
+    Any record shows a clock that is behind. Only one that arrives meanwhile shows a clock that is ahead.
+    """
+    topic = cluster.topic("journal")
+    with suppress(KafkaException, Failure):
+        asked_at, before = time.monotonic(), cluster.ends(topic)
+        time.sleep(0.5)
+        ends = cluster.ends(topic, before)
+        partition = max(ends, key=lambda each: (ends[each] > before[each], ends[each]))
+        for message in islice(cluster.read(topic, partition, max(ends[partition] - 1, 0)), 1):
+            kind, timestamp_ms = message.timestamp()
+            if kind == TIMESTAMP_LOG_APPEND_TIME:
+                cluster.clock.observe(timestamp_ms, asked_at if ends[partition] > before[partition] else -math.inf)
+    if abs(skew_ms := cluster.clock.skew_ms) > _FAR_MS:
+        cause = f"this clock is at least {abs(skew_ms) / 1000:,.0f} s {'ahead of' if skew_ms > 0 else 'behind'} Kafka's"
+        yield Problem(f"{cause}; synchronise both with NTP", is_fatal=False)
+
+
 def model_problems(cluster: Cluster) -> Iterator[Problem]:
     try:
-        found_or_blank(cluster)
+        model = found_or_blank(cluster)
     except (Failure, Misuse, Damaged, TooNew) as error:
         yield Problem(str(error))
+        return
+    if cluster.settings.rewards.default and (evidence := _sign_that_all_are_clicks(cluster, model)):
+        cause = f"rewards.default makes a click of every event in {cluster.topic('rewards')}, and {evidence}"
+        yield Problem(f"{cause}; if it has an event for each impression, use a topic with clicks alone", is_fatal=False)
+
+
+def _sign_that_all_are_clicks(cluster: Cluster, model: Model) -> str | None:
+    if model.state.impressions >= _ENOUGH_IMPRESSIONS:
+        return f"the CTR is {model.ctr:.0%}" if model.ctr >= _NEARLY_ALL else None
+    contexts, rewards = (_count_of_last_day(cluster, cluster.topic(role)) for role in ("contexts", "rewards"))
+    if rewards >= max(_NEARLY_ALL * contexts, _ENOUGH_IMPRESSIONS):
+        return f"the last day has {rewards:,} of them to {contexts:,} contexts"
+    return None
+
+
+def _count_of_last_day(cluster: Cluster, topic: str) -> int:
+    if not cluster.has(topic):
+        return 0
+    ends = cluster.ends(topic)
+    return sum(ends.values()) - sum(cluster.offsets_at(topic, list(ends), cluster.clock.now_ms() - 86_400_000).values())
 
 
 def _granted(cluster: Cluster, right: Right) -> set[str]:
-    admin, options = cluster.admin, {"include_authorized_operations": True, "request_timeout": TIMEOUT_SECONDS}
-    deadline = time.monotonic() + TIMEOUT_SECONDS
-    while True:
-        if right.resource_type == "topic":
-            future = admin.describe_topics(TopicCollection([right.name]), **options)[right.name]
-        else:
-            future = admin.describe_consumer_groups([right.name], **options)[right.name]
-        if not (error := future.exception()) or error.args[0].code() not in _NOT_YET or time.monotonic() > deadline:
-            break
-        time.sleep(0.2)
-    operations = future.result().authorized_operations
+    operations = _described(cluster, right.resource_type, right.name).authorized_operations
     if operations is None:
         raise KafkaException(KafkaError(KafkaError._UNSUPPORTED_FEATURE, "the broker does not tell them"))
     return {operation.name.replace("_", "") for operation in operations}
+
+
+def _described(cluster: Cluster, resource_type: str, name: str) -> Any:
+    admin, options = cluster.admin, {"include_authorized_operations": True, "request_timeout": TIMEOUT_SECONDS}
+    deadline = time.monotonic() + TIMEOUT_SECONDS
+    while True:
+        if resource_type == "topic":
+            future = admin.describe_topics(TopicCollection([name]), **options)[name]
+        else:
+            future = admin.describe_consumer_groups([name], **options)[name]
+        if not (error := future.exception()) or error.args[0].code() not in _NOT_YET or time.monotonic() > deadline:
+            return future.result()
+        time.sleep(0.2)

@@ -57,6 +57,7 @@ class Cluster:
         """Connects, or raises Failure with the cause."""
         self.pulse, self.clock = pulse or Pulse(), BrokerClock()
         self.settings, self._given = settings, properties.given_properties(settings)
+        self.has_classic_groups = self._given.get("group.protocol", "classic") == "classic"
         self._last_error, self._is_turned_away = "no broker answered", False
         self._onlookers: dict[str, Consumer] = {}
         self.admin = self._client(AdminClient, {"allow.auto.create.topics": False}, {})
@@ -77,8 +78,7 @@ class Cluster:
         self, role: str = "reader", fixed: Properties | None = None, *, pace: Properties = properties.PROMPT
     ) -> Consumer:
         """A member of the group for `role`. A "reader" is assigned its partitions, and never joins or commits."""
-        is_classic = self._given.get("group.protocol", "classic") == "classic"
-        defaults = properties.CONSUMER | pace | (properties.CLASSIC_GROUP if is_classic else {})
+        defaults = properties.CONSUMER | pace | (properties.CLASSIC_GROUP if self.has_classic_groups else {})
         own: Properties = {"group.id": self.group(role), "enable.auto.commit": False, "auto.offset.reset": "error"}
         return self._client(Consumer, defaults, own | properties.FIXED_CONSUMER | (fixed or {}))
 

@@ -137,7 +137,7 @@ def _hidden(name: str, error: KafkaException) -> str:
 
 
 def _problems_of(cluster: Cluster, topic: Topic, create: bool) -> list[Problem]:
-    found = []
+    found: list[Problem] = []
     if not cluster.has(topic.name):
         found.extend(_create(cluster, topic, for_real=create))
         if not create or any(problem.is_fatal for problem in found):

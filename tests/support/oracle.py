@@ -51,7 +51,7 @@ class _Event:
     def __init__(self, offset, number, event_id):
         self.offset, self.number, self.id = offset, number, event_id
         self.slots, self.reward, self.arm = [], None, None
-        self.is_original, self.is_void, self.rewards = False, False, []
+        self.is_original, self.is_void, self.is_used, self.rewards = False, False, False, []
 
 
 class PlainJoin:
@@ -60,7 +60,8 @@ class PlainJoin:
     def __init__(self, dimension):
         self.originals = []
         self._dimension, self._by_id = dimension, defaultdict(list)
-        self._rows = self._first_open_row = self._first_open_offset = 0
+        self._rows, self._first_open_row = [0, 0], [0, 0]  # of impressions, and of rewards
+        self._first_open_offset = 0
 
     def read(self, offset, stamp_ms, value):
         record = journal.FORMAT.decode(value)
@@ -73,9 +74,10 @@ class PlainJoin:
             is_reward = flags & journal.Flag.REWARD
             if not is_reward and stamp_ms - time_ms > record.window_ms:
                 continue
-            self._rows += 1
-            self._first_open_row = max(self._first_open_row, self._rows - record.cap)
-            event = _Event(offset, self._rows - 1, ids[index])
+            cap = min(record.cap, record.cap // 4 + 1000) if is_reward else record.cap
+            self._rows[is_reward] += 1
+            self._first_open_row[is_reward] = max(self._first_open_row[is_reward], self._rows[is_reward] - cap)
+            event = _Event(offset, self._rows[is_reward] - 1, ids[index])
             if is_reward:
                 event.reward, event.arm = value, record.arms[index]
             elif slot == 0:
@@ -88,15 +90,18 @@ class PlainJoin:
         earlier = [
             other
             for other in self._by_id[event.id]
-            if other.number >= self._first_open_row and other.offset >= self._first_open_offset
+            if other.number >= self._first_open_row[not other.slots] and other.offset >= self._first_open_offset
         ]
         self._by_id[event.id] = [*earlier, event]
         originals = [other for other in earlier if other.is_original]
         if not event.slots:
+            event.is_used = any(other.slots for other in earlier)
             for original in originals:
                 original.rewards.append(event)
         elif not any(other.slots for other in earlier):
-            event.is_original, event.rewards = True, earlier
+            event.is_original, event.rewards = True, [other for other in earlier if not other.is_used]
+            for reward in earlier:
+                reward.is_used = True
             self.originals.append(event)
         else:
             for original in originals:

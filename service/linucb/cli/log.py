@@ -25,6 +25,7 @@ _TIMES = "2026-03-01, 2026-03-01T14:00+01:00 (UTC unless it says otherwise), or 
 _REASONS = {
     "open": "still in their window (--open includes them)",
     "cancelled": "cancelled by a reward of -1",
+    "stale": "answered after contexts.max_age_seconds, when their readers had left",
     "void": "void, since their answers named different arms",
     "unrewarded": 'without a reward under silence = "ignore"',
 }

@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from linucb.bandit.arrays import Floats, Hashes, Ints, Mask, Strings
+from linucb.bandit.arrays import Floats, Hashes, Ints, Mask, Strings, Table
 from linucb.loop.changes import SILENT, standings_of
-from linucb.loop.journal import ROW, ROW_BITS, Batch, Flag
-from linucb.loop.window import EVENT
+from linucb.loop.journal import ROW, ROW_BITS, Batch
+from linucb.loop.window import IMPRESSION, REWARD, UNUSED
 
 
 class Stamped(NamedTuple):
@@ -20,17 +20,39 @@ class Stamped(NamedTuple):
 
 
 class Arrivals(NamedTuple):
-    events: np.ndarray  # EVENT
+    """Impressions and rewards in journal order. `X` has a row for each impression, with its weight applied."""
+
+    rows: Table  # ROW
+    positions: Ints
     arms: Strings
-    X: Floats  # with the slot's weight applied; zero for a reward
-    keys: Hashes
-    is_reward: Mask
-    is_first: Mask  # a reward, or the first slot of an answer
+    ticks: Ints
     caps: Ints
+    is_reward: Mask
+    X: Floats
+
+    @property
+    def keys(self) -> Hashes:
+        return self.rows["key"]
+
+    def impressions(self) -> tuple[Table, Strings, Floats]:
+        """The impressions as the window stores them."""
+        which = ~self.is_reward if len(self.X) < len(self.rows) else slice(None)
+        events = np.zeros(len(self.X), IMPRESSION)
+        events["position"], events["tick"], events["standing"] = self.positions[which], self.ticks[which], SILENT
+        events["slots"], events["flags"] = self.rows["slots"][which], self.rows["flags"][which]
+        return events, self.arms[which], self.X
+
+    def rewards(self) -> tuple[Table, Strings, Floats]:
+        """The rewards as the window stores them. They have no features."""
+        which = self.is_reward.nonzero()[0]
+        events = np.zeros(len(which), REWARD)
+        events["position"], events["used_by"] = self.positions[which], UNUSED
+        events["standing"] = standings_of(self.rows["value"][which])
+        return events, self.arms[which], np.empty((len(which), 0))
 
 
 def unpack(records: Sequence[Stamped], width: int) -> tuple[Arrivals, Ints]:
-    """The rows that count, and the positions of the expired impressions, which do not."""
+    """Returns the rows that count, and the positions of the impressions that were journaled too late to count."""
     batches = [record.batch for record in records]
     rows = np.frombuffer(b"".join([batch.rows for batch in batches]), ROW)
     by_record = np.array(
@@ -39,24 +61,19 @@ def unpack(records: Sequence[Stamped], width: int) -> tuple[Arrivals, Ints]:
     lengths = by_record[:, -1]
     by_record[:, 0] -= lengths.cumsum() - lengths
     bases, oldest_ms, caps, ticks, _ = by_record.repeat(lengths, axis=0).T
-    is_reward = rows["flags"] & Flag.REWARD.value != 0
-
-    events = np.zeros(len(rows), EVENT)
-    events["position"], events["tick"] = bases + np.arange(len(rows)), ticks
-    events["standing"], events["slots"], events["flags"] = SILENT, rows["slots"], rows["flags"]
-    features = [batch.features or bytes(8 * width * len(batch.arms)) for batch in batches]
-    X = np.frombuffer(b"".join(features), "<f8").reshape(-1, width)
-    if is_reward.any():
-        events["standing"][is_reward] = standings_of(rows["value"][is_reward])
-    if ((rows["weight"] != 1) & ~is_reward).any():
-        X = X * rows["weight"][:, None]
+    positions = bases + np.arange(len(rows))
     arms = np.fromiter(map(_shared, chain.from_iterable([batch.arms for batch in batches])), object, len(rows))
+    is_reward = np.repeat([not batch.features for batch in batches], lengths)
 
-    arrivals = Arrivals(events, arms, X, rows["key"], is_reward, rows["slot"] == 0, caps)
+    X = np.frombuffer(b"".join([batch.features for batch in batches]), "<f8").reshape(-1, width)
+    if ((weights := rows["weight"][~is_reward]) != 1).any():
+        X = X * weights[:, None]
+
+    columns = rows, positions, arms, ticks, caps, is_reward
     expired = (rows["time_ms"] < oldest_ms) & ~is_reward
     if expired.any():
-        arrivals = Arrivals._make(column[~expired] for column in arrivals)
-    return arrivals, events["position"][expired]
+        return Arrivals._make([*(column[~expired] for column in columns), X[~expired[~is_reward]]]), positions[expired]
+    return Arrivals(*columns, X), positions[:0]
 
 
 @lru_cache(maxsize=2**17)

@@ -1,9 +1,11 @@
-"""Join: the fold over one journal partition that turns impressions and rewards into changes.
+"""Join: the fold over one journal partition that turns impressions and rewards into changes to the model.
 
 It has no clock and no settings, and its output does not depend on how the records are sliced. Every event,
-duplicates and used rewards included, stays open until the tail passes it. What a new event does depends only
-on the open ones, and theirs on those that were open when they arrived. So a new Join that reads from
-`recovery_offset` puts out, from `position` on, exactly what this one would.
+duplicates and used rewards included, stays open until a mark or the cap closes it. Impressions and rewards are
+capped apart, so no flood of rewards can close an impression.
+
+What a new event does depends only on the open ones, and Join tracks how far back those depend in turn. So a new Join
+that reads from `recovery_offset` puts out, from `position` on, exactly what this one would.
 """
 
 import math
@@ -13,15 +15,14 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from linucb.bandit.arrays import Ints, Table
+from linucb.bandit.arrays import Floats, Ints, Mask, Strings, Table
 from linucb.bandit.forgetting import Clock
 from linucb.bandit.stored import Damaged
 from linucb.loop.arrivals import Arrivals, Stamped, unpack
 from linucb.loop.changes import CHANGE, COUNT, SILENT, UNSEEN, Changes, Outcome
-from linucb.loop.index import Index
-from linucb.loop.journal import FORMAT, ROW, Batch, Flag, Mark, offset_of, position_of
-from linucb.loop.matching import DUPLICATE, WAITING, Matching
-from linucb.loop.window import Window
+from linucb.loop.journal import FORMAT, ROW, Batch, Mark, offset_of, position_of
+from linucb.loop.matching import DUPLICATE, Matching
+from linucb.loop.window import UNUSED, OpenImpression, OpenReward, Window
 
 CLOCK_SKEW = 1.1  # an event may close once it is this many windows old
 _EXPIRY_STEPS = 50  # a window
@@ -30,19 +31,18 @@ _EXPIRY_STEPS = 50  # a window
 class Join:
     def __init__(self, width: int, offset: int) -> None:
         self._width = width
-        self._window = Window(width)
-        self._impressions, self._rewards = Index(), Index()
+        self._impressions, self._rewards = Window(OpenImpression, width), Window(OpenReward, 0)
         self.position = position_of(offset)  # everything below it has been folded
         self.pending = 0  # open impressions, without duplicates
         self.clock = Clock()
-        # (event number, the tail's offset when it arrived), wherever that offset changed
-        self._tails: deque[tuple[int, int]] = deque()
+        # (position, offset), both rising: the events from that position on depend on nothing before that offset
+        self._dependencies: deque[tuple[int, int]] = deque()
         # (time in ms, offset): from that time on, a mark may close what is below the offset
         self._expiries: deque[tuple[float, int]] = deque()
 
     @property
     def recovery_offset(self) -> int:
-        return self._tails[0][1] if self._tails else offset_of(self.position)
+        return self._dependencies[0][1] if self._dependencies else offset_of(self.position)
 
     def closable_below(self, now_ms: float) -> int | None:
         """The offset for a mark, if any open event has outlived its window."""
@@ -73,8 +73,7 @@ class Join:
         if isinstance(record, Mark):
             return record
         n = len(record.arms)
-        is_reward = record.rows[-1:] == bytes([Flag.REWARD])
-        fits = len(record.rows) == n * ROW.itemsize and len(record.features) == 8 * self._width * n * (not is_reward)
+        fits = len(record.rows) == n * ROW.itemsize and len(record.features) in (0, 8 * self._width * n)
         return record if n and fits else None
 
     def _take(self, batches: list[Stamped]) -> list[Changes]:
@@ -83,95 +82,100 @@ class Join:
         self.clock = max(self.clock, *(record.batch.clock for record in batches))
         arrivals, expired = unpack(batches, self._width)
         parts = [self._counting(expired, Outcome.EXPIRED)] if len(expired) else []
-        if not len(arrivals.events):
+        if not len(arrivals.rows):
             return parts
-        window = self._window
-        first = window.end
-        window.append(arrivals.events, arrivals.arms, arrivals.X)
-        self._note_tail(first)
+        impressions, rewards, is_reward = self._impressions, self._rewards, arrivals.is_reward
+        ends, tails = _ends_and_tails(impressions.end, impressions.tail, ~is_reward, arrivals.caps)
+        reward_ends, reward_tails = _ends_and_tails(rewards.end, rewards.tail, is_reward, _reward_caps(arrivals.caps))
+        first, shown = impressions.end, arrivals.impressions()
+        impressions.append(*shown)
+        if reward_ends[-1] > rewards.end:
+            rewards.append(*arrivals.rewards())
+        matching = self._match(arrivals, np.where(is_reward, reward_ends, ends) - 1, tails, reward_tails)
+        self._note_dependency(int(arrivals.positions[0]), offset_of(min([self._oldest(), *matching.depends_on])))
         self._note_expiries(batches)
-        tails = np.maximum.accumulate(np.maximum(np.arange(first + 1, window.end + 1) - arrivals.caps, window.tail))
-        matching = self._match(arrivals, first, tails)
-        parts.append(self._openings(arrivals, np.array(matching.duplicates, np.int64) - first))
+        parts.append(self._openings(*shown, np.array(matching.duplicates, np.int64) - first))
         if matching.has_output:
             parts.append(matching.changes(self._width))
-        if tails[-1] > window.tail:
-            closed_by = tails.searchsorted(np.arange(window.tail, tails[-1]), "right")
-            parts += self._close(int(tails[-1]), arrivals.events["position"][closed_by], by_cap=True)
+        if tails[-1] > impressions.tail or reward_tails[-1] > rewards.tail:
+            closed_at = (
+                arrivals.positions[moved.searchsorted(np.arange(tail, moved[-1]), "right")]
+                for tail, moved in ((impressions.tail, tails), (rewards.tail, reward_tails))
+            )
+            parts += self._close(*closed_at, by_cap=True)
         return parts
 
-    def _match(self, arrivals: Arrivals, first: int, tails: Ints) -> Matching:
+    def _match(self, arrivals: Arrivals, numbers: Ints, tails: Ints, reward_tails: Ints) -> Matching:
         """Indexes the arrivals, and hands those that share an id with any other event to Matching."""
-        heads = arrivals.is_first.nonzero()[0]
+        heads = (arrivals.rows["slot"] == 0).nonzero()[0]
         rows = heads[arrivals.keys[heads].argsort(kind="stable")]
-        keys, is_reward, tail = arrivals.keys[rows], arrivals.is_reward[rows], self._window.tail
-        impressions, rewards = self._impressions.latest(keys), self._rewards.latest(keys)
-        self._impressions.add(keys[~is_reward], rows[~is_reward] + first, tail)
-        self._rewards.add(keys[is_reward], rows[is_reward] + first, tail)
+        keys, is_reward, numbers = arrivals.keys[rows], arrivals.is_reward[rows], numbers[rows]
+        impressions, rewards = self._impressions, self._rewards
+        last_impressions, last_rewards = impressions.index.latest(keys), rewards.index.latest(keys)
+        impressions.index.add(keys[~is_reward], numbers[~is_reward], impressions.tail)
+        rewards.index.add(keys[is_reward], numbers[is_reward], rewards.tail)
 
-        shared = is_reward | (np.maximum(impressions, rewards) >= tail)
+        shared = (last_impressions >= impressions.tail) | (last_rewards >= rewards.tail)
         twins = (keys[1:] == keys[:-1]).nonzero()[0]
         shared[twins] = shared[twins + 1] = True
-        matching, chosen = Matching(self._window), shared.nonzero()[0]
-        columns = keys, rows + first, is_reward, impressions, rewards, tails[rows]
+        matching, chosen = Matching(impressions, rewards), shared.nonzero()[0]
+        columns = keys, numbers, is_reward, last_impressions, last_rewards, tails[rows], reward_tails[rows]
         # Ids do not affect each other, so they are taken one after another, each in order of arrival.
         last_key = last_impression = last_reward = -1
-        for key, number, reward, *latest, its_tail in zip(
+        for key, number, reward, *latest, tail, reward_tail in zip(
             *(column[chosen].tolist() for column in columns), strict=True
         ):
             if key != last_key:
                 last_key, (last_impression, last_reward) = key, latest
             if reward:
-                matching.reward(number, last_impression, last_reward, its_tail)
+                matching.reward(number, last_impression, last_reward, tail, reward_tail)
                 last_reward = number
             else:
-                matching.impression(number, last_impression, last_reward, its_tail)
+                matching.impression(number, last_impression, last_reward, tail, reward_tail)
                 last_impression = number
         return matching
 
-    def _openings(self, arrivals: Arrivals, duplicates: Ints) -> Changes:
-        opens = ~arrivals.is_reward
-        opens[duplicates] = False
-        events, arms, X = arrivals.events, arrivals.arms, arrivals.X
-        if not opens.all():
-            events, arms, X = (column.compress(opens, axis=0) for column in (events, arms, X))
+    def _openings(self, events: Table, arms: Strings, X: Floats, duplicates: Ints) -> Changes:
+        if len(duplicates):
+            events, arms, X = (np.delete(column, duplicates, axis=0) for column in (events, arms, X))
         self.pending += len(events)
         rows = np.empty(len(events), CHANGE)
         rows["at"] = rows["impression"] = events["position"]
-        rows["before"], rows["after"], rows["tick"], rows["flags"] = (
-            UNSEEN,
-            SILENT,
-            events["tick"],
-            events["flags"],
-        )
+        rows["before"], rows["after"] = UNSEEN, SILENT
+        rows["tick"], rows["flags"] = events["tick"], events["flags"]
         return Changes(rows, arms, X, np.zeros(0, COUNT))
 
     def _mark(self, mark: Mark, at: Ints) -> Changes:
-        tail = self._window.first_from(position_of(mark.below))
-        return Changes.joined(self._close(tail, at.repeat(tail - self._window.tail), by_cap=False))
+        below = position_of(mark.below)
+        closed_at = (at.repeat(each.first_from(below) - each.tail) for each in (self._impressions, self._rewards))
+        return Changes.joined(self._close(*closed_at, by_cap=False))
 
-    def _close(self, tail: int, at: Ints, *, by_cap: bool) -> list[Changes]:
-        """`at` holds, for each event that closes, the position of what closes it."""
-        window = self._window
-        flags: Table = window.close(tail)
-        originals = flags & (Flag.REWARD.value | DUPLICATE) == 0
+    def _close(self, impressions_at: Ints, rewards_at: Ints, *, by_cap: bool) -> list[Changes]:
+        """Closes the oldest impressions and rewards. The arrays hold, for each, the position of what closes it."""
+        impressions, rewards = self._impressions, self._rewards
+        originals = impressions.close(impressions.tail + len(impressions_at), "flags") & DUPLICATE == 0
+        unused = rewards.close(rewards.tail + len(rewards_at), "used_by") == UNUSED
         self.pending -= int(originals.sum())
-        if tail == window.end:
-            for emptied in (self._tails, self._expiries, self._impressions, self._rewards):
-                emptied.clear()
-        else:
-            oldest_offset = offset_of(window.event(tail).position)
-            while len(self._tails) > 1 and self._tails[1][0] <= tail:
-                self._tails.popleft()
-            while self._expiries[0][1] <= oldest_offset:
+        if impressions or rewards:
+            oldest = self._oldest()
+            while len(self._dependencies) > 1 and self._dependencies[1][0] <= oldest:
+                self._dependencies.popleft()
+            while self._expiries[0][1] <= offset_of(oldest):
                 self._expiries.popleft()
-        unmatched = self._counting(at[flags & WAITING != 0], Outcome.UNMATCHED)
-        return [unmatched, self._counting(at[originals & by_cap], Outcome.CAPPED)]
+        else:
+            self._dependencies.clear()
+            self._expiries.clear()
+        capped = self._counting(impressions_at[originals & by_cap], Outcome.CAPPED)
+        return [self._counting(rewards_at[unused], Outcome.UNMATCHED), capped]
 
-    def _note_tail(self, number: int) -> None:
-        offset = offset_of(self._window.event(self._window.tail).position)
-        if not self._tails or self._tails[-1][1] != offset:
-            self._tails.append((number, offset))
+    def _oldest(self) -> int:
+        """The position of the oldest open event. There must be one."""
+        return min(each.event(each.tail).position for each in (self._impressions, self._rewards) if each)
+
+    def _note_dependency(self, position: int, offset: int) -> None:
+        while self._dependencies and self._dependencies[-1][1] >= offset:
+            position, _ = self._dependencies.pop()
+        self._dependencies.append((position, offset))
 
     def _note_expiries(self, batches: list[Stamped]) -> None:
         expiries = self._expiries
@@ -186,3 +190,14 @@ class Join:
         counts = np.empty(len(at), COUNT)
         counts["at"], counts["outcome"] = at, outcome
         return Changes.none(self._width)._replace(counts=counts)
+
+
+def _reward_caps(caps: Ints) -> Ints:
+    """A reward needs to stay open only until its context comes, so a quarter of the impressions' cap is plenty."""
+    return np.minimum(caps, caps // 4 + 1000)
+
+
+def _ends_and_tails(end: int, tail: int, is_added: Mask, caps: Ints) -> tuple[Ints, Ints]:
+    """Where a window's end and its tail stand after each arrival, given which of the arrivals are added to it."""
+    ends = end + is_added.cumsum()
+    return ends, np.maximum.accumulate(np.maximum((ends - caps) * is_added, tail))

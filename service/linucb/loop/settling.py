@@ -88,7 +88,8 @@ class Settling:
     def _settle(self, part: _Held, standings: dict[int, float], closed: int) -> list[Impression]:
         rows, positions = part.openings, part.openings["impression"].tolist()
         rows["after"] = list(map(standings.pop, positions, rows["after"].tolist()))
-        rows["flags"] &= ~np.uint8(Flag.PAUSED)  # a pause stops learning, and what happened is still true
+        is_stale = rows["flags"] & Flag.STALE.value != 0
+        rows["flags"][~is_stale] &= ~np.uint8(Flag.PAUSED)  # a pause stops learning, and what happened is still true
         worth = Changes.none(self._width)._replace(rows=rows).amounts()[:, [WEIGHT, REWARD]].tolist()
         found = zip(self._unpack(part.records, positions), rows["after"].tolist(), worth, strict=True)
         kept = []
@@ -98,7 +99,7 @@ class Settling:
             if nth >= closed and not self._with_open:
                 self.left_out["open"] += 1
             elif not teaches:
-                self.left_out[_LEFT_OUT.get(standing, "unrewarded")] += 1
+                self.left_out["stale" if is_stale[nth] else _LEFT_OUT.get(standing, "unrewarded")] += 1
             else:
                 impression.reward = reward
                 kept.append(impression)

@@ -5,13 +5,14 @@ Batches of 2,000 go through Decide, Join, the writer and the model, with 5% clic
 
 import statistics
 import time
+from functools import partial
 
 import numpy as np
 import orjson
 
 from benchmarks.tables import header, row
 from linucb.loop import updates
-from linucb.loop.decide import Decide
+from linucb.loop.answering import Responder
 from linucb.loop.events import Arm
 from linucb.loop.forward import Forward
 from linucb.loop.model import Model, genesis_for
@@ -50,18 +51,18 @@ def cost(extra=dict, *, arms=100, dimension=32, click_every=20, **settings):
     model = Model.begin(genesis_for(rules.features, rules.journal.partitions))
     catalogue = [Arm(f"arm-{number}", features=vector(4)) for number in range(arms)]
     model.apply(1, updates.Catalogue(0, 0, 1, catalogue), None)
-    decide, forward, offset, times = Decide(rules), Forward(rules), 0, []
+    responder, forward, offset, times = Responder(rules), Forward(rules), 0, []
     shares = {partition: Share(model, partition) for partition in range(rules.journal.partitions)}
     for turn in range(ROUNDS):
         ids, now = range(turn * BATCH, (turn + 1) * BATCH), 1000 * turn
         contexts = [orjson.dumps({"event_id": n, "features": vector(dimension), **extra()}) for n in ids]
         started = time.perf_counter()
-        decisions = list(decide.in_portions(model, contexts, np.full(BATCH, now), now, {}))
-        answers = [answer for decision in decisions for answer in decision.recommendations()[1]]
+        drafts = list(responder.drafts(lambda: model, contexts, np.full(BATCH, now), {}, partial(int, now)))
+        answers = [answer for draft in drafts for answer in draft.answers]
         answering = time.perf_counter() - started
-        assert len(answers) == BATCH, decisions[0].refusals
+        assert len(answers) == BATCH, drafts[0].decision.refusals
         clicks = [orjson.dumps(orjson.loads(answer) | {"reward": 1}) for answer in answers[::click_every]]
-        records = [record for decision in decisions for record in decision.records]
+        records = [record for draft in drafts for record in draft.decision.records]
         started, by_partition = time.perf_counter(), {}
         for record in records + forward(clicks, np.full(len(clicks), now))[0]:
             by_partition.setdefault(record.partition, []).append((offset := offset + 1, now, record.value))
@@ -69,7 +70,7 @@ def cost(extra=dict, *, arms=100, dimension=32, click_every=20, **settings):
             shares[partition].fold(model, records)
         while written := next_update(model, shares, now):
             model.apply(model.version + 1, updates.FORMAT.decode(updates.FORMAT.encode(written[0])), None)
-        decide.engine(model).solution.refresh()
+        responder.decide.engine(model).solution.refresh()
         times.append((answering, time.perf_counter() - started))
     return [statistics.median(column) / BATCH * 1e6 for column in zip(*times[2:], strict=True)]
 

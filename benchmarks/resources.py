@@ -14,7 +14,7 @@ from benchmarks.tables import header, row
 from linucb import Bandit
 from linucb.bandit.sums import TOTALS
 from linucb.loop import updates
-from linucb.loop.decide import Decide
+from linucb.loop.answering import Responder
 from linucb.loop.join import Join
 from linucb.loop.model import Model, genesis_for
 from linucb.loop.rules import Rules
@@ -27,16 +27,11 @@ from tests.support.waiting import until
 def journal(dimension, batches, batch):
     """A blank model of 100 arms, and journal records for it."""
     rules = Rules(features={"dimension": dimension}, journal={"partitions": 1})
-    model, decide = Model.begin(genesis_for(rules.features, 1)), Decide(rules)
+    model, responder = Model.begin(genesis_for(rules.features, 1)), Responder(rules)
     model.apply(1, updates.Starting([str(arm) for arm in range(100)]), None)
-    decisions = (
-        decision
-        for n in range(batches)
-        for decision in decide.in_portions(
-            model, contexts(range(n * batch, (n + 1) * batch), dimension), np.zeros(batch, int), 0, {}
-        )
-    )
-    return model, [record.value for decision in decisions for record in decision.records]
+    values = (contexts(range(n * batch, (n + 1) * batch), dimension) for n in range(batches))
+    drafts = (each for some in values for each in responder.drafts(lambda: model, some, np.zeros(batch, int), {}, int))
+    return model, [record.value for draft in drafts for record in draft.decision.records]
 
 
 def bytes_an_open_impression():

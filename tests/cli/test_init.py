@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from linucb.cli.init import init, settings_text
 from linucb.cli.proposing import Proposal, propose
 from linucb.failures import Misuse
-from linucb.loop.reading import context_reader, reward_reader
+from linucb.loop.reading import ContextReader, reward_reader
 from linucb.settings import Settings, load_settings
 
 
@@ -59,7 +59,7 @@ def test_the_proposed_settings_read_every_sample_and_leave_out_ids_and_times(tmp
     assert named["age"].max <= 80 and named["device"].values == ("ios", "web") and named["geo.city"].buckets
     assert "user.userId (an identifier)" in text and "example.com" not in text
 
-    read, refused = context_reader(settings.fields, settings.features).read(
+    read, refused = ContextReader(settings.fields, settings.features).read(
         [json.dumps(each).encode() for each in contexts]
     )
     assert not refused and (read[5].event_id, read[5].candidates) == ("r5", ["a", "b"])

@@ -43,9 +43,9 @@ def weighed(loop, values):
     answered, refusals, times_ms = 0, [], np.full(len(values), loop.now_ms)
     tracemalloc.start()
     try:
-        for decision in loop.decide.in_portions(loop.model, values, times_ms, loop.now_ms, {}):
-            answered += len(decision.recommendations()[0])
-            refusals += decision.refusals.values()
+        for draft in loop.responder.drafts(lambda: loop.model, values, times_ms, {}, lambda: loop.now_ms):
+            answered += len(draft.answers)
+            refusals += [*draft.portion.refusals.values(), *draft.decision.refusals.values()]
         return tracemalloc.get_traced_memory()[1], answered, refusals
     finally:
         tracemalloc.stop()

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from linucb.loop.reading import context_reader
+from linucb.loop.reading import ContextReader
 from linucb.loop.rules import Rules
 from linucb.loop.shaping import shaped
 from tests.support.deployment import X
@@ -195,7 +195,7 @@ RECORDS = [
 @given(st.lists(st.sampled_from(RECORDS), max_size=8))
 def test_a_record_reads_the_same_among_any_others(values):
     rules = Rules()
-    read = context_reader(rules.fields, rules.features).read
+    read = ContextReader(rules.fields, rules.features).read
     alone = [read([value]) for value in values]
 
     events, refusals = read(values)

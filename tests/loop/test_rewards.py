@@ -1,5 +1,6 @@
 """What rewards teach, through the whole loop."""
 
+import tracemalloc
 from itertools import permutations
 
 import numpy as np
@@ -147,3 +148,37 @@ def test_a_click_on_a_wholly_forgotten_impression_is_still_counted():
     for _ in range(9):
         loop.ask()
     assert loop.learn()["a"]["clicks"] == 1
+
+
+@pytest.mark.parametrize("click_first", [False, True])
+def test_a_reward_is_used_once_when_its_id_is_used_again(click_first):
+    loop, ids = Loop(journal={"partitions": 1}), range(100)
+    clicks = [{"event_id": each, "reward": 1} for each in ids]
+    if click_first:
+        loop.rewards(clicks)
+    loop.contexts([loop.context(event_id=each, candidates=["a"]) for each in ids])
+    loop.wait(500)
+    loop.rewards(clicks)
+    loop.wait(200)
+    loop.contexts([loop.context(event_id=each, candidates=["b"]) for each in ids])
+    loop.wait(550)
+    loop.restart()
+    loop.reward({"event_id": 0})
+    arms = loop.learn()
+    assert [(arms[arm]["impressions"], arms[arm]["clicks"]) for arm in "ab"] == [(100, 100), (100, 1)]
+
+
+def test_a_flood_of_unmatched_rewards_closes_no_impression_and_holds_no_features():
+    loop = Loop(features={"dimension": 128}, journal={"partitions": 1, "max_open_events": 100_000})
+    answers = loop.contexts([loop.context([1] * 128) for _ in range(1000)])
+    loop.learn()
+    for start in range(0, 200_000, 20_000):
+        loop.rewards([{"event_id": f"old-{start + each}", "reward": 1} for each in range(20_000)])
+    tracemalloc.start()
+    loop.learn()
+    held, _ = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    loop.rewards([{"event_id": answer["event_id"], "reward": 1} for answer in answers])
+    loop.learn()
+    assert (loop.outcomes["credited"], "capped" in loop.outcomes) == (1000, False)
+    assert held < 10_000_000

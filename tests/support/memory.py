@@ -7,8 +7,8 @@ import orjson
 
 from linucb.bandit.modelfile import ModelFile
 from linucb.loop import journal, updates
+from linucb.loop.answering import Responder
 from linucb.loop.changes import Outcome
-from linucb.loop.decide import Decide
 from linucb.loop.editing import valid_arms
 from linucb.loop.forward import Forward
 from linucb.loop.model import Model, genesis_for
@@ -38,7 +38,7 @@ class Loop:
         genesis.arm_limit = arm_limit or genesis.arm_limit
         self.model, self.updates = Model.begin(genesis), [updates.FORMAT.encode(genesis)]
         self.journal = [[] for _ in range(genesis.partitions)]
-        self.now_ms, self.snapshots, self.dead_letters = START_MS, {}, []
+        self.now_ms, self.snapshots, self.dead_letters, self.outliers = START_MS, {}, [], 0
         self._outcomes, self._ids = np.zeros(len(Outcome), int), itertools.count()
         self.take_over()
         self.submit(updates.Starting(list(self.rules.arms)))
@@ -46,22 +46,24 @@ class Loop:
     def configure(self, **settings):
         self._settings = merged(self._settings, settings)
         self.rules = Rules(**self._settings)
-        self.decide, self.forward = Decide(self.rules), Forward(self.rules)
+        self.responder, self.forward = Responder(self.rules), Forward(self.rules)
 
     def contexts(self, events, age_ms=0, frozen_ms=0):
         """The answer to each, or None where there is no id to answer to. Decide ran `frozen_ms` ago."""
         values, answers, then_ms = list(map(encoded, events)), {}, self.now_ms - frozen_ms
-        for decision in self.decide.in_portions(
-            self.model, values, np.full(len(values), then_ms - age_ms), then_ms, {}
-        ):
-            for record in decision.records:
-                self.append(record.partition, record.value)
-                decision.stamped(record, self.now_ms)
-            answers.update(zip(*decision.recommendations(), strict=True))
-            for index, refusal in sorted(decision.refusals.items()):
-                answers[index] = self.decide.answer_to_refused(values[index], refusal)
-                self.dead_letters.append(refusal)
-        return [answers[index] and orjson.loads(answers[index]) for index in range(len(values))]
+        times_ms = np.full(len(values), then_ms - age_ms)
+        for draft in self.responder.drafts(lambda: self.model, values, times_ms, {}, lambda: then_ms):
+            answers.update(self.deliver(draft, values))
+        return [orjson.loads(answers.get(index, "null")) for index in range(len(values))]
+
+    def deliver(self, draft, values):
+        """Journals a decided portion, and returns its encoded answers by input."""
+        outputs = self.responder.outputs(draft, values, self.now_ms)
+        for record in [*draft.decision.records, *self.forward.cancel(outputs.unseen, self.now_ms)]:
+            self.append(record.partition, record.value)
+        self.dead_letters += [refusal for _, refusal in sorted(outputs.refusals.items())]
+        self.outliers += draft.decision.outliers
+        return dict([*zip(*outputs.recommended, strict=True), *zip(*outputs.refused, strict=True)])
 
     def context(self, features=X, **fields):
         return {"event_id": f"e{next(self._ids)}", "features": features, **fields}

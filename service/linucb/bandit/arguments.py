@@ -48,6 +48,13 @@ def shown_among(rewards: Floats) -> Mask | None:
     return usable
 
 
+def times_of(at_seconds: ArrayLike | None, n: int) -> Floats:
+    times = np.broadcast_to(np.asarray(at_seconds, np.float64), n)
+    if not (times >= 0).all() or not np.isfinite(times).all():
+        raise Refusal("invalid_field", "with half_life_seconds, learn needs at_seconds, such as time.time()")
+    return times
+
+
 def by_row(name: str, given: Sequence[Any] | None, n: int) -> dict[int, list[Any]]:
     if given is None:
         return {}

@@ -9,20 +9,21 @@ from typing import Any, Literal, NamedTuple, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from linucb.bandit.arguments import Contexts, by_row, impressions_of, raise_first, rows_of, shown_among
+from linucb.bandit.arguments import Contexts, by_row, impressions_of, raise_first, rows_of, shown_among, times_of
 from linucb.bandit.arms import Arms, Status, is_active
 from linucb.bandit.arrays import Floats, Hashes, Ints, Mask, Strings
 from linucb.bandit.chance import hashes_of
 from linucb.bandit.engine import Engine
 from linucb.bandit.explaining import Explanation, explain
-from linucb.bandit.forgetting import DECAY_PER_TICK
 from linucb.bandit.layout import Layout
+from linucb.bandit.learner import Learner
 from linucb.bandit.modelfile import ModelFile
+from linucb.bandit.outliers import DEFAULT_FACTOR, SMALLEST_FACTOR
 from linucb.bandit.picks import Picks
 from linucb.bandit.policy import Policy
 from linucb.bandit.refusal import MAX_ARM_FEATURES, MAX_COUNT, MAX_MAGNITUDE, Refusal
 from linucb.bandit.requests import Requests, encode_requests
-from linucb.bandit.sums import DECAYING, amounts_of
+from linucb.bandit.sums import amounts_of
 
 Id = str | int
 
@@ -57,16 +58,20 @@ class Bandit:
         named: Mapping[str, Any] | None = None,
         reduction: str | Path | None = None,
         unknown_arms: Literal["add", "refuse"] = "add",
+        outlier_factor: float = DEFAULT_FACTOR,
         seed: int | None = None,
         **policy: Any,
     ) -> None:
         if unknown_arms not in ("add", "refuse"):
             raise ValueError(f'unknown_arms is {unknown_arms!r}; expected "add" or "refuse"')
+        if not outlier_factor >= SMALLEST_FACTOR:
+            raise ValueError(f"outlier_factor is {outlier_factor}; expected at least {SMALLEST_FACTOR:g}")
         declared = {"dimension": dimension, "named": named, "reduction": reduction}
         layout = Layout.model_validate({key: value for key, value in declared.items() if value is not None})
         self._refuse_unknown = unknown_arms == "refuse"
+        self._outlier_factor = outlier_factor
         self._draw = np.random.PCG64(seed).random_raw
-        self._engine = Engine(Arms(layout), Policy(**policy), refuse_unknown=self._refuse_unknown)
+        self._use(Arms(layout), Policy(**policy))
         for arm in arms:
             self.set_arm(arm, features=arms[arm] if isinstance(arms, Mapping) else None)
 
@@ -145,16 +150,14 @@ class Bandit:
         """
         table, policy = self._engine.arms, self._engine.policy
         X, ids, values, count = impressions_of(table.layout, X, arms, rewards)
+        places = None
         if policy.position_weights:
             places = np.arange(len(X)) % count if slots is None else np.asarray(slots, np.int64).ravel()
-            X = X * policy.weights_of(places)[:, None]
-        shown = shown_among(values)
-        amounts = amounts_of(1.0, values)
-        if policy.half_life_seconds:
-            amounts[:, DECAYING] *= self._weights_at(at_seconds, len(X) // count).repeat(count)[:, None]
+        times = times_of(at_seconds, len(X) // count).repeat(count) if policy.half_life_seconds else None
+        shown, X = shown_among(values), self._learner.weighted(X, places)
         if shown is not None:
-            ids, X, amounts = ids[shown], X[shown], amounts[shown]
-        table.learn(ids.tolist(), X, amounts)
+            ids, X, values, times = ids[shown], X[shown], values[shown], None if times is None else times[shown]
+        self._learner.learn(ids.tolist(), X, amounts_of(1.0, values), times)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes what `Bandit.load` and `linucb model import` read."""
@@ -165,7 +168,7 @@ class Bandit:
         """Reads a saved or exported model. `seed`, `unknown_arms` and any policy setting can be given anew."""
         file = ModelFile.from_bytes(Path(path).read_bytes())
         bandit = cls(**file.policy.model_dump() | options)
-        bandit._engine = Engine(file.arms, bandit._engine.policy, refuse_unknown=bandit._refuse_unknown)
+        bandit._use(file.arms, bandit._engine.policy)
         return bandit
 
     def _requests(
@@ -190,15 +193,9 @@ class Bandit:
         raise_first(findings.refusals)
         return requests
 
-    def _weights_at(self, at_seconds: ArrayLike | None, n: int) -> Floats:
-        """Moves the clock to the latest of the times, and returns what each weighs by then."""
-        table, half_life = self._engine.arms, self._engine.policy.half_life_seconds
-        times = np.broadcast_to(np.asarray(at_seconds, np.float64), n)
-        if not (times >= 0).all() or not np.isfinite(times).all():
-            raise Refusal("invalid_field", "with half_life_seconds, learn needs at_seconds, such as time.time()")
-        if n:
-            table.advance(table.clock.at(float(times.max()), half_life))
-        return DECAY_PER_TICK ** table.clock.ticks_since(times, half_life or 0)
+    def _use(self, arms: Arms, policy: Policy) -> None:
+        self._engine = Engine(arms, policy, refuse_unknown=self._refuse_unknown)
+        self._learner = Learner(arms, policy, self._outlier_factor)
 
 
 def write_atomically(path: Path, data: bytes) -> None:

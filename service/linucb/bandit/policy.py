@@ -50,5 +50,11 @@ class Policy(Section):
             raise ValueError("click_value must be greater than no_click_value")
         return self
 
+    @property
+    def greedy(self) -> "Policy":
+        """The same policy without a bonus, and with no arm scoring high merely because nothing is known of it."""
+        gain = self.click_value - self.no_click_value
+        return self.model_copy(update={"alpha": 0.0, "no_click_value": 0.0, "click_value": gain})
+
     def weights_of(self, slots: Ints) -> Floats:
         return np.array(self.position_weights or [1.0]).take(slots, mode="clip")

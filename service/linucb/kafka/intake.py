@@ -27,9 +27,9 @@ class Intake:
         commits: Properties = {"enable.auto.commit": True, "auto.commit.interval.ms": round(_COMMIT_SECONDS * 1000)}
         self._member = Member(cluster, role, self._begin, self._end, commits)
 
-    def take(self, timeout_seconds: float) -> list[Message]:
+    def take(self, timeout_seconds: float, most: int = BATCH_RECORDS) -> list[Message]:
         """Call `handled` before the next `take`."""
-        messages = self._member.take(BATCH_RECORDS, timeout_seconds)
+        messages = self._member.take(most, timeout_seconds)
         if not any(map(Message.error, messages)):
             return messages
         out_of_range = set()

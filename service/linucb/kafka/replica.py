@@ -18,6 +18,7 @@ from linucb.kafka.cluster import Cluster
 from linucb.kafka.dead_letters import DeadLetters
 from linucb.kafka.deciding import Deciding
 from linucb.kafka.following import Follower
+from linucb.kafka.journal_writer import set_clock
 from linucb.kafka.keeping import Keeping
 from linucb.kafka.learning import Learning
 from linucb.kafka.marking import Marker
@@ -64,6 +65,7 @@ def serve(settings: Settings, pulse: Pulse) -> None:
     with serving(settings.http, metrics.registry, pulse), threadpool_limits(1), ExitStack() as parts:
         cluster = Cluster(settings, pulse)
         prepare(cluster)
+        set_clock(cluster)
         follower = parts.enter_context(closing(Follower(cluster, founded(cluster))))
         declare_arms(settings, follower)
         _expose(follower, metrics)
@@ -109,22 +111,17 @@ def _loop(deciding: Deciding, tasks: Tasks, pulse: Pulse) -> None:
     gc.freeze()
     gc.set_threshold(200_000)
     pulse.is_ready = True
-    last_input = started = 0.0
-
-    def meanwhile() -> None:
-        # As much time as the batch took, so that neither answering nor learning can starve the other.
-        tasks.run(time.monotonic() - started)
-
+    last_input = 0.0
     while not pulse.stopping.is_set():
         pulse.beat()
         is_idle = time.monotonic() - max(last_input, tasks.last_busy) > _IDLE_AFTER_SECONDS
         contexts, rewards = deciding.take(
             0 if tasks.is_busy else _IDLE_WAIT_SECONDS if is_idle else _ACTIVE_WAIT_SECONDS
         )
-        started = time.monotonic()
         if contexts or rewards:
-            last_input = started
-        deciding.handle(contexts, rewards, meanwhile)
+            last_input = time.monotonic()
+        # The other tasks get as much time as the batch took, so that neither answering nor learning starves.
+        deciding.handle(contexts, rewards, tasks.run)
 
 
 def _expose(follower: Follower, metrics: Metrics) -> None:

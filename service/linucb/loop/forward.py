@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from linucb.bandit.arrays import Ints, strings
+from linucb.bandit.arrays import Floats, Ints, Strings, strings
 from linucb.bandit.chance import hashes_of
 from linucb.bandit.forgetting import Clock
 from linucb.bandit.refusal import Refusal
@@ -36,9 +36,15 @@ class Forward:
         arms = [None if reward.arm is None else str(reward.arm) for reward in rewards]
         for nth, refusal in overlong(self._id_field, event_ids).items():
             allowed[nth], refusals[int(inputs[nth])] = False, refusal
-        rows = np.zeros(len(rewards), ROW)
-        rows["key"], rows["time_ms"], rows["value"] = hashes_of(event_ids), times_ms[inputs], amounts
+        kept = strings(event_ids)[allowed], strings(arms)[allowed], amounts[allowed], times_ms[inputs[allowed]]
+        return self._pack(*kept), refusals
+
+    def cancel(self, event_ids: list[str], now_ms: int) -> list[Record]:
+        """Journal records that take back impressions whose answers no reader saw, as a reward of -1 does."""
+        return self._pack(strings(event_ids), np.full(len(event_ids), None), -1, now_ms)
+
+    def _pack(self, event_ids: Strings, arms: Strings, amounts: Floats | int, times_ms: Ints | int) -> list[Record]:
+        rows = np.zeros(len(event_ids), ROW)
+        rows["key"], rows["time_ms"], rows["value"] = hashes_of(event_ids.tolist()), times_ms, amounts
         rows["flags"], rows["slots"] = Flag.REWARD, 1
-        rows = rows[allowed]
-        entries = Entries(rows, strings(event_ids)[allowed], strings(arms)[allowed], np.empty((len(rows), 0)), {})
-        return pack(entries, self._rules, 0, Clock()), refusals
+        return pack(Entries(rows, event_ids, arms, np.empty((len(rows), 0)), {}), self._rules, 0, Clock())

@@ -137,7 +137,7 @@ class Join:
 
     def _openings(self, events: Table, arms: Strings, X: Floats, duplicates: Ints) -> Changes:
         if len(duplicates):
-            events, arms, X = (np.delete(column, duplicates, axis=0) for column in (events, arms, X))
+            events, arms, X = np.delete(events, duplicates), np.delete(arms, duplicates), np.delete(X, duplicates, 0)
         self.pending += len(events)
         rows = np.empty(len(events), CHANGE)
         rows["at"] = rows["impression"] = events["position"]

@@ -19,7 +19,7 @@ _FILL = 0.75  # of the parts of a record that was too large; events differ in si
 class Record(NamedTuple):
     partition: int
     value: bytes
-    members: Ints  # which of the given rows it holds
+    first_row: int  # which of the given rows it starts with
 
 
 class Entries(NamedTuple):
@@ -60,7 +60,7 @@ def pack(entries: Entries, rules: Rules, model_version: int, clock: Clock) -> li
         features = X.take(members, axis=0).ravel().data
         value = FORMAT.encode(Batch(*terms, rows[start:end].tobytes(), arms[start:end], features, details))
         if len(value) <= MAX_RECORD_BYTES or rows["slots"][start] == end - start:
-            records.append(Record(partition, value, members))
+            records.append(Record(partition, value, int(members[0])))
         else:
             heads = start + (rows["slot"][start:end] == 0).nonzero()[0]
             events_a_part = max(int(len(heads) * _FILL * MAX_RECORD_BYTES / len(value)), 1)

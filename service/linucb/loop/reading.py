@@ -3,7 +3,7 @@
 import json
 import re
 import struct
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from types import GenericAlias
 from typing import Any, Generic, TypedDict, TypeVar, cast
 
@@ -11,14 +11,22 @@ import msgspec
 
 from linucb.bandit.layout import ABSENT, Layout, at_path
 from linucb.bandit.refusal import MAX_ID_LENGTH, Refusal, quoted
-from linucb.loop.events import Arm, Context, Id, Reward
+from linucb.loop.events import Arm, Context, Id, Recommendation, Refused, Reward
 from linucb.loop.rules import Fields, Rewards
 from linucb.loop.unwrapping import MAX_NESTING, MAX_RECORD_BYTES, are_bare, excess_of, text_within_limits, unwrapped
 
 _MAX_ANSWERED_BYTES = 4 * MAX_RECORD_BYTES  # finding a refused record's id means reading all of it
 _UNREADABLE = (ValueError, RecursionError)
 
-Event = TypeVar("Event", Context, Reward, Arm)
+_ENCODER = msgspec.json.Encoder()
+
+
+class _Heading(msgspec.Struct, gc=False):
+    event_id: Id
+    deadline_ms: float | None = None
+
+
+Event = TypeVar("Event", Context, Reward, Arm, _Heading)
 
 
 class Reader(Generic[Event]):
@@ -103,12 +111,28 @@ def _decoder_of_objects(paths: Collection[str]) -> "msgspec.json.Decoder[dict[st
     return msgspec.json.Decoder(dict if "." in paths else TypedDict("Event", keys, total=False))  # type: ignore[operator]
 
 
-def context_reader(fields: Fields, layout: Layout) -> Reader[Context]:
+class ContextReader(Reader[Context]):
     """A list of features comes out packed: a whole batch of Python floats would not fit the cache."""
-    reader = Reader(Context, fields.model_dump(), {})
-    if layout.named:
-        return reader
-    dimension = layout.dimension
+
+    def __init__(self, fields: Fields, layout: Layout) -> None:
+        super().__init__(Context, fields.model_dump(), {})
+        self._headings = Reader(_Heading, fields.model_dump(), {})
+        if not layout.named:
+            self.decode_usual = _packing_decoder(fields, layout.dimension)
+
+    def headings(self, values: Sequence[bytes | None]) -> tuple[list[str | None], list[float | None]]:
+        """Only the id and the deadline of each record, or None for both if either cannot be read."""
+        headings, unreadable = self._headings.read(values)
+        event_ids: list[str | None] = [f"{each.event_id}" for each in headings]
+        deadlines_ms = [each.deadline_ms for each in headings]
+        if not unreadable:
+            return event_ids, deadlines_ms
+        found = zip(event_ids, deadlines_ms, strict=True)
+        pairs = [(None, None) if index in unreadable else next(found) for index in range(len(values))]
+        return [event_id for event_id, _ in pairs], [deadline_ms for _, deadline_ms in pairs]
+
+
+def _packing_decoder(fields: Fields, dimension: int) -> Callable[[bytes], Context]:
     numbers = GenericAlias(tuple, (float,) * dimension)
     kind: Any = msgspec.defstruct("Context", [("features", numbers | None, None)], bases=(Context,))
     decode, pack = Reader(kind, fields.model_dump(), {}).decode, struct.Struct(f"{dimension}d").pack
@@ -123,8 +147,11 @@ def context_reader(fields: Fields, layout: Layout) -> Reader[Context]:
                     each["features"] = pack(*own)  # type: ignore[typeddict-item]
         return context
 
-    reader.decode_usual = decode_and_pack
-    return reader
+    return decode_and_pack
+
+
+def encode_answers(answers: Iterable[Recommendation | Refused]) -> list[bytes]:
+    return _ENCODER.encode_lines(answers).split(b"\n")[:-1]
 
 
 def reward_reader(fields: Fields, rewards: Rewards) -> Reader[Reward]:

@@ -5,6 +5,7 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, model_validator
 
 from linucb.bandit.layout import Layout
+from linucb.bandit.outliers import DEFAULT_FACTOR, SMALLEST_FACTOR
 from linucb.bandit.policy import Policy, Section
 from linucb.bandit.refusal import MAX_ID_LENGTH, MAX_MAGNITUDE
 
@@ -55,10 +56,14 @@ class Fields(Section):
 class Contexts(Section):
     max_age_seconds: float = Field(30, gt=0)
     """An older context without a deadline is answered and counted, and teaches nothing: its reader has left."""
-    outlier_factor: float = Field(10, ge=4)
+    outlier_factor: float = Field(DEFAULT_FACTOR, ge=SMALLEST_FACTOR, le=1e100)
     """A list of features that is this many times the usual size is scaled down before it is learned, and counted."""
     keep_expired: bool = False
     """Whether contexts that are refused as `expired` are copied to the dead letters too, which is slow."""
+
+    @property
+    def max_age_ms(self) -> float:
+        return self.max_age_seconds * 1000
 
 
 class Rewards(Section):

@@ -73,7 +73,7 @@ class Window(Generic[Event]):
 
     def close(self, tail: int, field: str) -> Table:
         """Moves the tail forward, and returns one field of the events that it passed."""
-        passed = [self._blocks[number].events[field][inside] for number, inside, _ in _spans(self.tail, tail)]
+        passed: list[Table] = [self._blocks[at].events[field][inside] for at, inside, _ in _spans(self.tail, tail)]
         for number in range(self.tail // _BLOCK, tail // _BLOCK):
             del self._blocks[number]
         self.tail = tail

@@ -66,7 +66,7 @@ class Evaluation:
             Player(
                 _unlisted(plan.start) if plan.start else Arms(rules.features),
                 policy,
-                rules.rewards,
+                rules,
                 plan.pace,
                 learns=plan.learns,
             )

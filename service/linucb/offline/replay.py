@@ -12,12 +12,12 @@ import numpy as np
 from linucb.bandit.arms import Arms, Status
 from linucb.bandit.arrays import Floats, Hashes, Ints, Strings
 from linucb.bandit.engine import Engine
-from linucb.bandit.forgetting import DECAY_PER_TICK
+from linucb.bandit.learner import Learner
 from linucb.bandit.picks import features_of
 from linucb.bandit.policy import Policy
 from linucb.bandit.requests import Requests
-from linucb.bandit.sums import DECAYING, amounts_of
-from linucb.loop.rules import Rewards
+from linucb.bandit.sums import amounts_of
+from linucb.loop.rules import Rules
 from linucb.offline.rounds import Round, steps_of
 
 Value = TypeVar("Value")
@@ -52,9 +52,10 @@ def random_play(round_: Round) -> Play:
 
 
 class Player:
-    def __init__(self, table: Arms, policy: Policy, rewards: Rewards, pace: Pace, *, learns: bool) -> None:
+    def __init__(self, table: Arms, policy: Policy, rules: Rules, pace: Pace, *, learns: bool) -> None:
         self.policy, self.learns, self.learned = policy, learns, 0
-        self._table, self._rewards, self._pace = table, rewards, pace
+        self._table, self._rewards, self._pace = table, rules.rewards, pace
+        self._learner = Learner(table, policy, rules.contexts.outlier_factor)
         # The random share is added exactly afterwards, which gives narrower intervals than drawing it.
         self._engine = Engine(table, policy.model_copy(update={"epsilon": 0.0}))
         # Lots must not come from the event ids: the logged policy may have drawn its own from them.
@@ -93,17 +94,13 @@ class Player:
 
     def _learn(self, round_: Round, kept: Ints, step: slice) -> None:
         batch, self.learned = round_.batch, self.learned + len(kept)
-        X, rewards = batch.X[kept] * self.policy.weights_of(round_.slots[kept])[:, None], batch.rewards[kept]
+        X, rewards = self._learner.weighted(batch.X[kept], round_.slots[kept]), batch.rewards[kept]
         shown = np.zeros(len(kept)) if batch.seconds is None else batch.seconds[kept]
         now = 0.0 if batch.seconds is None else float(batch.seconds[step].max())
         lessons = _Lessons(batch.arms[kept], X, amounts_of(1.0, rewards), shown, shown)
         if self._pace.click_delay_seconds:
             lessons = self._due(self._delayed(lessons, rewards), now)
-        if half_life := self.policy.half_life_seconds:
-            self._table.advance(self._table.clock.at(now, half_life))
-            ticks = self._table.clock.ticks_since(lessons.shown_seconds, half_life)
-            lessons.amounts[:, DECAYING] *= DECAY_PER_TICK ** ticks[:, None]
-        self._table.learn(lessons.arms.tolist(), lessons.X, lessons.amounts)
+        self._learner.learn(lessons.arms.tolist(), lessons.X, lessons.amounts, lessons.shown_seconds, now)
 
     def _delayed(self, lessons: _Lessons, rewards: Floats) -> list[_Lessons]:
         """As in the service: a miss at once, corrected by a reward that comes within the window."""

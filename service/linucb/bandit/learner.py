@@ -1,0 +1,38 @@
+"""Learns impressions without Kafka, with the weights that the service would give them."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from linucb.bandit.arms import Arms
+from linucb.bandit.arrays import Floats, Ints
+from linucb.bandit.forgetting import DECAY_PER_TICK
+from linucb.bandit.outliers import OutlierLimit
+from linucb.bandit.policy import Policy
+from linucb.bandit.sums import DECAYING
+
+
+class Learner:
+    """`Bandit`, `train` and `evaluate` all learn through this. Call `weighted` on the features, then `learn`."""
+
+    def __init__(self, arms: Arms, policy: Policy, outlier_factor: float) -> None:
+        self._arms, self._policy = arms, policy
+        self._outliers = OutlierLimit(arms, policy, outlier_factor)
+
+    def weighted(self, X: Floats, slots: Ints | None) -> Floats:
+        """The features as they are learned: outliers scaled down, and each row by how often its slot is seen."""
+        if (scales := self._outliers.scales(X)) is not None:
+            X = X * scales[:, None]
+        if slots is not None and self._policy.position_weights:
+            X = X * self._policy.weights_of(slots)[:, None]
+        return X
+
+    def learn(
+        self, ids: Sequence[Any], X: Floats, amounts: Floats, shown_seconds: Floats | None, now_seconds: float = 0
+    ) -> None:
+        """With a half-life, moves the clock to now or to the latest impression, and decays `amounts` to that time."""
+        if shown_seconds is not None and (half_life := self._policy.half_life_seconds):
+            if len(X) or now_seconds:
+                self._arms.advance(self._arms.clock.at(float(shown_seconds.max(initial=now_seconds)), half_life))
+            ticks = self._arms.clock.ticks_since(shown_seconds, half_life)
+            amounts[:, DECAYING] *= DECAY_PER_TICK ** ticks[:, None]
+        self._arms.learn(ids, X, amounts)

@@ -48,7 +48,7 @@ def bytes_an_open_impression():
 def milliseconds_an_update(rows):
     """To decode, apply and solve another replica's update, at 100 x 32."""
     (model, records), times = journal(32, 20, rows), []
-    share, solution = Share(model, 0), Decide(Rules()).engine(model).solution
+    share, solution = Share(model, 0), Responder(Rules()).decide.engine(model).solution
     for offset, value in enumerate(records):
         share.fold(model, [(offset, 0, value)])
         encoded, started = updates.FORMAT.encode(next_update(model, {0: share}, 0)[0]), time.perf_counter()

@@ -137,7 +137,8 @@ def test_the_arms_topic_takes_a_tombstone_and_refuses_null_or_another_key():
 def feed(loop, values):
     """Gives `values` to all three readers, and checks that each was either used or refused."""
     answers = loop.contexts(values)
-    assert sum(not answer or "error" in answer for answer in answers) == len(loop.dead_letters)
+    codes = [answer.get("error", {}).get("code") if answer else "no id" for answer in answers]
+    assert sum(code not in (None, "expired") for code in codes) == len(loop.dead_letters)
     assert all(math.isfinite(answer["score"]) for answer in answers if answer and "arm" in answer)
     loop.rewards(values)
     loop.dead_letters += loop.edit(*((b"a", value) for value in values)).values()

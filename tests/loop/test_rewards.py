@@ -79,7 +79,7 @@ def test_a_repeated_context_is_learned_once_or_if_answered_otherwise_not_at_all(
 
 
 def test_a_frozen_replicas_answer_is_refused_and_not_learned():
-    loop = Loop(arms=["a"])
+    loop = Loop(arms=["a"], contexts={"max_age_seconds": 600})
     late, in_time = (loop.contexts([loop.context()], frozen_ms=ms)[0] for ms in (600_001, 600_000))
     assert (late["error"]["code"], in_time["arm"]) == ("expired", "a")
     assert counts(loop.learn()["a"]) == (1, 0)

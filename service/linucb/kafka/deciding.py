@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 from confluent_kafka import Message
 
+from linucb.bandit.refusal import Refusal
 from linucb.kafka.cluster import Cluster
 from linucb.kafka.dead_letters import DeadLetters
 from linucb.kafka.following import Follower
@@ -45,7 +46,7 @@ class Deciding:
 
     def handle(self, contexts: list[Message], rewards: list[Message], meanwhile: Callable[[float], None]) -> None:
         """While the broker writes the journal, calls `meanwhile` with the seconds that the work has just taken."""
-        started, refusals = time.monotonic(), {}
+        started, refusals = time.monotonic(), dict[int, Refusal]()
         if rewards:
             records, refusals = self._forward(list(map(Message.value, rewards)), times_of(rewards, self._now_ms()))
             self._journal.send(records)
@@ -83,11 +84,11 @@ class Deciding:
                 self._router.send(envelopes, inputs, answers)
         self._cancel(outputs.unseen)
         self._dead_letters.send(messages, outputs.refusals)
-        for inputs, _, refusal in outputs.shed:
+        for shed in outputs.shed:
             if self._keeps_expired:
-                self._dead_letters.send(messages, dict.fromkeys(inputs.tolist(), refusal))
+                self._dead_letters.send(messages, dict.fromkeys(shed.inputs.tolist(), shed.refusal))
             else:
-                self._metrics.dead_letters.labels(refusal.code).inc(len(inputs))
+                self._metrics.dead_letters.labels(shed.refusal.code).inc(len(shed.inputs))
 
     def _cancel(self, event_ids: list[str]) -> None:
         if event_ids:

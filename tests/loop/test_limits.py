@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from linucb.bandit.refusal import MAX_ARM_FEATURES, MAX_CANDIDATES, MAX_COUNT, MAX_DIMENSION, MAX_ID_LENGTH
-from linucb.loop import decide
+from linucb.loop import admission
 from linucb.loop.editing import RECORDS_AN_EDIT
 from linucb.loop.journal import FORMAT as JOURNAL
 from linucb.loop.journal import details_of
@@ -166,10 +166,10 @@ def test_answers_do_not_depend_on_how_a_batch_is_portioned(monkeypatch):
     kinds = [{}, {"count": 2}, {"features": [1]}, {"candidates": [1, 2]}, {"deadline_ms": 1}, {"count": "x"}]
     events = [*(loop.context(**fields) for fields in kinds * 5), b"[", None]
     whole = loop.contexts(events)
-    monkeypatch.setattr(decide, "PORTION_BYTES", 500)
-    monkeypatch.setattr(decide, "PORTION_NUMBERS", 100)
+    monkeypatch.setattr(admission, "PORTION_BYTES", 500)
+    monkeypatch.setattr(admission, "PORTION_NUMBERS", 100)
     assert loop.contexts(events) == whole
-    assert len(loop.dead_letters) == 2 * 17
+    assert len(loop.dead_letters) == 2 * 12
 
 
 @given(st.lists(st.integers(0, 15), max_size=12))

@@ -95,7 +95,7 @@ class Journal(Section):
     retention_days: float = Field(7, gt=0)
     """How long the journal is kept, for recovery and for offline work. Applied when the topic is created."""
     max_open_events: int | None = Field(None, ge=1, le=2**31 - 1)
-    """The cap: beyond this many open events, the oldest close early. Unless set, what fits in 2 GB."""
+    """The cap: beyond this many open impressions, the oldest close early. Unless set, what fits in 2 GB."""
 
 
 class Rules(Section):

@@ -191,17 +191,14 @@ class Cluster:
                     self.report(error)
 
     def patiently(self, ask: Callable[[], Result]) -> Result:
-        """Asks until the cluster answers, through any outage. A denial is a Failure.
-
-        So is a topic that stays missing while a replica starts or a command runs, since nothing would create it.
-        """
+        """Asks until the cluster answers, through any outage. A denial is a Failure, and so is a topic that stays away."""
         last_otherwise = time.monotonic()
         while True:
             self.pulse.beat()
             try:
                 return ask()
             except KafkaException as error:
-                if error.args[0].code() != KafkaError.UNKNOWN_TOPIC_OR_PART or self.pulse.is_ready:
+                if error.args[0].code() != KafkaError.UNKNOWN_TOPIC_OR_PART:
                     last_otherwise = time.monotonic()
                 elif time.monotonic() - last_otherwise > 2 * TIMEOUT_SECONDS:
                     raise Failure(f"{error.args[0].str()}; it was deleted, and the next start creates it") from None

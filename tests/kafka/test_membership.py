@@ -38,20 +38,20 @@ def test_sigterm_finishes_the_batch_commits_it_and_leaves_every_group(deploy):
 
 
 @pytest.mark.parametrize("role", ["journal", "recommendations"])
-def test_a_context_whose_write_fails_is_answered_after_a_restart_and_learned_once(deploy, role):
+def test_a_context_whose_write_is_refused_for_a_while_is_answered_and_learned_once(deploy, role):
     service = deploy(topics={"partitions": 1})
     replica = service.start()
     limit_records(service, role, 20)
     service.send("contexts", {"event_id": "e1", "features": X, "candidates": ["a"]})
 
-    assert replica.process.wait(60) == 1
-    assert service.topic(role) in replica.logs()[-1]["event"]
-    assert service.answers() == {}
+    until(lambda: service.topic(role) in replica.get("/readyz")[1])
+    assert (replica.metric("working"), replica.get("/livez")[0], service.answers()) == (0, 200, {})
     limit_records(service, role, 2**20)
-    service.start()
 
     service.reward(service.answer("e1"))
     assert learned(service, impressions=1, clicks=1)["a"]["theta"][0] == pytest.approx(0.5)
+    until(lambda: replica.metric("working") == 1)
+    assert replica.stop() == 0
 
 
 def test_a_replica_frozen_past_its_session_rejoins_and_refuses_only_what_is_past_its_deadline(deploy):

@@ -17,8 +17,10 @@ from linucb.telemetry.pulse import Pulse
 
 
 @contextmanager
-def repeating(chore: Callable[[], float | None], period_seconds: float, pulse: Pulse) -> Iterator[None]:
-    """Runs `chore` until the replica stops. It may return its own wait, in place of the period."""
+def repeating(
+    task: str, chore: Callable[[], float | None], period_seconds: float, pulse: Pulse, metrics: Metrics
+) -> Iterator[None]:
+    """Runs `chore` until the pulse stops. It may return its own wait, in place of the period."""
 
     def run() -> None:
         wait = 0.0
@@ -26,22 +28,23 @@ def repeating(chore: Callable[[], float | None], period_seconds: float, pulse: P
             try:
                 wait = chore() or period_seconds
             except (KafkaException, Failure) as error:
-                log.warning("a chore failed, and will be tried again", chore=chore.__name__, detail=str(error))
+                if not pulse.stopping.is_set():
+                    metrics.background_failures.labels(task).inc()
+                    log.warning("a background task failed, and will be tried again", task=task, detail=str(error))
                 wait = min(period_seconds, 5)
             except Exception as error:
                 pulse.stop(error)
 
-    thread = threading.Thread(target=run, name=chore.__name__, daemon=True)
+    thread = threading.Thread(target=run, name=task, daemon=True)
     thread.start()
     try:
         yield
     finally:
         pulse.stop()
-        thread.join(2)
+        thread.join(1)
 
 
 def measure_lags(cluster: Cluster, follower: Follower, metrics: Metrics) -> None:
-    cluster.admin.poll(0)
     for role in INPUTS:
         metrics.input_lag.labels(role).set(unread(cluster, role, cluster.ends(cluster.topic(role))))
     ends = cluster.ends(cluster.topic("journal"), range(cluster.settings.journal.partitions))

@@ -6,7 +6,8 @@ from collections.abc import Mapping, Sequence
 from confluent_kafka import Message
 
 from linucb.bandit.refusal import Refusal
-from linucb.kafka.sending import Sender
+from linucb.kafka.outputs import Outputs
+from linucb.kafka.sending import ANY_PARTITION
 from linucb.telemetry.logs import log
 from linucb.telemetry.metrics import Metrics
 
@@ -14,7 +15,7 @@ CUT_BYTES = 100_000  # a record that fitted its own topic may not fit this one
 
 
 class DeadLetters:
-    def __init__(self, topic: str, sender: Sender, metrics: Metrics) -> None:
+    def __init__(self, topic: str, sender: Outputs, metrics: Metrics) -> None:
         self._topic, self.sender, self._metrics = topic, sender, metrics
 
     def send(self, messages: Sequence[Message], refusals: Mapping[int, Refusal]) -> None:
@@ -30,7 +31,8 @@ class DeadLetters:
                 ("linucb-partition", b"%d" % (message.partition() or 0)),
                 ("linucb-offset", b"%d" % (message.offset() or 0)),
             ]
-            self.sender.send(self._topic, value and value[:CUT_BYTES], key and key[:CUT_BYTES], headers=headers)
+            key, value = key and key[:CUT_BYTES], value and value[:CUT_BYTES]
+            self.sender.send_isolated((self._topic, value, key, ANY_PARTITION, headers))
         reasons = Counter(refusal.code for refusal in refusals.values())
         for code, count in reasons.items():
             self._metrics.dead_letters.labels(code).inc(count)

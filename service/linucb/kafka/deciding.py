@@ -28,8 +28,8 @@ class Deciding:
         self._responder, self._forward = Responder(cluster.settings), Forward(cluster.settings)
         self._responder.decide.engine(follower.model)
         self._journal, self._keeps_expired = JournalWriter(cluster), cluster.settings.contexts.keep_expired
-        self._contexts = Intake(cluster, "contexts", dead_letters.sender)
-        self._rewards = Intake(cluster, "rewards", dead_letters.sender)
+        self._contexts = Intake(cluster, "contexts", dead_letters.sender, follower)
+        self._rewards = Intake(cluster, "rewards", dead_letters.sender, follower)
         self._pulse, self._now_ms = cluster.pulse, cluster.clock.now_ms
         self._rewards_are_behind, self._rewards_due = False, 0.0
 

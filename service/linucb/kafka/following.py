@@ -71,6 +71,10 @@ class Follower:
                 self._cluster.report(error)
         return bool(messages)
 
+    def flush(self) -> None:
+        """Blocks until Kafka has all that was submitted."""
+        self._sender.wait()
+
     def close(self) -> None:
         self._consumer.close()
 

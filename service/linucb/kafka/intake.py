@@ -1,4 +1,4 @@
-"""One input topic, whose offsets are committed only for records whose every output the broker has."""
+"""One input topic, whose offsets are committed only for records whose every output has settled."""
 
 import time
 from operator import itemgetter
@@ -7,11 +7,13 @@ import numpy as np
 from confluent_kafka import KafkaException, Message, TopicPartition
 
 from linucb.bandit.arrays import Ints
+from linucb.failures import Failure
 from linucb.kafka.cluster import Cluster, is_out_of_range
-from linucb.kafka.membership import GROUPS, Member
+from linucb.kafka.following import Follower
+from linucb.kafka.membership import Member
+from linucb.kafka.outputs import Outputs
+from linucb.kafka.positions import InputPositions
 from linucb.kafka.properties import Properties
-from linucb.kafka.sending import Sender
-from linucb.telemetry.logs import log
 
 BATCH_RECORDS = 20_000
 _COMMIT_SECONDS = 0.1
@@ -20,10 +22,12 @@ _COMMIT_SECONDS = 0.1
 class Intake:
     """Offsets are stored here and committed by librdkafka, which knows not to commit in mid-rebalance."""
 
-    def __init__(self, cluster: Cluster, role: str, outputs: Sender) -> None:
-        self._cluster, self._role, self._outputs = cluster, role, outputs
+    def __init__(self, cluster: Cluster, role: str, outputs: Outputs, follower: Follower) -> None:
+        self._cluster, self._outputs = cluster, outputs
+        self._positions = InputPositions(cluster, role, follower)
         self._handled: dict[int, int] = {}
-        self._next_store, self._started_ms = 0.0, cluster.clock.now_ms()
+        self._unstored: tuple[int, dict[int, int]] | None = None  # offsets that wait for a checkpoint of the outputs
+        self._next_store = 0.0
         commits: Properties = {"enable.auto.commit": True, "auto.commit.interval.ms": round(_COMMIT_SECONDS * 1000)}
         self._member = Member(cluster, role, self._begin, self._end, commits)
 
@@ -42,7 +46,7 @@ class Intake:
         return [message for message in messages if not message.error() and message.partition() not in out_of_range]
 
     def handled(self) -> None:
-        """Says that the journal has all that was taken, and that its answers are with the outputs' sender."""
+        """Says that the journal has all that was taken, and that its answers are with the outputs."""
         # The position also passes the markers that a transactional producer leaves.
         owned = [TopicPartition(self._member.topic, partition) for partition in self._handled]
         positions = self._member.consumer.position(owned) if owned else []
@@ -62,48 +66,33 @@ class Intake:
         self._next_store = time.monotonic() + _COMMIT_SECONDS
         if not self._handled:
             return
-        self._outputs.wait()
-        offsets = [TopicPartition(self._member.topic, *each) for each in self._handled.items()]
+        checkpoint, offsets = self._unstored = self._unstored or (self._outputs.checkpoint(), dict(self._handled))
+        if not self._outputs.has_settled(checkpoint):
+            return
+        self._unstored = None
+        self._positions.bookmark_if_due(offsets)
         try:
-            self._member.consumer.store_offsets(offsets=offsets)
+            self._member.consumer.store_offsets(
+                offsets=[TopicPartition(self._member.topic, *each) for each in offsets.items()]
+            )
         except KafkaException as error:
             self._member.report(error.args[0])
 
     def _begin(self, partitions: list[int]) -> dict[int, int]:
-        offsets = self._cluster.patiently(lambda: self._starting_offsets(partitions))
+        offsets = self._cluster.patiently(lambda: self._positions.starting_offsets(partitions, self._handled))
         self._handled.update(offsets)
+        self._unstored = None
         return offsets
 
-    def _starting_offsets(self, partitions: list[int]) -> dict[int, int]:
-        cluster, topic = self._cluster, self._member.topic
-        offsets = cluster.committed(GROUPS[self._role], topic, partitions)
-        # A partition that is only being restarted is ahead of its last commit, or has had none yet.
-        offsets |= {partition: self._handled[partition] for partition in self._handled.keys() & partitions}
-        ends = cluster.ends(topic, offsets)
-        for partition, start in cluster.starts(topic, offsets).items():
-            if (missed := start - offsets[partition]) > 0:
-                log.warning("a gap: input was deleted unread", topic=topic, partition=partition, records=missed)
-                offsets[partition] = start
-            elif offsets[partition] > ends[partition]:
-                log.warning("input was cut or made anew; reading all of it", topic=topic, partition=partition)
-                offsets[partition] = start
-        new = [partition for partition in partitions if partition not in offsets]
-        return offsets | (cluster.offsets_at(topic, new, self._first_wanted_ms()) if new else {})
-
-    def _first_wanted_ms(self) -> int:
-        """Where a partition without an offset starts: a window before this replica did, however long it took to join.
-
-        One that was added to a topic in use may have waited for any length of time. The journal is older than any open
-        event, and where it is empty, the oldest update is from before any outage.
-        """
-        cluster, topic, since = self._cluster, self._member.topic, self._started_ms
-        if cluster.committed(GROUPS[self._role], topic, cluster.partitions(topic)) and not cluster.is_embedded:
-            since = min(cluster.oldest_ms(cluster.topic(role)) for role in ("journal", "updates"))
-        return since - cluster.settings.rewards.window_ms
-
     def _end(self, partitions: list[int], is_ours: bool) -> None:
-        if is_ours:
-            self._store()
+        pulse, self._unstored = self._cluster.pulse, None
+        try:
+            if is_ours and self._handled and self._outputs.wait():
+                self._store()
+                if not pulse.error:
+                    self._positions.bookmark(self._handled)
+        except Failure as error:
+            pulse.stop(error)  # raising it here would cut the consumer's `close` short
         for partition in partitions:
             del self._handled[partition]
 

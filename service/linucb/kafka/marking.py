@@ -18,13 +18,14 @@ class Marker:
     def mark(self) -> None:
         """Notes what is old enough and where the inputs end; blocks until Decide has got there; writes the marks."""
         cluster, closable = self._cluster, self._learning.closable
-        self._sender.poll()
         if not closable:
             return
         ends = {role: cluster.ends(cluster.topic(role)) for role in INPUTS}
         while any(unread(cluster, role, ends[role]) for role in INPUTS):
             if cluster.pulse.stopping.wait(0.1):
                 return
+        if cluster.pulse.stopping.is_set():
+            return
         for partition, below in closable.items():
             self._sender.send(cluster.topic("journal"), FORMAT.encode(Mark(below)), partition=partition)
         self._sender.wait()

@@ -4,12 +4,18 @@ from collections.abc import Callable, Mapping
 
 from confluent_kafka import Consumer, KafkaError, Message, TopicPartition
 
+from linucb.failures import Failure
 from linucb.kafka.cluster import Cluster
 from linucb.kafka.properties import PROMPT, Properties
 from linucb.telemetry.logs import log
+from linucb.telemetry.pulse import UNREADY_AFTER_SECONDS
 
 # The group that reads each topic.
 GROUPS = {"contexts": "decide", "rewards": "forward", "journal": "join", "arms": "keeper"}
+
+
+class SessionTimeoutRefused(Failure):
+    """The broker does not allow a group's member the session timeout that it asked for."""
 
 
 class Member:
@@ -32,6 +38,8 @@ class Member:
         self.topic = cluster.topic(role)
         self.owned: set[int] = set()
         self._left: set[int] = set()
+        self._group, self._has_joined = cluster.group(GROUPS[role]), False
+        cluster.pulse.set_unready(self._group, f"not yet in group {self._group}")
         self.consumer = cluster.consumer(GROUPS[role], fixed, pace=pace)
         self.consumer.subscribe([self.topic], self._on_assign, self._on_revoke, self._on_lost)
 
@@ -54,7 +62,14 @@ class Member:
             self._assign(partitions)
 
     def report(self, error: KafkaError) -> None:
+        if error.code() == KafkaError.INVALID_SESSION_TIMEOUT:
+            raise SessionTimeoutRefused(
+                f'group {self._group} refuses the session timeout; set "session.timeout.ms" under [kafka] to a value '
+                "between the broker's group.min.session.timeout.ms and group.max.session.timeout.ms"
+            )
         if error.code() != KafkaError._PARTITION_EOF:
+            if not self._has_joined:
+                self._cluster.pulse.set_unready(self._group, f"not yet in group {self._group}: {error.str()}")
             self._cluster.report(error)
 
     def close(self) -> None:
@@ -67,6 +82,8 @@ class Member:
 
     def _on_assign(self, _: Consumer, assigned: list[TopicPartition]) -> None:
         self._assign([each.partition for each in assigned])
+        self._has_joined = True
+        self._cluster.pulse.set_ready(self._group)
         if assigned:
             log.info("took partitions", topic=self.topic, owned=sorted(self.owned))
 
@@ -78,4 +95,5 @@ class Member:
         log.info("gave up partitions" if is_ours else "lost partitions", topic=self.topic, owned=sorted(self.owned))
 
     def _on_lost(self, consumer: Consumer, lost: list[TopicPartition]) -> None:
+        self._cluster.pulse.set_unready(self._group, f"no longer in group {self._group}", UNREADY_AFTER_SECONDS)
         self._on_revoke(consumer, lost, is_ours=False)

@@ -10,9 +10,12 @@ from collections.abc import Iterator
 from contextlib import ExitStack, closing
 
 import numpy as np
+from confluent_kafka import KafkaException
+from pydantic import SecretStr
 from threadpoolctl import threadpool_limits
 
 from linucb.bandit.arms import is_active
+from linucb.failures import Failure
 from linucb.kafka.chores import measure_lags, repeating
 from linucb.kafka.cluster import Cluster
 from linucb.kafka.dead_letters import DeadLetters
@@ -22,21 +25,35 @@ from linucb.kafka.journal_writer import set_clock
 from linucb.kafka.keeping import Keeping
 from linucb.kafka.learning import Learning
 from linucb.kafka.marking import Marker
+from linucb.kafka.membership import SessionTimeoutRefused
+from linucb.kafka.outputs import Outputs
 from linucb.kafka.routing import Router
-from linucb.kafka.sending import Sender
-from linucb.kafka.snapshotting import Snapshotting
+from linucb.kafka.sending import discard_unsent
+from linucb.kafka.snapshotting import Snapshotting, ensure_restorable
 from linucb.kafka.starting import declare_arms, founded
+from linucb.kafka.store import Store
+from linucb.kafka.topic_watch import TopicWatch
 from linucb.kafka.topics import prepare
 from linucb.settings import Settings
 from linucb.telemetry.http import serving
 from linucb.telemetry.logs import log
 from linucb.telemetry.metrics import Metrics
-from linucb.telemetry.pulse import Pulse
+from linucb.telemetry.pulse import UNREADY_AFTER_SECONDS, Pulse
 
 # How long the loop waits for a context before it looks at its other inputs: soon after work, and when idle.
 _ACTIVE_WAIT_SECONDS, _IDLE_WAIT_SECONDS = 0.003, 0.2
 _IDLE_AFTER_SECONDS = 1
 _SURVEY_SECONDS = 5
+_FIRST_BACKOFF_SECONDS, _LONGEST_BACKOFF_SECONDS = 0.25, 8
+_HEALTHY_SECONDS = 30  # a run that lasts this long resets the backoff
+_PROBATION_SECONDS = 3  # a restarted replica is unready for this long, so that a fault that recurs never looks mended
+_SESSION_TIMEOUT, _LONGER_SESSION_TIMEOUTS_MS = "session.timeout.ms", (15_000, 45_000, 120_000, 300_000)
+_UNANSWERED = "Kafka has long left requests for offsets unanswered; `linucb check` names the cause"
+_WAITING = "a batch has long been waiting for Kafka; `linucb check` names the cause"
+
+
+class UpdatesLost(Failure):
+    """The updates topic was made anew, so the model's versions no longer mean anything."""
 
 
 class Tasks:
@@ -60,20 +77,128 @@ class Tasks:
 
 
 def serve(settings: Settings, pulse: Pulse) -> None:
-    """Runs until `pulse` is stopped. After an error nothing more is committed, so the batch is done again."""
+    """Runs until `pulse` is stopped. Raises for a fault in the first start, or for one that cannot pass."""
     metrics = Metrics()
-    with serving(settings.http, metrics.registry, pulse), threadpool_limits(1), ExitStack() as parts:
-        cluster = Cluster(settings, pulse)
+    metrics.working.set_function(lambda: not pulse.why_unready)
+    with serving(settings.http, metrics.registry, pulse), threadpool_limits(1):
+        Replica(settings, pulse, metrics).serve()
+    log.info("stopped")
+
+
+class Replica:
+    """After a fault it closes its parts and starts new ones, with new clients and the model that it has in memory.
+
+    The batch that was under way is not committed, and so is done again.
+    """
+
+    def __init__(self, settings: Settings, pulse: Pulse, metrics: Metrics) -> None:
+        self._settings, self._pulse, self._metrics = settings, pulse, metrics
+        self._session_timeouts = iter(() if _SESSION_TIMEOUT in settings.kafka else _LONGER_SESSION_TIMEOUTS_MS)
+        self._cluster = cluster = Cluster(settings, pulse.new_run("starting"))
         prepare(cluster)
         set_clock(cluster)
-        follower = parts.enter_context(closing(Follower(cluster, founded(cluster))))
-        declare_arms(settings, follower)
-        _expose(follower, metrics)
-        outputs = Sender(cluster, with_receipts=False)
-        dead_letters, router = (
-            DeadLetters(cluster.topic("dead-letters"), outputs, metrics),
-            Router(cluster, outputs, metrics),
-        )
+        self._topics = TopicWatch(cluster)
+        self._follower = Follower(cluster, founded(cluster))
+        declare_arms(settings, self._follower)
+        self._expose()
+
+    def serve(self) -> None:
+        try:
+            self._run_until_stopped()
+        finally:
+            if self._pulse.stopping.is_set():
+                self._leave_snapshot()
+
+    def _run_until_stopped(self) -> None:
+        backoff, fault = 0.0, ""
+        while True:
+            started, is_running = time.monotonic(), False
+            try:
+                if fault:
+                    self._reconnect(fault)
+                is_running = True
+                return self._run(_PROBATION_SECONDS if fault else 0)
+            except (Failure, KafkaException) as error:
+                if isinstance(error, UpdatesLost) or (is_running and self._pulse.stopping.is_set()):
+                    raise
+                fault = self._abandon_run(error)
+            is_repeat = time.monotonic() - started < _HEALTHY_SECONDS
+            backoff = min(2 * backoff, _LONGEST_BACKOFF_SECONDS) if backoff and is_repeat else _FIRST_BACKOFF_SECONDS
+            log.error("a fault; starting again", detail=fault, seconds=backoff)
+            if not _sleep(self._pulse, backoff):
+                return None
+
+    def _abandon_run(self, error: Failure | KafkaException) -> str:
+        """Returns the fault in words."""
+        self._cluster.pulse.stop(error)
+        self._metrics.restarts.inc()
+        self._metrics.forget_lags()
+        discard_unsent(self._cluster)
+        if isinstance(error, SessionTimeoutRefused) and (longer := next(self._session_timeouts, None)):
+            kafka = self._settings.kafka | {_SESSION_TIMEOUT: SecretStr(str(longer))}
+            self._settings = self._settings.model_copy(update={"kafka": kafka})
+            return f"the broker refuses the session timeout; trying {longer} ms"
+        return str(error)
+
+    def _connect(self, pulse: Pulse) -> Cluster:
+        cluster = Cluster(self._settings, pulse)
+        cluster.clock = self._cluster.clock
+        return cluster
+
+    def _reconnect(self, fault: str) -> None:
+        _collect_garbage()
+        self._cluster = cluster = self._connect(self._pulse.new_run(fault))
+        while missing := self._topics.create_missing(cluster):
+            if not _sleep(cluster.pulse, 0.5):
+                raise Failure(f"stopped while topic {cluster.topic(missing[0])} was missing")
+        prepare(cluster)
+        model = self._follower.model
+        if self._topics.is_made_anew(cluster, "updates"):
+            Store(cluster).write(model.to_file(self._settings.policy), "periodic", model.version)
+            raise UpdatesLost(
+                f"topic {cluster.topic('updates')} was made anew. The model is saved as a snapshot: run "
+                f"`linucb model export --version {model.version}`, and import the file under a new name."
+            )
+        if self._topics.is_made_anew(cluster, "snapshots"):
+            ensure_restorable(cluster, model)
+        self._topics.remember(cluster)
+        self._follower = Follower(cluster, model)
+        _collect_garbage()
+
+    def _leave_snapshot(self) -> None:
+        """On the way out, this may be the last copy of the model."""
+        try:
+            self._pulse.beat()
+            cluster = self._connect(Pulse())
+            if not self._topics.is_made_anew(cluster, "updates"):
+                ensure_restorable(cluster, self._follower.model)
+        except (Failure, KafkaException) as error:
+            log.warning("could not make sure that a snapshot exists", detail=str(error))
+
+    def _run(self, probation_seconds: float) -> None:
+        """Runs the parts until the run's pulse stops, and raises the error that stopped it."""
+        pulse = self._cluster.pulse
+        with closing(self._follower), ExitStack() as parts:
+            try:
+                _loop(*self._start(parts), pulse, probation_seconds)
+            except Exception as error:
+                pulse.stop(error)
+                if not isinstance(error, Failure | KafkaException):
+                    raise
+        if pulse.error:
+            raise pulse.error
+        self._follower.flush()
+
+    def _start(self, parts: ExitStack) -> tuple[Deciding, Tasks]:
+        cluster, follower, metrics = self._cluster, self._follower, self._metrics
+        pulse, outputs = cluster.pulse, Outputs(cluster, metrics)
+        dead_letters = DeadLetters(cluster.topic("dead-letters"), outputs, metrics)
+
+        def watch() -> None:
+            self._topics.check(cluster)
+
+        parts.enter_context(repeating("topics", watch, _SURVEY_SECONDS, pulse, metrics))
+        router = Router(cluster, outputs, metrics)
         keeping = parts.enter_context(closing(Keeping(cluster, follower, dead_letters)))
         learning = parts.enter_context(closing(Learning(cluster, follower, metrics)))
         snapshotting, marker = Snapshotting(cluster, follower, keeping, metrics), Marker(cluster, learning)
@@ -82,20 +207,51 @@ def serve(settings: Settings, pulse: Pulse) -> None:
         )
 
         def survey() -> None:
-            router.refresh()
-            measure_lags(cluster, follower, metrics)
+            cluster.admin.poll(0)
+            try:
+                measure_lags(cluster, follower, metrics)
+                router.refresh()
+            except KafkaException:
+                metrics.forget_lags()
+                raise
+            pulse.set_unready("survey", _UNANSWERED, UNREADY_AFTER_SECONDS)
+            outputs.drop_stalled()
 
-        parts.enter_context(repeating(marker.mark, marker.period_seconds, pulse))
-        parts.enter_context(repeating(snapshotting.tend, settings.snapshots.interval_seconds, pulse))
-        parts.enter_context(repeating(survey, _SURVEY_SECONDS, pulse))
+        pulse.set_unready("survey", _UNANSWERED, UNREADY_AFTER_SECONDS)
+        for task, chore, seconds in (
+            ("mark", marker.mark, marker.period_seconds),
+            ("snapshot", snapshotting.tend, cluster.settings.snapshots.interval_seconds),
+            ("survey", survey, _SURVEY_SECONDS),
+        ):
+            parts.enter_context(repeating(task, chore, seconds, pulse, metrics))
         _await_catalogue(keeping, tasks, pulse)
         deciding = parts.enter_context(closing(Deciding(cluster, follower, router, dead_letters, metrics)))
-        parts.callback(pulse.stop)
-        log.info("ready", name=settings.name, version=follower.model.version)
-        _loop(deciding, tasks, pulse)
-    if pulse.error:
-        raise pulse.error
-    log.info("stopped")
+        log.info("ready", name=cluster.settings.name, version=follower.model.version)
+        return deciding, tasks
+
+    def _expose(self) -> None:
+        metrics = self._metrics
+        metrics.ctr.set_function(lambda: self._follower.model.ctr)
+        metrics.model_version.set_function(lambda: self._follower.model.version)
+        metrics.learning_paused.set_function(lambda: self._follower.model.state.pause is not None)
+        metrics.journal_gaps.set_function(lambda: self._follower.model.state.gaps)
+        metrics.arms.set_function(lambda: int(np.count_nonzero(is_active(self._follower.model.arms.status))))
+        metrics.clock_skew.set_function(lambda: self._cluster.clock.skew_ms / 1000)
+
+
+def _collect_garbage() -> None:
+    """Frees the parts of earlier runs, with their clients' threads and connections. They are held by cycles."""
+    gc.unfreeze()
+    gc.collect()
+
+
+def _sleep(pulse: Pulse, seconds: float) -> bool:
+    """Returns False, at once, if the pulse is stopped."""
+    deadline = time.monotonic() + seconds
+    while not pulse.stopping.is_set() and time.monotonic() < deadline:
+        pulse.beat()
+        time.sleep(0.05)
+    return not pulse.stopping.is_set()
 
 
 def _await_catalogue(keeping: Keeping, tasks: Tasks, pulse: Pulse) -> None:
@@ -106,14 +262,16 @@ def _await_catalogue(keeping: Keeping, tasks: Tasks, pulse: Pulse) -> None:
         time.sleep(0 if tasks.is_busy else _ACTIVE_WAIT_SECONDS)
 
 
-def _loop(deciding: Deciding, tasks: Tasks, pulse: Pulse) -> None:
+def _loop(deciding: Deciding, tasks: Tasks, pulse: Pulse, probation_seconds: float) -> None:
     # A batch makes many objects and no cycles, and the collector would walk them again and again.
     gc.freeze()
     gc.set_threshold(200_000)
-    pulse.is_ready = True
+    ready_at = time.monotonic() + probation_seconds
     last_input = 0.0
     while not pulse.stopping.is_set():
         pulse.beat()
+        if time.monotonic() >= ready_at:
+            pulse.set_unready("start", _WAITING, UNREADY_AFTER_SECONDS)
         is_idle = time.monotonic() - max(last_input, tasks.last_busy) > _IDLE_AFTER_SECONDS
         contexts, rewards = deciding.take(
             0 if tasks.is_busy else _IDLE_WAIT_SECONDS if is_idle else _ACTIVE_WAIT_SECONDS
@@ -122,11 +280,3 @@ def _loop(deciding: Deciding, tasks: Tasks, pulse: Pulse) -> None:
             last_input = time.monotonic()
         # The other tasks get as much time as the batch took, so that neither answering nor learning starves.
         deciding.handle(contexts, rewards, tasks.run)
-
-
-def _expose(follower: Follower, metrics: Metrics) -> None:
-    metrics.ctr.set_function(lambda: follower.model.ctr)
-    metrics.model_version.set_function(lambda: follower.model.version)
-    metrics.learning_paused.set_function(lambda: follower.model.state.pause is not None)
-    metrics.journal_gaps.set_function(lambda: follower.model.state.gaps)
-    metrics.arms.set_function(lambda: int(np.count_nonzero(is_active(follower.model.arms.status))))

@@ -6,11 +6,13 @@ from itertools import chain
 from operator import itemgetter
 from typing import Any, NamedTuple, cast
 
+import orjson
 from confluent_kafka import KafkaException, Message
 
 from linucb.bandit.refusal import Refusal
 from linucb.kafka.cluster import TIMEOUT_SECONDS, Cluster
-from linucb.kafka.sending import Headers, Sender
+from linucb.kafka.outputs import Outputs
+from linucb.kafka.sending import Headers
 from linucb.telemetry.logs import log
 from linucb.telemetry.metrics import Metrics
 
@@ -31,8 +33,8 @@ class Envelopes(NamedTuple):
 
 
 class Router:
-    def __init__(self, cluster: Cluster, sender: Sender, metrics: Metrics) -> None:
-        self._sender, self._metrics = sender, metrics
+    def __init__(self, cluster: Cluster, outputs: Outputs, metrics: Metrics) -> None:
+        self._outputs, self._metrics = outputs, metrics
         self._topic = cluster.topic("recommendations")
         self._partition_counts = dict.fromkeys((self._topic, *cluster.settings.topics.replies), 1)
         cluster.patiently(self.refresh)
@@ -40,10 +42,10 @@ class Router:
     def refresh(self) -> None:
         """Notices added partitions. It asks the producer, which refuses a partition that it has not heard of."""
         for topic in self._partition_counts:
-            metadata = self._sender.producer.list_topics(topic, TIMEOUT_SECONDS).topics[topic]
-            if metadata.error:
+            metadata = self._outputs.producer(topic).list_topics(topic, TIMEOUT_SECONDS).topics[topic]
+            if metadata.error and topic == self._topic:
                 raise KafkaException(metadata.error)
-            self._partition_counts[topic] = max(len(metadata.partitions), self._partition_counts[topic])
+            self._partition_counts[topic] = len(metadata.partitions) or self._partition_counts[topic]
 
     def envelopes(self, messages: list[Message]) -> Envelopes:
         refusals: dict[int, Refusal] = {}
@@ -64,7 +66,15 @@ class Router:
         topics, keys, partitions, headers, _ = envelopes
         if len(inputs) < len(keys):
             topics, keys, partitions, headers = (_among(column, inputs) for column in envelopes[:4])
-        self._sender.send_all(zip(topics, answers, keys, partitions, headers, strict=True))
+        self._outputs.send_answers(zip(topics, answers, keys, partitions, headers, strict=True))
+
+    def undelivered(self) -> list[str]:
+        """Returns and forgets the event ids of the recommendations that Kafka refused."""
+        dropped = self._outputs.undelivered
+        if not dropped:
+            return []
+        answers = [orjson.loads(dropped.popleft()) for _ in range(len(dropped))]
+        return [answer["event_id"] for answer in answers if "error" not in answer]
 
     def _reply_address(self, message: Message, named: dict[str, bytes | None]) -> tuple[str, int]:
         topic = (named.get(_REPLY_TOPIC) or b"").decode(errors="replace") or self._topic

@@ -1,18 +1,20 @@
 """Periodic snapshots and their retention. A thread does the work, and the loop only finishes its copy of the model."""
 
-import time
 from collections.abc import Iterator
 from contextlib import suppress
 from queue import Empty, SimpleQueue
 
-from confluent_kafka import TopicPartition
+from confluent_kafka import KafkaException, TopicPartition
 
 from linucb.bandit.arms import Draft
 from linucb.bandit.modelfile import ModelFile
+from linucb.failures import Failure
 from linucb.kafka.cluster import TIMEOUT_SECONDS, Cluster
 from linucb.kafka.following import Follower
 from linucb.kafka.keeping import Keeping
 from linucb.kafka.store import Store
+from linucb.kafka.topics import prepare
+from linucb.loop.model import Model
 from linucb.loop.snapshots import Manifest, restorable, retention
 from linucb.telemetry.logs import log
 from linucb.telemetry.metrics import Metrics
@@ -24,8 +26,8 @@ class Snapshotting:
         self._store, self._rules = Store(cluster), cluster.settings.snapshots
         self._requests: SimpleQueue[tuple[Draft, SimpleQueue[tuple[int, ModelFile]]]] = SimpleQueue()
         self._written: Manifest | None = None
-        self._newest_seconds = time.time()
-        metrics.snapshot_age.set_function(lambda: time.time() - self._newest_seconds)
+        self._newest_seconds = self._store.now_seconds()
+        metrics.snapshot_age.set_function(lambda: self._store.now_seconds() - self._newest_seconds)
 
     def copying(self) -> Iterator[bool]:
         """A task for the replica's loop, where the model is never half way through an update."""
@@ -39,11 +41,11 @@ class Snapshotting:
         manifests, interval = self._store.manifests(), self._rules.interval_seconds
         self._report(manifests)
         # Going by the topic, and not by a timer, keeps snapshots coming however often the keeper changes.
-        if self._keeping.is_keeper and time.time() >= self._newest_seconds + interval and self._write():
+        if self._keeping.is_keeper and self._store.now_seconds() >= self._newest_seconds + interval and self._write():
             manifests = self._store.manifests()
             self._report(manifests)
             self._trim(manifests)
-        until_due = self._newest_seconds + interval - time.time()
+        until_due = self._newest_seconds + interval - self._store.now_seconds()
         return min(max(until_due, interval / 10), interval)
 
     def _finish_copy(self, draft: Draft, reply: SimpleQueue[tuple[int, ModelFile]]) -> None:
@@ -74,9 +76,35 @@ class Snapshotting:
 
     def _trim(self, manifests: list[Manifest]) -> None:
         cluster, replacements = self._cluster, self._follower.model.state.replacements
-        spent, first_needed = retention(manifests, self._rules, replacements, time.time())
+        spent, first_needed = retention(manifests, self._rules, replacements, self._store.now_seconds())
         if first_needed and not cluster.is_embedded:
             below = TopicPartition(cluster.topic("updates"), 0, first_needed)
-            for future in cluster.admin.delete_records([below], request_timeout=TIMEOUT_SECONDS).values():
-                future.result()
+            try:
+                for future in cluster.admin.delete_records([below], request_timeout=TIMEOUT_SECONDS).values():
+                    future.result()
+            except KafkaException as error:
+                self._metrics.background_failures.labels("trim").inc()
+                log.warning("old updates cannot be deleted; `linucb check` names what is missing", detail=str(error))
         self._store.drop(spent)
+
+
+def ensure_restorable(cluster: Cluster, model: Model) -> None:
+    """Writes a snapshot if no replica could start without one, as after the snapshots topic has been deleted.
+
+    The model must not move meanwhile.
+    """
+    first_update = cluster.starts(cluster.topic("updates"), [0])[0]
+    if not (first_update or model.state.replacements) or model.version + 1 < first_update:
+        return
+    if not cluster.has(cluster.topic("snapshots")):
+        with suppress(Failure):  # it may be about another topic
+            prepare(cluster)
+    store = Store(cluster)
+    manifests = store.manifests()
+    names = {manifest.name for manifest in manifests}
+    # An import or a rollback can be replayed only with the snapshot that it names.
+    gone = [version for version, name in model.state.replacements if name not in names]
+    needed = max([first_update - 1, *gone])
+    if needed >= 0 and all(manifest.version < needed for manifest in restorable(manifests)):
+        store.write(model.to_file(cluster.settings.policy), "periodic", model.version)
+        log.warning("no snapshot led to the model, so one was written", version=model.version)

@@ -1,6 +1,5 @@
 """The snapshots topic: manifests on its first partition, so that listing is cheap, and parts on its last."""
 
-import time
 import uuid
 from collections.abc import Iterable
 from contextlib import suppress
@@ -25,6 +24,10 @@ class Store:
     @cached_property
     def _sender(self) -> Sender:
         return Sender(self._cluster)
+
+    def now_seconds(self) -> float:
+        """The time by the broker's clock, which dates the manifests."""
+        return self._cluster.clock.now_ms() / 1000
 
     def manifests(self) -> list[Manifest]:
         """Raises TooNew."""
@@ -56,7 +59,9 @@ class Store:
         partition = cluster.partitions(self._topic)[-1]
         offset = cluster.ends(self._topic, [partition])[partition]
         name = f"{kind}-{version}-{uuid.uuid4().hex[:12]}"
-        manifest = Manifest(name, kind, version, time.time(), len(file.arms), len(data), partition, offset, False)
+        manifest = Manifest(
+            name, kind, version, self.now_seconds(), len(file.arms), len(data), partition, offset, False
+        )
         self._publish(manifest)
         for start, key in zip(range(0, len(data), PART_BYTES), manifest.part_keys, strict=True):
             self._sender.send(self._topic, data[start : start + PART_BYTES], key, partition)
@@ -65,7 +70,7 @@ class Store:
 
     def confirm(self, manifest: Manifest) -> Manifest:
         """Says that a snapshot is whole and, as of now, current."""
-        return self._publish(replace(manifest, complete=True, time_seconds=time.time()))
+        return self._publish(replace(manifest, complete=True, time_seconds=self.now_seconds()))
 
     def drop(self, manifests: Iterable[Manifest]) -> None:
         # In the reverse order of writing, so that a crash leaves neither orphaned parts nor a false manifest.

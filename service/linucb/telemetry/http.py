@@ -64,5 +64,5 @@ def _respond(path: str, registry: CollectorRegistry, pulse: Pulse) -> tuple[int,
         case "/livez":
             return (200, b"live\n") if pulse.is_live else (503, b"the loop is stuck\n")
         case "/readyz":
-            return (200, b"ready\n") if pulse.is_ready and not pulse.stopping.is_set() else (503, b"not ready\n")
+            return (503, f"not ready: {cause}\n".encode()) if (cause := pulse.why_unready) else (200, b"ready\n")
     return 404, b"not found\n"

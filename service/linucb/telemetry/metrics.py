@@ -1,5 +1,6 @@
 """Every metric. Counters count what this replica did, so their sum over replicas is right."""
 
+import math
 import time
 from collections import OrderedDict
 from collections.abc import Iterator
@@ -70,6 +71,9 @@ class Metrics:
             "stale_contexts", "Contexts answered after contexts.max_age_seconds, which teach nothing."
         )
         self.outliers = counter("outliers", "Impressions whose features were scaled down before they were learned.")
+        self.refused_outputs = counter(
+            "refused_outputs", "Answers and dead letters that Kafka refused, and that were dropped.", "topic"
+        )
         self.latency = Latency()
         self.registry.register(self.latency)
 
@@ -119,6 +123,18 @@ class Metrics:
         self.input_lag = gauge("input_lag_records", "Records not yet handled, over all replicas.", "input")
         self.journal_lag = gauge("journal_lag_records", "Journal records not yet in the model, over all replicas.")
         self.model_lag = gauge("model_lag_records", "Updates that this replica has yet to read.")
+        self.forget_lags()
+        self.restarts = self._counter("restarts", "Times that this replica started its parts again after a fault.")
+        self.background_failures = self._counter(
+            "background_failures", "Failures of a background task: mark, snapshot, trim, survey or topics.", "task"
+        )
+        for task in ("mark", "snapshot", "trim", "survey", "topics"):
+            self.background_failures.labels(task)
+
+    def forget_lags(self) -> None:
+        """Sets the lags to NaN, since an unknown lag must not read as none."""
+        for lag in (*map(self.input_lag.labels, ("contexts", "rewards")), self.journal_lag, self.model_lag):
+            lag.set(math.nan)
 
     def count(self, tally: Tally) -> None:
         """Counts an update of this replica's that the model has taken."""

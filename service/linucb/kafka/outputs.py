@@ -1,0 +1,146 @@
+"""Writes answers and dead letters, so that a fault in a reply topic or the dead-letter topic affects nothing else."""
+
+import math
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+from itertools import count
+
+from confluent_kafka import KafkaError, Message, Producer
+
+from linucb.kafka.cluster import Cluster
+from linucb.kafka.sending import Outgoing, Sender
+from linucb.telemetry.logs import log
+from linucb.telemetry.metrics import Metrics
+
+_Drop = Callable[[str, bytes | None, KafkaError], None]
+
+_INVALID = (KafkaError.INVALID_RECORD, KafkaError._INVALID_DIFFERENT_RECORD)
+_LARGE_ANSWER_BYTES = 700_000  # with its key and headers, a smaller one fits any topic that `linucb check` accepts
+_MOST_UNDELIVERED = 200_000
+_STALLED_SURVEYS = 3
+_WAIT_SECONDS = 3
+
+
+class Outputs:
+    """A write is settled once Kafka has it, or once it has been dropped and counted."""
+
+    def __init__(self, cluster: Cluster, metrics: Metrics) -> None:
+        self._metrics, self._serials = metrics, count()
+        self._topic, self._dead_letter_topic = cluster.topic("recommendations"), cluster.topic("dead-letters")
+        self._recommendations = _RecommendationSender(cluster, self._drop)
+        replies = set(cluster.settings.topics.replies) - {self._topic}
+        self._has_replies = bool(replies)
+        self._isolated = {
+            topic: _IsolatedSender(cluster, self._drop, self._serials) for topic in (*replies, self._dead_letter_topic)
+        }
+        self.undelivered: deque[bytes] = deque(maxlen=_MOST_UNDELIVERED)  # the answers that were dropped
+        for topic in (self._topic, *self._isolated):
+            metrics.refused_outputs.labels(topic)
+
+    def producer(self, topic: str) -> Producer:
+        return self._isolated.get(topic, self._recommendations).producer
+
+    def send_answers(self, records: Iterable[Outgoing]) -> None:
+        if self._has_replies:
+            records = list(records)
+            for record in records:
+                if record[0] != self._topic:
+                    self.send_isolated(record)
+            records = [record for record in records if record[0] == self._topic]
+        self._recommendations.send_all(records)
+
+    def send_isolated(self, record: Outgoing) -> None:
+        """Sends a record to a reply topic or the dead-letter topic."""
+        self._isolated[record[0]].send_or_drop(record)
+
+    def is_idle(self) -> bool:
+        """Whether `checkpoint` would return at once."""
+        return self._recommendations.is_idle()
+
+    def checkpoint(self) -> int:
+        """Waits for the recommendations topic only, and returns a number that stands for all that has been sent."""
+        self._recommendations.wait()
+        return next(self._serials)
+
+    def has_settled(self, checkpoint: int) -> bool:
+        for sender in self._isolated.values():
+            sender.poll()
+        return all(sender.oldest > checkpoint for sender in self._isolated.values())
+
+    def wait(self) -> bool:
+        """Waits for the recommendations topic, and a few seconds for the others. Returns whether all has settled."""
+        checkpoint = self.checkpoint()
+        for sender in self._isolated.values():
+            sender.producer.flush(_WAIT_SECONDS / len(self._isolated))
+        return self.has_settled(checkpoint)
+
+    def drop_stalled(self) -> None:
+        """Call it after each survey that Kafka has answered, so that an outage of the cluster drops nothing."""
+        for sender in self._isolated.values():
+            sender.drop_if_stalled()
+
+    def _drop(self, topic: str, value: bytes | None, error: KafkaError) -> None:
+        self._metrics.refused_outputs.labels(topic).inc()
+        log.warning("Kafka refused an output, which is dropped", topic=topic, detail=error.str())
+        if value and topic != self._dead_letter_topic:
+            self.undelivered.append(value)
+
+
+class _RecommendationSender(Sender):
+    """Drops an answer that Kafka refuses for its own sake. Any other refusal is the topic's, and is a Failure."""
+
+    def __init__(self, cluster: Cluster, drop: _Drop) -> None:
+        super().__init__(cluster, with_receipts=False)
+        self._drop = drop
+
+    def _on_refusal(self, topic: str, value: bytes | None, error: KafkaError, /) -> None:
+        is_too_large = error.code() == KafkaError.MSG_SIZE_TOO_LARGE and len(value or b"") > _LARGE_ANSWER_BYTES
+        if is_too_large or error.code() in _INVALID:
+            self._drop(topic, value, error)
+        else:
+            super()._on_refusal(topic, value, error)
+
+    def _raise_refusal(self) -> None:
+        # The failure is kept, so that no offset is ever stored past the answer that was lost.
+        if self._failure:
+            raise self._failure
+
+
+class _IsolatedSender(Sender):
+    """The producer of a single topic. It drops whatever Kafka refuses."""
+
+    def __init__(self, cluster: Cluster, drop: _Drop, serials: Iterator[int]) -> None:
+        # By default the client holds the records of a missing topic for 30 seconds.
+        super().__init__(cluster, fixed={"topic.metadata.propagation.max.ms": 2000})
+        self._drop, self._serials = drop, serials
+        self._unsettled: dict[int, Outgoing] = {}
+        self._oldest_at_surveys: deque[float] = deque(maxlen=_STALLED_SURVEYS)
+
+    @property
+    def oldest(self) -> float:
+        """The serial number of the first write that has not settled."""
+        return min(self._unsettled, default=math.inf)
+
+    def send_or_drop(self, record: Outgoing) -> None:
+        serial = next(self._serials)
+        self._unsettled[serial] = record
+        self._attempt(serial)
+
+    def drop_if_stalled(self) -> None:
+        """Gives up on writes that the client would retry for ever, as to a topic with too few replicas in sync."""
+        self._oldest_at_surveys.append(oldest := self.oldest)
+        if oldest < math.inf and self._oldest_at_surveys.count(oldest) == _STALLED_SURVEYS:
+            self.producer.purge(blocking=False)
+
+    def _attempt(self, serial: int) -> None:
+        if error := self._produce(*self._unsettled[serial], partial(self._settle, serial)):
+            self._settle(serial, error)
+
+    def _settle(self, serial: int, error: KafkaError | None, _: Message | None = None) -> None:
+        if error and error.code() == KafkaError._INVALID_DIFFERENT_RECORD:
+            self._attempt(serial)  # it only shared a batch with an invalid record, which is dropped
+            return
+        record = self._unsettled.pop(serial)
+        if error:
+            self._drop(record[0], record[1], error)

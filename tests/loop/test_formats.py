@@ -68,10 +68,15 @@ def test_the_sample_journal_is_read():
 def test_the_sample_updates_are_read():
     genesis, *records = map(updates.FORMAT.decode, SAMPLES["updates"])
     model = Model.begin(genesis)
-    assert all(model.apply(version, record, lambda _: model.arms) for version, record in enumerate(records, 1))
+    file = ModelFile(model.arms, Policy())
+    assert all(model.apply(version, record, lambda _: file) for version, record in enumerate(records, 1))
     assert faults_of(model) == []
-    assert model.state == READERS["model"](SAMPLES["model"][0]).state
-    assert {type(record) for record in (genesis, *records)} == set(get_args(updates.Record))
+    stored = READERS["model"](SAMPLES["model"][0]).state
+    assert msgspec.structs.replace(model.state, click_feed=stored.click_feed) == stored
+    assert {type(record) for record in (genesis, *records)} == set(get_args(updates.Record)) - {
+        updates.NewTopic,
+        updates.Rewind,
+    }
 
 
 def test_the_sample_model_file_is_read_as_a_snapshot_and_by_the_library(tmp_path):
@@ -90,8 +95,8 @@ def test_the_sample_manifest_is_read():
 
 @pytest.mark.parametrize("name", READERS)
 def test_a_later_version_is_refused_with_the_remedy(name):
-    with pytest.raises(TooNew, match=r"format 2.*upgrade"):
-        READERS[name](sealed(SAMPLES[name][0][:-8].replace(b"\x01", b"\x02", 1)))
+    with pytest.raises(TooNew, match=r"format 9.*upgrade"):
+        READERS[name](sealed(SAMPLES[name][0][:-8].replace(b"\x01", b"\x09", 1)))
 
 
 @pytest.mark.parametrize("name", READERS)

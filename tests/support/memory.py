@@ -141,7 +141,7 @@ class Loop:
 
     def replace(self, snapshot, catalogue=False):
         name = f"import-{len(self.snapshots)}"
-        self.snapshots[name] = ModelFile.from_bytes(snapshot).arms
+        self.snapshots[name] = ModelFile.from_bytes(snapshot)
         assert self.submit(updates.Replace(name, catalogue))
 
     def arms(self):

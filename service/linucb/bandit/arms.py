@@ -18,6 +18,8 @@ from linucb.bandit.chance import hashes_of
 from linucb.bandit.forgetting import DECAY_PER_TICK, Clock
 from linucb.bandit.layout import Layout
 from linucb.bandit.nudging import FROM_WIDTH
+from linucb.bandit.refusal import MAX_ARM_FEATURES, MAX_MAGNITUDE, MAX_SHARED_WEIGHTS, Code, Refusal, quoted
+from linucb.bandit.retired import RetiredIds
 from linucb.bandit.sums import IMPRESSIONS, Rows, Sums
 
 UNKNOWN = -1
@@ -44,6 +46,18 @@ def is_listed(status: Ints) -> Mask:
     return (status >= Status.STARTING) & (status <= Status.PAUSED)
 
 
+def check_features(arm: str, features: Sequence[float], width: int) -> None:
+    """Refuses arm features beyond the limits, under either model, since `policy.model` can change later."""
+    name = f"the features of arm {quoted(arm)}"
+    if len(features) > (most := min(MAX_ARM_FEATURES, MAX_SHARED_WEIGHTS // width)):
+        code: Code = "out_of_range" if len(features) > MAX_ARM_FEATURES else "too_large"
+        raise Refusal(
+            code, f"{name} are {len(features)} values; the limit is {most} where a context has {width} columns"
+        )
+    if not all(abs(value) <= MAX_MAGNITUDE for value in features):
+        raise Refusal("out_of_range", f"{name} must be numbers within ±{MAX_MAGNITUDE:,.0f}")
+
+
 class Draft(NamedTuple):
     revision: int
     source: Floats
@@ -60,6 +74,7 @@ class Arms:
         self.status: Ints = np.zeros(1, np.int64)
         self.features: Floats = np.zeros((1, 0))
         self.sums = Sums.zeros(1, layout.width)
+        self.retired = RetiredIds()  # those that have lost their row
         # Revisions tell a solver what to solve again.
         self.revision = self.catalogue_revision = 1
         self.changed_at: Ints = np.zeros(1, np.int64)
@@ -83,9 +98,33 @@ class Arms:
             self._append([arm for arm in dict.fromkeys(ids) if arm not in self.index])
             return looked_up(self.index, ids)
 
+    def status_of(self, ids: Sequence[str], arms: Ints | None = None) -> Ints:
+        """The status of each id, also of a retired arm that has lost its row. `arms` is `find(ids)`, if at hand."""
+        arms = self.find(ids) if arms is None else arms
+        status: Ints = self.status[arms]
+        if self.retired:
+            status[(status == Status.UNLISTED.value) & self.retired.contains(self.hashes_of(ids, arms))] = (
+                Status.RETIRED
+            )
+        return status
+
+    def hashes_of(self, ids: Sequence[str], arms: Ints) -> Hashes:
+        """The hash of each id. `arms` is `find(ids)`, so only the unknown ones are hashed anew."""
+        hashes = self.hashes[arms]
+        new = (arms == UNKNOWN).nonzero()[0]
+        hashes[new] = hashes_of([ids[each] for each in new.tolist()])
+        return hashes
+
     def describe(self, arm: str, status: Status, features: Sequence[float] | None = None) -> None:
-        """Sets an arm's status, and its features if given. Retiring drops what it has learned."""
+        """Sets an arm's status, and its features if given. Retiring drops what it has learned. Raises Refusal."""
+        if features is not None:
+            check_features(arm, features, self.layout.width)
+        self.set_entry(arm, status, features)
+
+    def set_entry(self, arm: str, status: Status, features: Sequence[float] | None) -> None:
+        """Like `describe`, for what has been accepted and stored already, and so must not be refused."""
         index = self.enter([arm])
+        self.retired = self.retired.without(self.hashes[index])
         self.status[index] = status
         if status is Status.RETIRED:
             self.sums[index] = Sums.zeros(1, self.layout.width)
@@ -138,8 +177,10 @@ class Arms:
         return table
 
     def subset(self, arms: Ints) -> "Arms":
-        """A copy that holds only `arms`, in that order."""
+        """A copy that holds only `arms`, in that order. It remembers which of the others were retired."""
         table = Arms(self.layout)
+        others = np.delete(np.arange(len(self)), arms)
+        table.retired = self.retired.including(self.hashes[others[self.status[others] == Status.RETIRED]])
         table.fill(self.ids[arms].tolist(), self.status[arms], self.features[arms], self.sums[arms])
         table.clock = self.clock
         return table

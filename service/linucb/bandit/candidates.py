@@ -6,9 +6,8 @@ from operator import iadd
 
 import numpy as np
 
-from linucb.bandit.arms import UNKNOWN, Arms, Status
-from linucb.bandit.arrays import Floats, Hashes, Ints, Mask, strings
-from linucb.bandit.chance import hashes_of
+from linucb.bandit.arms import Status
+from linucb.bandit.arrays import Floats, Ints, Mask, strings
 from linucb.bandit.choosing import BARRED, random_share, rank
 from linucb.bandit.picks import NO_PICKS, Picks, picks_of
 from linucb.bandit.refusal import Refusal, quoted
@@ -27,12 +26,12 @@ def pick_candidates(
         return NO_PICKS
     lengths = np.fromiter(map(len, lists), np.int64, len(lists))
     arms = solution.arms.find(ids)
-    allowed = _allowed(requests, rows, solution.arms.status[arms], ids, lengths, unknown)
+    allowed = _allowed(requests, rows, solution.arms.status_of(ids, arms), ids, lengths, unknown)
     flat = score_pairs(*_features_by_pair(requests, rows, lengths), arms, solution)
 
     present = np.arange(lengths.max()) < lengths[:, None]
     scores, hashes = np.full(present.shape, BARRED), np.zeros(present.shape, np.uint64)
-    scores[present], hashes[present] = np.where(allowed, flat, BARRED), _hashes(solution.arms, arms, ids)
+    scores[present], hashes[present] = np.where(allowed, flat, BARRED), solution.arms.hashes_of(ids, arms)
     eligible = np.count_nonzero(scores > BARRED, axis=1)
     seeds, epsilon = requests.seeds[rows], solution.policy.epsilon
     random = random_share(seeds, epsilon)
@@ -63,13 +62,6 @@ def _allowed(
             unknown[row] = Refusal("unknown_arm", f"candidates has {quoted(ids[pair])}, {cause}")
         allowed &= ~np.isin(owners, refused)
     return allowed
-
-
-def _hashes(table: Arms, arms: Ints, ids: Sequence[str]) -> Hashes:
-    hashes = table.hashes[arms]
-    new = (arms == UNKNOWN).nonzero()[0]
-    hashes[new] = hashes_of([ids[pair] for pair in new.tolist()])
-    return hashes
 
 
 def _features_by_pair(requests: Requests, rows: Ints, lengths: Ints) -> tuple[Floats, Ints]:

@@ -12,6 +12,7 @@ from linucb.bandit.forgetting import Clock
 from linucb.bandit.layout import Layout
 from linucb.bandit.policy import Policy
 from linucb.bandit.refusal import MAX_ARM_FEATURES
+from linucb.bandit.retired import RetiredIds
 from linucb.bandit.stored import Damaged, Format, array_from
 from linucb.bandit.sums import Sums, packed_length
 
@@ -26,6 +27,7 @@ class _Contents(msgspec.Struct):
     features: bytes
     sums: memoryview
     progress: bytes
+    retired: bytes = b""  # uint64
 
 
 _FORMAT = Format("model file", b"LinUCB model\n", 1, msgspec.msgpack.Decoder(_Contents))
@@ -49,6 +51,7 @@ class ModelFile:
             arms.features[held].astype("<f8").tobytes(),
             arms.sums[held].packed().astype("<f8", copy=False).ravel().data,
             self.progress,
+            arms.retired.hashes.astype("<u8").tobytes(),
         )
         return _FORMAT.encode(contents)
 
@@ -66,5 +69,5 @@ class ModelFile:
         features = array_from(contents.features, "<f8", k, contents.feature_count)
         sums = Sums.unpacked(array_from(contents.sums, "<f8", k, packed_length(width)), width)
         arms.fill(contents.ids, np.array(contents.status, np.int64), features, sums)
-        arms.clock = contents.clock
+        arms.clock, arms.retired = contents.clock, RetiredIds(array_from(contents.retired, "<u8", -1))
         return cls(arms, policy, contents.progress)

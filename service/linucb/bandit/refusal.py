@@ -18,6 +18,7 @@ Code = Literal[
 
 MAX_DIMENSION = 1024
 MAX_ARM_FEATURES = 64
+MAX_SHARED_WEIGHTS = 4096  # the hybrid model inverts a matrix with this many rows
 MAX_ID_LENGTH = 256
 MAX_CANDIDATES = 10_000
 MAX_COUNT = 100

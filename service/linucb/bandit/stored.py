@@ -3,6 +3,7 @@
 Every later version keeps this frame, so damage is never mistaken for a later release.
 """
 
+from collections.abc import Callable
 from typing import Generic, TypeVar
 
 import msgspec
@@ -26,12 +27,20 @@ class TooNew(ValueError):
 
 
 class Format(Generic[Record]):
-    def __init__(self, name: str, magic: bytes, version: int, decoder: "msgspec.msgpack.Decoder[Record]") -> None:
+    def __init__(
+        self,
+        name: str,
+        magic: bytes,
+        version: int,
+        decoder: "msgspec.msgpack.Decoder[Record]",
+        version_of: Callable[[Record], int] = lambda _: 1,
+    ) -> None:
+        """Reads up to `version`. A record is written as `version_of` it: the oldest version that can express it."""
         self._name, self._magic, self._version, self._decode = name, magic, version, decoder.decode
-        self._prefix = magic + bytes([version])
+        self._version_of = version_of
 
     def encode(self, record: Record) -> bytes:
-        body = bytearray(self._prefix)
+        body = bytearray([*self._magic, self._version_of(record)])
         _ENCODER.encode_into(record, body, len(body))
         return b"".join([body, xxh3_64_digest(body)])
 
@@ -47,7 +56,7 @@ class Format(Generic[Record]):
                 "upgrade linucb-service"
             )
         try:
-            return self._decode(body[len(self._prefix) :])
+            return self._decode(body[len(self._magic) + 1 :])
         except (ValueError, RecursionError) as error:
             raise Damaged(f"damaged {self._name}: {error}") from None
 

@@ -58,11 +58,12 @@ def main() -> None:
     except Exception as error:
         from confluent_kafka import KafkaException
 
+        from linucb.bandit.refusal import Refusal
         from linucb.bandit.stored import Damaged, TooNew
 
         if isinstance(error, KafkaException):
             _exit(f"Kafka: {error.args[0].str()}", 1)
-        if isinstance(error, Failure | Damaged | TooNew | OSError):
+        if isinstance(error, Failure | Refusal | Damaged | TooNew | OSError):
             _exit(str(error), 1)
         raise
 

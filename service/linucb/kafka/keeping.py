@@ -8,24 +8,30 @@ import time
 from collections import defaultdict
 from collections.abc import Iterator
 
-from confluent_kafka import KafkaError, Message
+from confluent_kafka import KafkaError, KafkaException, Message
 
 from linucb.kafka.cluster import Cluster
 from linucb.kafka.dead_letters import DeadLetters
 from linucb.kafka.following import Follower
+from linucb.kafka.idle import idle
+from linucb.kafka.marking import unread
 from linucb.kafka.membership import Member
 from linucb.kafka.properties import SELDOM_ASSIGNED, Properties
+from linucb.kafka.topic_identity import identify
 from linucb.loop.editing import RECORDS_AN_EDIT, valid_arms
 from linucb.loop.guard import Guard
+from linucb.loop.journal import position_of
 from linucb.loop.updates import Catalogue
 from linucb.telemetry.logs import log
 
 _CYCLE_SECONDS = 0.02
+_BACKLOG_POLL_SECONDS = 0.5
 
 
 class Keeping:
     def __init__(self, cluster: Cluster, follower: Follower, dead_letters: DeadLetters) -> None:
-        self._follower, self._dead_letters = follower, dead_letters
+        self._cluster, self._follower, self._dead_letters = cluster, follower, dead_letters
+        self._is_identified = False
         self._guard = Guard(cluster.settings.rewards)
         self._offsets: dict[int, int] = {}
         topic = cluster.topic("arms")
@@ -44,10 +50,13 @@ class Keeping:
     def has_catalogue(self) -> bool:
         """Whether the model has taken in all that the arms topic held when this replica started."""
         taken = self._follower.model.state.arms_offsets
-        return all(taken.get(partition, 0) >= end for partition, end in self._ends_at_start.items())
+        return self._is_identified and all(taken.get(each, 0) >= end for each, end in self._ends_at_start.items())
 
     def keeping(self) -> Iterator[bool]:
         """A task for the replica's loop."""
+        yield from identify(self._cluster, self._follower, "arms")
+        self._is_identified = True
+        guarding = self._guarding()
         while True:
             due = time.monotonic() + _CYCLE_SECONDS
             by_partition: defaultdict[int, list[Message]] = defaultdict(list)
@@ -58,19 +67,45 @@ class Keeping:
                     by_partition[message.partition() or 0].append(message)
             for partition, messages in by_partition.items():
                 yield from self._edit(partition, messages)
-            if self.is_keeper and (pause := self._guard.check(self._follower.model.state, time.monotonic())):
-                log.error("no reward for a whole window; learning is paused until one comes")
-                yield from self._follower.settled(pause)
+            next(guarding)
             while not by_partition and time.monotonic() < due:
                 yield False
 
     def close(self) -> None:
         self._member.close()
 
+    def _guarding(self) -> Iterator[bool]:
+        """Runs the guard, and pauses only if the clicks are still missing once every backlog has been learned."""
+        while True:
+            yield False
+            now = time.monotonic()
+            if not (self._guard.check(self._follower.model.state, now) and self.is_keeper):
+                continue
+            try:
+                yield from self._await_backlogs()
+            except KafkaException as error:
+                self._cluster.report(error.args[0])
+                yield from idle(_BACKLOG_POLL_SECONDS)
+                continue
+            pause = self._guard.check(self._follower.model.state, now)
+            if pause and (yield from self._follower.settled(pause)):
+                log.error("too few clicks for a whole window; learning is paused until they are back")
+
+    def _await_backlogs(self) -> Iterator[bool]:
+        """Idles until the model has every reward that is in Kafka now."""
+        cluster = self._cluster
+        ends = cluster.ends(cluster.topic("rewards"))
+        while unread(cluster, "rewards", ends):
+            yield from idle(_BACKLOG_POLL_SECONDS)
+        ends = cluster.ends(cluster.topic("journal"), range(len(self._follower.model.state.positions)))
+        while any(self._follower.model.state.positions[each] < position_of(end) for each, end in ends.items()):
+            yield False
+
     def _edit(self, partition: int, messages: list[Message]) -> Iterator[bool]:
         start, end = self._offsets[partition], (messages[-1].offset() or 0) + (not messages[-1].error())
         if end == start:
             return
+        yield from identify(self._cluster, self._follower, "arms")
         if self._taken(partition) == start:
             records = [message for message in messages if not message.error()]
             arms, refusals = valid_arms(self._follower.model, [(each.key(), each.value()) for each in records])

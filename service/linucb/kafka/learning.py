@@ -2,7 +2,7 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Generator, Iterator
+from collections.abc import Iterator
 
 from confluent_kafka import OFFSET_END, Message
 
@@ -10,7 +10,9 @@ from linucb.kafka.cluster import Cluster, is_out_of_range
 from linucb.kafka.following import Follower
 from linucb.kafka.membership import Member
 from linucb.kafka.properties import GATHERING
+from linucb.kafka.topic_identity import identify
 from linucb.loop.journal import offset_of, position_of
+from linucb.loop.settling import Records
 from linucb.loop.updates import Gap, Stretch
 from linucb.loop.writer import Share, next_update
 from linucb.telemetry.logs import log
@@ -28,7 +30,7 @@ class Learning:
     def __init__(self, cluster: Cluster, follower: Follower, metrics: Metrics) -> None:
         self._cluster, self._follower, self._metrics = cluster, follower, metrics
         self._shares: dict[int, Share] = {}
-        self._is_folding = False
+        self._is_folding = self._is_identified = False
         self.closable: dict[int, int] = {}  # for the marker's thread: by partition, the offset for a mark
         self._member = Member(cluster, "journal", self._begin, self._end, pace=GATHERING)
 
@@ -40,11 +42,18 @@ class Learning:
                 yield False
             messages = self._member.take(_RECORDS_A_POLL)
             is_behind = len(messages) == _RECORDS_A_POLL or sum(map(len, messages)) > 8 * _SLICE_BYTES
-            self._is_folding = True
-            out_of_range = yield from self._fold(messages)
-            self._is_folding = False
-            for partition in out_of_range:
-                yield from self._jump_gap(partition)
+            by_partition, out_of_range = self._sort(messages)
+            # The client follows a topic that is made anew without a word, and shows it only in these two ways.
+            if not self._is_identified or out_of_range or any(each[0][0] == 0 for each in by_partition.values()):
+                self.closable = {}
+                yield from identify(self._cluster, self._follower, "journal")
+                self._is_identified = True
+            if any(share.is_outdated(self._follower.model) for share in self._shares.values()):
+                self._member.restart(sorted(self._member.owned))
+            else:
+                yield from self._fold(by_partition)
+                for partition in out_of_range & self._shares.keys():
+                    yield from self._jump_gap(partition)
             self._publish()
             yield is_behind
             while not is_behind and time.monotonic() < due:
@@ -63,9 +72,9 @@ class Learning:
     def close(self) -> None:
         self._member.close()
 
-    def _fold(self, messages: list[Message]) -> Generator[bool, None, set[int]]:
-        """Returns the partitions whose next record is gone."""
-        by_partition: defaultdict[int, list[tuple[int, int, bytes | None]]] = defaultdict(list)
+    def _sort(self, messages: list[Message]) -> tuple[dict[int, Records], set[int]]:
+        """Returns each partition's records, and the partitions whose next record is gone."""
+        by_partition: defaultdict[int, Records] = defaultdict(list)
         out_of_range = set()
         for message in messages:
             partition = message.partition() or 0
@@ -76,11 +85,15 @@ class Learning:
             else:
                 self._member.report(error)
         messages.clear()
+        return by_partition, out_of_range
+
+    def _fold(self, by_partition: dict[int, Records]) -> Iterator[bool]:
+        self._is_folding = True
         for partition in by_partition.keys() & self._shares.keys():
             for records in _slices(by_partition.pop(partition)):
                 self._shares[partition].fold(self._follower.model, records)
                 yield True
-        return out_of_range & self._shares.keys()
+        self._is_folding = False
 
     def _jump_gap(self, partition: int) -> Iterator[bool]:
         cluster, topic = self._cluster, self._member.topic
@@ -101,7 +114,7 @@ class Learning:
         self.closable = {partition: below for partition, join in joins.items() if (below := join.closable_below(now))}
 
     def _begin(self, partitions: list[int]) -> dict[int, int]:
-        model = self._follower.model
+        model, self._is_identified = self._follower.model, False
         # Partitions that were added to the topic later are never written to.
         shares = {each: Share(model, each) for each in partitions if each < len(model.state.positions)}
         self._shares.update(shares)
@@ -112,7 +125,7 @@ class Learning:
             self._shares.pop(partition, None)
 
 
-def _slices(records: list[tuple[int, int, bytes | None]]) -> Iterator[list[tuple[int, int, bytes | None]]]:
+def _slices(records: Records) -> Iterator[Records]:
     """Short enough that contexts never wait long behind one."""
     start = size = 0
     for end, (_, _, value) in enumerate(records, 1):

@@ -5,7 +5,7 @@ from functools import partial
 
 from confluent_kafka import Message
 
-from linucb.bandit.arms import Arms
+from linucb.bandit.modelfile import ModelFile
 from linucb.bandit.stored import Damaged
 from linucb.failures import Failure
 from linucb.kafka.cluster import Cluster, OutOfRange
@@ -94,9 +94,9 @@ def _decode(message: Message) -> Record | None:
         return None
 
 
-def _fetch(cluster: Cluster, name: str) -> Arms:
+def _fetch(cluster: Cluster, name: str) -> ModelFile:
     store = Store(cluster)
     for manifest in store.manifests():
         if manifest.name == name:
-            return store.read(manifest).arms
+            return store.read(manifest)
     raise Damaged(f"the updates name snapshot {name}, which is gone; a replica can start from any later snapshot")

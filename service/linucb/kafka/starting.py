@@ -1,7 +1,10 @@
 """The start of a replica: finds or founds the model, and refuses settings that it cannot be served with."""
 
+from functools import partial
+
 from msgspec.structs import replace
 
+from linucb.bandit.arms import Status
 from linucb.failures import Misuse
 from linucb.kafka.cluster import Cluster
 from linucb.kafka.following import Follower
@@ -10,6 +13,9 @@ from linucb.kafka.sending import Sender
 from linucb.loop.model import Model, genesis_for
 from linucb.loop.updates import FORMAT, MAX_RECORD_BYTES, Genesis, Starting
 from linucb.settings import Settings
+from linucb.telemetry.logs import log
+
+_LOGGED_ARMS = 20
 
 
 def founded(cluster: Cluster) -> Model:
@@ -17,8 +23,10 @@ def founded(cluster: Cluster) -> Model:
     try:
         model = restore(cluster)
     except NoModel:
+        ids = {role: cluster.patiently(partial(cluster.topic_id, cluster.topic(role))) for role in ("journal", "arms")}
+        genesis = replace(_genesis(cluster.settings), topic_ids={role: each for role, each in ids.items() if each})
         sender = Sender(cluster)
-        sender.send(cluster.topic("updates"), FORMAT.encode(_genesis(cluster.settings)), partition=0)
+        sender.send(cluster.topic("updates"), FORMAT.encode(genesis), partition=0)
         sender.wait()
         model = restore(cluster)
     check_agreement(cluster.settings, model)
@@ -55,11 +63,27 @@ def check_agreement(settings: Settings, model: Model) -> None:
         )
 
 
+def arms_removed_by(settings: Settings, model: Model) -> list[str]:
+    """The arms that would leave the catalogue if a replica started with these settings."""
+    if "arms" not in settings.model_fields_set:
+        return []
+    return sorted(set(model.arms.ids[model.arms.status == Status.STARTING].tolist()) - set(settings.arms))
+
+
 def declare_arms(settings: Settings, follower: Follower) -> None:
-    record, limit = Starting(list(settings.arms)), follower.model.state.arm_limit
+    """Makes the `arms` setting the model's starting catalogue. If it is not set, the catalogue stays as it is."""
+    if "arms" not in settings.model_fields_set:
+        return
+    status = follower.model.arms.status_of(settings.arms).tolist()
+    record = Starting([arm for arm, each in zip(settings.arms, status, strict=True) if each != Status.RETIRED])
+    limit = follower.model.state.arm_limit
     if len(record.arms) > limit:
         raise Misuse(f"arms: {len(record.arms):,} are too many; with these features the limit is {limit:,}")
     if len(FORMAT.encode(record)) > MAX_RECORD_BYTES:
         raise Misuse("arms: the list is too long for one record; send it with `linucb arms import`")
     if not follower.model.starts_with(record.arms):
+        if removed := arms_removed_by(settings, follower.model):
+            log.warning(
+                "arms leave the catalogue, as `arms` lacks them", count=len(removed), arms=removed[:_LOGGED_ARMS]
+            )
         follower.commit(record)

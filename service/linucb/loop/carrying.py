@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from linucb.bandit.arms import UNKNOWN, Arms, Status, is_listed
+from linucb.bandit.arms import Arms, Status, check_features, is_listed
 from linucb.bandit.layout import Layout
+from linucb.bandit.refusal import Refusal
 from linucb.bandit.sums import Sums
 
 
@@ -15,6 +16,11 @@ def misfit(source: Arms, target: Arms, arm_limit: int) -> str | None:
         return f"it has {theirs} and the settings have {ours}; only named features without a reduction carry over"
     if (listed := np.count_nonzero(is_listed(source.status))) > arm_limit:
         return f"its catalogue has {listed:,} arms; with these features the limit is {arm_limit:,}"
+    try:
+        for index in np.flatnonzero(source.features.any(axis=1)).tolist():
+            check_features(source.ids[index], source.features[index].tolist(), ours.width)
+    except Refusal as refusal:
+        return refusal.message
     return None
 
 
@@ -25,6 +31,26 @@ def columns_left(source: Layout, target: Layout) -> tuple[list[str], list[str]]:
     return dropped, new
 
 
+def catalogue_changes(source: Arms, target: Arms) -> list[tuple[str, Status, list[float]]]:
+    """The (arm, status, features) that make `target`'s entries what they were in `source`. Later arms stay."""
+    ids, changes = list(source.index), []
+    for arm, then, now in zip(ids, source.status_of(ids).tolist(), target.status_of(ids).tolist(), strict=True):
+        if then == Status.UNLISTED and now != Status.RETIRED:
+            continue
+        old, new = (np.trim_zeros(table.features[table.find([arm])[0]].tolist(), "b") for table in (source, target))
+        if Status(then).word != Status(now).word or old != new:
+            changes.append((arm, Status.ACTIVE if then == Status.STARTING else Status(then), old))
+    return changes
+
+
+def with_catalogue_of(source: Arms, target: Arms) -> Arms:
+    """A copy of `target` after `catalogue_changes`."""
+    result = target.copy()
+    for change in catalogue_changes(source, target):
+        result.set_entry(*change)
+    return result
+
+
 def carried_over(source: Arms, target: Arms, *, with_catalogue: bool) -> Arms:
     """`target`'s catalogue and layout with `source`'s sums, which count as of now.
 
@@ -33,11 +59,11 @@ def carried_over(source: Arms, target: Arms, *, with_catalogue: bool) -> Arms:
     """
     result, ids = target.copy(), source.ids[: len(source)].tolist()
     if with_catalogue:
-        known = target.find(ids)
-        unmentioned = (known == UNKNOWN) | (target.status[known] == Status.UNLISTED)
+        result.retired = result.retired.including(source.retired.hashes)
+        unmentioned = target.status[target.find(ids)] == Status.UNLISTED
         for index in (unmentioned & (source.status[: len(ids)] != Status.UNLISTED)).nonzero()[0].tolist():
             status = max(Status(source.status[index]), Status.ACTIVE)
-            result.describe(ids[index], status, source.features[index].tolist())
+            result.set_entry(ids[index], status, source.features[index].tolist())
     arms = result.enter(ids)
     result.sums.moments[:], result.sums.totals[:] = 0, 0
 

@@ -4,14 +4,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from linucb.bandit.arms import is_listed
+from linucb.bandit.arms import check_features, is_listed
 from linucb.bandit.refusal import Refusal
 from linucb.loop.events import Arm
 from linucb.loop.model import Model
 from linucb.loop.reading import read_arm
 
 RECORDS_AN_EDIT = 500  # of the largest allowed, this many fit one update
-MAX_SHARED_WEIGHTS = 4096  # the hybrid model inverts a matrix with this many rows
 
 
 def valid_arms(
@@ -22,7 +21,8 @@ def valid_arms(
     arms, refusals, limit = [], {}, model.state.arm_limit
     for index, (key, value) in enumerate(records):
         try:
-            arm = _solvable(read_arm(key, value), model.arms.layout.width)
+            arm = read_arm(key, value)
+            check_features(str(arm.arm), arm.features or (), model.arms.layout.width)
         except Refusal as refusal:
             refusals[index] = Refusal(refusal.code, refusal.message)
             continue
@@ -35,11 +35,3 @@ def valid_arms(
             continue
         arms.append(arm)
     return arms, refusals
-
-
-def _solvable(arm: Arm, width: int) -> Arm:
-    """Checked under either model, since `policy.model` can change while the catalogue stays."""
-    if arm.features and len(arm.features) > (most := MAX_SHARED_WEIGHTS // width):
-        cause = f"the limit is {most} where a context has {width} columns"
-        raise Refusal("too_large", f"features has {len(arm.features)} values; {cause}")
-    return arm

@@ -1,27 +1,43 @@
 """The dead-feed guard. Without it, a broken click feed would teach that nobody clicks on anything."""
 
+import math
+from collections import deque
+
+from linucb.loop.click_feed import LOW_SHARE
 from linucb.loop.model import State
 from linucb.loop.rules import Rewards
 from linucb.loop.updates import Pause
 
 _EXPECTED_CLICKS = 100
-_CTR_BEFORE_THE_FIRST_CLICK = 0.001
+_SAMPLES_A_WINDOW = 50
 
 
 class Guard:
     def __init__(self, rewards: Rewards) -> None:
         self._rewards = rewards
-        self._suspicion: tuple[int, float] | None = None  # rewards credited by then, and since when
+        self._samples: deque[tuple[float, int]] = deque()  # (time, the model's impressions by then)
 
     def check(self, state: State, now_seconds: float) -> Pause | None:
-        """A pause, once impressions that should have earned 100 clicks have had a whole window and got none."""
-        rewarded = state.impressions - state.dry_impressions
-        ctr = state.clicks / rewarded if state.clicks and rewarded else _CTR_BEFORE_THE_FIRST_CLICK
-        if state.pause or self._rewards.silence == "ignore" or state.dry_impressions * ctr < _EXPECTED_CLICKS:
-            self._suspicion = None
-        elif self._suspicion is None or self._suspicion[0] != state.credited:
-            self._suspicion = state.credited, now_seconds
-        elif now_seconds - self._suspicion[1] >= self._rewards.window_seconds:
-            self._suspicion = None
-            return Pause("guard", state.credited)
-        return None
+        """Returns a pause if impressions that have had a whole window should have earned 100 clicks, and few came."""
+        still_open = state.impressions - self._impressions_a_window_ago(state, now_seconds)
+        rewards, feed = self._rewards, state.click_feed
+        if state.pause or rewards.silence == "ignore" or rewards.pause_when == "never":
+            return None
+        if rewards.pause_when == "no_rewards":
+            expected = (state.dry_impressions - still_open) * feed.expected_ctr
+            return Pause("guard", state.credited) if expected >= _EXPECTED_CLICKS else None
+        expected = (feed.shortfall_impressions - still_open) * feed.expected_ctr
+        missing = math.ceil(LOW_SHARE * expected - feed.shortfall_clicks)
+        if expected < _EXPECTED_CLICKS or missing <= 0:
+            return None
+        if feed.impressions_since_click * feed.expected_ctr >= _EXPECTED_CLICKS:
+            return Pause("guard", state.credited, "click", state.clicks + 1)
+        return Pause("guard", state.credited, "recovery", state.clicks + missing)
+
+    def _impressions_a_window_ago(self, state: State, now_seconds: float) -> int:
+        samples, window = self._samples, self._rewards.window_seconds
+        if not samples or now_seconds - samples[-1][0] >= window / _SAMPLES_A_WINDOW:
+            samples.append((now_seconds, state.impressions))
+        while len(samples) > 1 and now_seconds - samples[1][0] >= window:
+            samples.popleft()
+        return samples[0][1] if now_seconds - samples[0][0] >= window else 0

@@ -4,11 +4,14 @@ An update counts only if each of its stretches starts where the model stands and
 one comparison makes learning exactly-once: every replica alike skips a repeat or a stale writer's update.
 
 An arm's *floors* are the journal positions below which its sums hold nothing. Whatever drops sums raises the
-floors and the epoch, so that no writer takes back an impression that is no longer there.
+floors and the epoch, so that no writer takes back an impression that is no longer there. A *hole* is a
+range of the journal that a rollback or a rebuild left out, for all arms.
+
+Every release must agree on which records count and when the epoch rises, or their replicas would part ways.
 """
 
 from collections.abc import Callable, Sequence
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import msgspec
 import numpy as np
@@ -22,16 +25,21 @@ from linucb.bandit.modelfile import ModelFile
 from linucb.bandit.policy import Policy
 from linucb.bandit.stored import Damaged, array_from
 from linucb.bandit.sums import TOTALS, Sums, packed_length
-from linucb.loop.carrying import carried_over
+from linucb.loop.carrying import carried_over, with_catalogue_of
+from linucb.loop.click_feed import ClickFeed
+from linucb.loop.journal import position_of
 from linucb.loop.updates import (
     Bookmark,
     Catalogue,
     Gap,
     Genesis,
+    NewTopic,
     Pause,
+    PauseEnd,
     Record,
     Replace,
     Resume,
+    Rewind,
     Starting,
     Stretch,
     Update,
@@ -40,6 +48,14 @@ from linucb.loop.updates import (
 _CTR_HALF_LIFE_MS = 300_000
 _ARM_BYTES = 2**29
 _REMEMBERED_REPLACEMENTS = 100
+
+
+class Hole(NamedTuple):
+    """The impressions at these journal positions teach nothing, and neither do their rewards."""
+
+    partition: int
+    start: int
+    end: int
 
 
 class State(Struct):
@@ -63,6 +79,11 @@ class State(Struct):
     time_ms: int = 0
     arms_topic: str = ""  # the one that `arms_offsets` count in
     bookmarks: dict[str, Bookmark] = field(default_factory=dict)  # by input topic
+    topic_ids: dict[str, str] = field(default_factory=dict)  # of the journal and the arms topic, by role
+    click_feed: ClickFeed = field(default_factory=ClickFeed)
+    pause_until: PauseEnd = "reward"  # what lifts the guard's pause
+    holes: list[Hole] = field(default_factory=list)  # only those that may still have open impressions
+    rewinds: int = 0  # how often `positions` were set anew, after which every writer starts again
 
 
 class _Progress(Struct):
@@ -86,6 +107,7 @@ class Model:
     def begin(cls, genesis: Genesis, version: int = 0) -> "Model":
         zeros = [0] * genesis.partitions
         state = State(genesis.arm_limit, zeros, zeros.copy(), version, arms_topic=genesis.arms_topic)
+        state.topic_ids.update(genesis.topic_ids)
         return cls(Arms(Layout(**genesis.layout)), state, np.zeros((1, len(zeros)), np.int64), np.zeros(1, np.int64))
 
     @classmethod
@@ -97,6 +119,9 @@ class Model:
         k, state = len(file.arms), progress.state
         if len(state.positions) != len(state.recovery_offsets):
             raise Damaged("damaged snapshot: its journal partitions do not line up")
+        if state.click_feed == ClickFeed():  # an earlier release kept only the totals
+            dry = state.dry_impressions
+            state.click_feed = ClickFeed(state.impressions - dry, state.clicks, dry, 0, dry)
         floors = array_from(progress.floors, "<i8", k, len(state.positions))
         return cls(
             file.arms,
@@ -120,21 +145,28 @@ class Model:
         """Over all replicas, with a half-life of five minutes."""
         return min(self.state.recent_clicks / (self.state.recent_impressions or np.inf), 1.0)
 
+    @property
+    def expected_ctr(self) -> float:
+        """The CTR that the guard expects, from before any current shortfall of clicks."""
+        return self.state.click_feed.expected_ctr
+
     def floors(self, ids: Sequence[str]) -> Ints:
         """(arms, partitions). Nothing of an arm that the model lacks has been learned, or kept."""
         arms = self.arms.find(ids)
         return np.where((arms == UNKNOWN)[:, None], self.state.positions, self._floors[arms])
 
-    def apply(self, version: int, record: Record | None, fetch: Callable[[str], Arms]) -> bool:
+    def apply(self, version: int, record: Record | None, fetch: Callable[[str], ModelFile]) -> bool:
         """Returns whether the record counted. None stands for a damaged one. `fetch` reads a snapshot by name."""
         known = len(self.arms)
-        replacement = fetch(record.snapshot) if isinstance(record, Replace) else None
+        replacement = fetch(record.snapshot) if isinstance(record, Replace | Rewind) else None
         self.state.version = version
         match record:
             case Update():
                 counted = self._learn(record)
             case Gap():
                 counted = self._jump(record.stretch)
+            case NewTopic():
+                counted = self._renew(record)
             case Catalogue():
                 counted = self._edit(record)
             case Starting():
@@ -142,7 +174,9 @@ class Model:
             case Pause() | Resume():
                 counted = self._switch(record)
             case Replace() if replacement is not None:
-                counted = self._replace(record, replacement)
+                counted = self._replace(record, replacement.arms)
+            case Rewind() if replacement is not None:
+                counted = self._rewind(record, Model.from_file(replacement))
             case _:
                 counted = False
         if len(self.arms) > max(known, self.state.arm_limit) or isinstance(record, Catalogue):
@@ -155,6 +189,8 @@ class Model:
             old = state.bookmarks.get(topic)
             kept = old.offsets if old and old.topic_id == new.topic_id else {}
             state.bookmarks[topic] = Bookmark(new.topic_id, kept | new.offsets)
+        if update.topic_ids:
+            state.topic_ids = update.topic_ids | state.topic_ids
         if update.epoch != state.epoch or not all(map(self._continues, update.stretches)):
             return False
         try:
@@ -175,7 +211,8 @@ class Model:
 
     def _count(self, update: Update) -> None:
         state = self.state
-        fading = 0.5 ** (max(update.time_ms - state.time_ms, 0) / _CTR_HALF_LIFE_MS)
+        elapsed_ms = max(update.time_ms - state.time_ms, 0)
+        fading = 0.5 ** (elapsed_ms / _CTR_HALF_LIFE_MS)
         state.time_ms = max(state.time_ms, update.time_ms)
         state.recent_impressions = state.recent_impressions * fading + update.impressions
         state.recent_clicks = state.recent_clicks * fading + update.clicks
@@ -183,8 +220,13 @@ class Model:
         state.clicks += update.clicks
         state.credited += update.credited
         state.dry_impressions = 0 if update.credited else state.dry_impressions + update.impressions
-        if update.credited and state.pause == "guard":
-            state.pause = None
+        feed = state.click_feed
+        feed.count(update.impressions, update.clicks, elapsed_ms, is_paused=state.pause == "guard")
+        if state.pause == "guard":
+            evidence = {"reward": update.credited, "click": update.clicks, "recovery": feed.has_recovered}
+            if evidence[state.pause_until]:
+                state.pause = None
+                feed.end_shortfall()
 
     def _jump(self, stretch: Stretch) -> bool:
         if not self._continues(stretch) or self.state.recovery_offsets[stretch.partition] == stretch.recovery_offset:
@@ -194,6 +236,28 @@ class Model:
         self.state.epoch += 1
         self.state.gaps += 1
         return True
+
+    def _renew(self, record: NewTopic) -> bool:
+        state = self.state
+        if record.epoch != state.epoch:
+            return False
+        state.epoch += 1
+        state.topic_ids[record.role] = record.topic_id
+        if record.role == "arms":
+            state.arms_offsets = {}
+            return True
+        for partition in range(len(state.positions)):
+            self.start_at(partition, 0)
+        state.gaps += 1
+        state.rewinds += 1
+        return True
+
+    def start_at(self, partition: int, offset: int) -> None:
+        """Moves to an offset of a journal partition, before which no impression is corrected any more."""
+        state = self.state
+        state.positions[partition], state.recovery_offsets[partition] = position_of(offset), offset
+        self._floors[:, partition] = position_of(offset)
+        state.holes = [hole for hole in state.holes if hole.partition != partition]
 
     def _edit(self, edit: Catalogue) -> bool:
         state = self.state
@@ -205,7 +269,7 @@ class Model:
             if arm.status == "retired" or self.arms.status[index] == Status.RETIRED:
                 self._floors[index] = state.positions
                 state.epoch += 1
-            self.arms.describe(str(arm.arm), Status[arm.status.upper()], arm.features)
+            self.arms.set_entry(str(arm.arm), Status[arm.status.upper()], arm.features)
             self._used_at[index] = state.version
         return True
 
@@ -226,21 +290,42 @@ class Model:
     def _switch(self, record: Pause | Resume) -> bool:
         state = self.state
         if isinstance(record, Resume):
+            if state.pause == "guard":
+                state.click_feed.accept_shortfall()
+            state.click_feed.end_shortfall()
             state.pause, state.dry_impressions = None, 0
-        elif record.by == "hand" or (not state.pause and record.credited == state.credited):
-            state.pause = record.by
-        else:
+            return True
+        limit = record.lapses_at_clicks
+        has_lapsed = record.credited != state.credited if limit is None else state.clicks >= limit
+        if record.by == "guard" and (state.pause or has_lapsed):
             return False
+        state.pause, state.pause_until = record.by, record.until
         return True
 
     def _replace(self, record: Replace, source: Arms) -> bool:
         state = self.state
         self.arms = carried_over(source, self.arms, with_catalogue=record.catalogue)
         self._floors = np.tile(np.array(state.positions, np.int64), (len(self.arms.ids), 1))
+        self._note_replacement(record.snapshot)
+        return True
+
+    def _rewind(self, record: Rewind, source: "Model") -> bool:
+        state, place = self.state, source.state
+        if place.gaps != state.gaps:  # its positions may be those of another journal
+            return False
+        target = with_catalogue_of(source.arms, self.arms) if record.catalogue else self.arms
+        self.arms = carried_over(source.arms, target, with_catalogue=False)
+        self._floors = with_rows(source.floors(list(self.arms.index)), len(self.arms.ids))
+        state.positions, state.recovery_offsets, state.holes = place.positions, place.recovery_offsets, place.holes
+        state.rewinds += 1
+        self._note_replacement(record.snapshot)
+        return True
+
+    def _note_replacement(self, snapshot: str) -> None:
+        state = self.state
         self._used_at = with_rows(self._used_at, len(self.arms.ids))
         state.epoch += 1
-        state.replacements = [*state.replacements, (state.version, record.snapshot)][-_REMEMBERED_REPLACEMENTS:]
-        return True
+        state.replacements = [*state.replacements, (state.version, snapshot)][-_REMEMBERED_REPLACEMENTS:]
 
     def _evict(self) -> None:
         """Past the limit, drops the longest unused of the arms outside the catalogue, a tenth at a time."""
@@ -269,8 +354,13 @@ class Model:
         return stretch.partition < len(positions) and positions[stretch.partition] == stretch.start
 
     def _pass(self, stretch: Stretch) -> None:
-        self.state.positions[stretch.partition] = stretch.end
-        self.state.recovery_offsets[stretch.partition] = stretch.recovery_offset
+        state = self.state
+        state.positions[stretch.partition] = stretch.end
+        state.recovery_offsets[stretch.partition] = stretch.recovery_offset
+        if state.holes:
+            state.holes = [
+                hole for hole in state.holes if hole.end > position_of(state.recovery_offsets[hole.partition])
+            ]
 
 
 def _lessons_of(update: Update, d: int) -> list[tuple[Ints, Sums]]:

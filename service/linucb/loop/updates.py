@@ -12,6 +12,7 @@ from linucb.loop.events import Arm
 MAX_RECORD_BYTES = 950_000
 
 Natural = Annotated[int, Meta(ge=0, le=2**63 - 1)]
+PauseEnd = Literal["reward", "click", "recovery"]
 
 
 class Genesis(Struct, tag="genesis"):
@@ -21,6 +22,7 @@ class Genesis(Struct, tag="genesis"):
     partitions: int
     arm_limit: int
     arms_topic: str = ""
+    topic_ids: dict[str, str] = {}  # of the journal and the arms topic, by role
 
 
 class Stretch(Struct, array_like=True):
@@ -59,6 +61,7 @@ class Update(Struct, tag="update", omit_defaults=True):
     row_features: bytes  # float64
     row_amounts: bytes  # float64
     bookmarks: dict[str, Bookmark] = {}  # by topic; taken even if the rest is not
+    topic_ids: dict[str, str] = {}  # by role; likewise, where the model knows none yet
 
 
 def bookmarking(bookmarks: dict[str, Bookmark]) -> Update:
@@ -70,6 +73,17 @@ class Gap(Struct, tag="gap"):
     """The journal no longer holds what recovery needs; carry on from the stretch's end."""
 
     stretch: Stretch
+
+
+class NewTopic(Struct, tag="new_topic"):
+    """The journal or the arms topic was deleted and created again, so the model reads it from its start.
+
+    Several replicas may notice. Only the first record counts, because it raises the epoch.
+    """
+
+    role: str
+    topic_id: str
+    epoch: int
 
 
 class Starting(Struct, tag="starting"):
@@ -88,10 +102,12 @@ class Catalogue(Struct, tag="catalogue"):
 
 
 class Pause(Struct, tag="pause"):
-    """The guard's pause names how many rewards it had seen credited, and lapses if more have come."""
+    """The guard's pause lapses if rewards overtake it: `lapses_at_clicks` in all, or else any beyond `credited`."""
 
     by: Literal["hand", "guard"]
     credited: int = 0
+    until: PauseEnd = "reward"
+    lapses_at_clicks: int | None = None
 
 
 class Resume(Struct, tag="resume"):
@@ -105,6 +121,22 @@ class Replace(Struct, tag="replace"):
     catalogue: bool
 
 
-Record = Genesis | Update | Gap | Starting | Catalogue | Pause | Resume | Replace
+class Rewind(Struct, tag="rewind"):
+    """Takes the sums from a snapshot together with its place in the journal, and learns on from that place.
 
-FORMAT: Format[Record] = Format("update", b"LU", 1, msgspec.msgpack.Decoder(Record))
+    With `catalogue`, the snapshot's arms also get back their status and features.
+    """
+
+    snapshot: str
+    catalogue: bool
+
+
+Record = Genesis | Update | Gap | NewTopic | Starting | Catalogue | Pause | Resume | Replace | Rewind
+
+
+def _version_of(record: Record) -> int:
+    """A replica that reads only version 1 must stop at these records, since skipping one would split the model."""
+    return 2 if isinstance(record, NewTopic | Rewind) else 1
+
+
+FORMAT: Format[Record] = Format("update", b"LU", 2, msgspec.msgpack.Decoder(Record), _version_of)

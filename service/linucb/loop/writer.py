@@ -41,11 +41,15 @@ class Share:
     """One journal partition in a writer's hands: its Join, and the changes that the model has yet to pass."""
 
     def __init__(self, model: Model, partition: int) -> None:
-        self.partition = partition
+        self.partition, self._rewinds = partition, model.state.rewinds
         self.first_offset = model.state.recovery_offsets[partition]
         self.join = Join(model.arms.layout.width, self.first_offset)
         self.stride: int | None = None  # while updates are full: how many changes the next may try to take
         self._slices: deque[_Slice] = deque()
+
+    def is_outdated(self, model: Model) -> bool:
+        """Whether the model's positions were set anew since this share began, so that another must take its place."""
+        return self._rewinds != model.state.rewinds
 
     def fold(self, model: Model, records: Iterable[tuple[int, int, bytes | None]]) -> None:
         changes = self.join.fold(records)
@@ -55,6 +59,8 @@ class Share:
 
     def unwritten(self, model: Model) -> int:
         """About how many changes the model has yet to pass."""
+        if self.is_outdated(model):
+            return 0
         while self._slices and self._slices[0].end <= model.state.positions[self.partition]:
             self._slices.popleft()
         return sum(len(part.changes.rows) + 1 for part in self._slices)
@@ -116,8 +122,11 @@ class _Draft:
         amounts = changes.amounts()
         if (ticks := clock.tick - changes.rows["tick"]).any():
             amounts[:, DECAYING] *= (DECAY_PER_TICK**ticks)[:, None]
-        above_floor = changes.rows["impression"] >= self._model.floors(self._ids)[arms, self._partitions]
-        teaches = above_floor & ((amounts[:, IMPRESSIONS] != 0) | (amounts[:, CLICKS] != 0) | (amounts[:, REWARD] != 0))
+        positions = changes.rows["impression"]
+        counts = positions >= self._model.floors(self._ids)[arms, self._partitions]
+        for hole in self._model.state.holes:
+            counts &= (self._partitions != hole.partition) | (positions < hole.start) | (positions >= hole.end)
+        teaches = counts & ((amounts[:, IMPRESSIONS] != 0) | (amounts[:, CLICKS] != 0) | (amounts[:, REWARD] != 0))
         in_sums, in_rows = (
             (teaches & wanted).nonzero()[0] for wanted in (self._is_summed[arms], ~self._is_summed[arms])
         )

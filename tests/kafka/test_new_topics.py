@@ -1,0 +1,60 @@
+"""The journal or the arms topic is deleted and created again, on a real broker."""
+
+from contextlib import closing
+
+import pytest
+from confluent_kafka import KafkaException
+
+from linucb.kafka.restoring import restore
+from linucb.kafka.topics import prepare
+from linucb.loop import journal
+from tests.support.operating import Operated
+from tests.support.waiting import until
+
+
+@pytest.fixture
+def service(broker, tmp_path):
+    with closing(Operated(broker, tmp_path, journal={"partitions": 1})) as service:
+        yield service
+
+
+def make_anew(service, role):
+    topic = service.topic(role)
+    old = service.cluster.topic_id(topic)
+    service.admin.delete_topics([topic])[topic].result()
+
+    def is_new():
+        try:
+            prepare(service.cluster)
+            return service.cluster.topic_id(topic) != old
+        except KafkaException:
+            return False
+
+    until(is_new)
+
+
+def test_new_topics_that_have_outgrown_the_old_offsets_are_read_from_their_start(service):
+    replica = service.start()
+    service.train("a")
+    service.succeed("arms", "add", "c", "--wait", 60)
+    assert replica.stop() == 0
+    make_anew(service, "journal")
+    make_anew(service, "arms")
+    for _ in range(5):
+        service.send("journal", journal.FORMAT.encode(journal.Mark(0)))
+    for arm in "de":
+        service.send("arms", {"arm": arm}, key=arm)
+
+    service.start()
+    arms = service.train("a")["arms"]
+    assert (service.counts("a"), service.metric("journal_gaps")) == ((2, 2), 1)
+    assert [arm for arm, shown in arms.items() if shown["status"] == "active"] == list("abcde")
+
+
+def test_a_journal_made_anew_under_a_running_replica_is_one_gap_and_each_event_is_learned_once(service):
+    service.start()
+    service.train("a")
+    make_anew(service, "journal")
+    until(lambda: restore(service.cluster).state.gaps)
+    service.train("a")
+    assert (service.counts("a"), restore(service.cluster).state.gaps) == ((2, 2), 1)

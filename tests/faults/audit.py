@@ -13,7 +13,6 @@ from linucb.loop.journal import Flag
 from linucb.loop.updates import Pause
 from linucb.settings import load_settings
 from tests.faults.caller import EXPIRED
-from tests.faults.faults import WINDOW_SECONDS
 from tests.support.oracle import differences, joined, recomputed
 from tests.support.waiting import until
 
@@ -28,7 +27,7 @@ def audit(service, events):
     lessons = {event_id: (arm, reward) for join in joins for event_id, arm, _, reward in join.lessons()}
     given = {event_id: set(event.answers) - {EXPIRED} for event_id, event in events.items()}
     journaled = {original.id for original in originals}
-    fates = _fates_of_clicks(events, originals, lessons)
+    fates = _fates_of_clicks(events, originals, lessons, service.window_seconds)
     surplus = sum(arm["impressions"] for arm in shown.values()) - sum(plain.impressions.values())
     broken = {
         "contexts without an answer": sum(not event.answers for event in events.values()),
@@ -58,7 +57,7 @@ def _counts(events, originals):
     }
 
 
-def _fates_of_clicks(events, originals, lessons):
+def _fates_of_clicks(events, originals, lessons, window_seconds):
     """The run stays far below the cap and sets no floor, so a click that either of them took counts as lost."""
     by_id = {original.id: original for original in originals}
 
@@ -72,7 +71,7 @@ def _fates_of_clicks(events, originals, lessons):
         return "credited" if lessons.get(event_id, (None, 0))[1] == 1 else "lost"
 
     fates = Counter(dict.fromkeys(["credited", "void", "paused"], 0))
-    fates.update(fate(event_id) for event_id, event in events.items() if event.was_clicked_within(WINDOW_SECONDS))
+    fates.update(fate(event_id) for event_id, event in events.items() if event.was_clicked_within(window_seconds))
     return fates
 
 

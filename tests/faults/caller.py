@@ -1,6 +1,7 @@
 """An application that keeps to the contract, and remembers all that it sent and was told."""
 
 import heapq
+import math
 import random
 import threading
 import time
@@ -35,11 +36,13 @@ class Event:
 class Caller:
     """Asks at a steady rate on a thread of its own. Clicks come early, soon, or as late as the window allows."""
 
-    def __init__(self, service, rate, seed, resent_share=0.005, prefix="e"):
+    def __init__(self, service, rate, seed, resent_share=0.005, prefix="e", *, holds_clicks=False):
+        """With `holds_clicks`, only the early clicks are sent before `send_held_clicks` is called."""
         self.events, self.failed_writes = {}, []
         self._service, self._rate, self._random = service, rate, random.Random(seed)
         self._resent_share, self._prefix = resent_share, prefix
         self._due_clicks, self._is_asking, self._is_listening = [], True, True
+        self._clicks_due_by = (lambda: -math.inf) if holds_clicks else time.time
         client = {**service.client, "log_level": 0, "reconnect.backoff.max.ms": 500, "error_cb": lambda _: None}
         patient = {"enable.idempotence": True, "message.timeout.ms": 0, "topic.metadata.refresh.interval.ms": 1000}
         self._producer = Producer({**client, **patient})
@@ -51,6 +54,9 @@ class Caller:
 
     def stop_asking(self):
         self._is_asking = False
+
+    def send_held_clicks(self):
+        self._clicks_due_by = lambda: math.inf
 
     def is_answered(self):
         return all(event.answers for event in list(self.events.values()))
@@ -70,20 +76,20 @@ class Caller:
             for message in self._reader.consume(1000, 0.04):
                 if not message.error():
                     self._hear(orjson.loads(message.value()))
-            while self._due_clicks and self._due_clicks[0][0] <= time.time():
+            while self._due_clicks and self._due_clicks[0][0] <= self._clicks_due_by():
                 self._reward(self._due_clicks[0][1], 1)
                 heapq.heappop(self._due_clicks)
             self._producer.poll(0)
         self._reader.close()
 
     def _ask(self, event_id):
-        draw, window = self._random.random, self._service.settings["rewards"]["window_seconds"]
+        draw = self._random.random
         event = Event([draw() for _ in range(6)], time.time(), 2 if draw() < self._resent_share else 1)
         self.events[event_id] = event
         if draw() < _EARLY_CLICK_SHARE:
             self._reward(event_id, 1)
         elif draw() < 0.4 * event.features[0]:
-            event.click_delay = window * draw() ** 3
+            event.click_delay = self._service.window_seconds * draw() ** 3
         context = orjson.dumps({"event_id": event_id, "features": event.features})
         for _ in range(event.times_sent):
             stored = partial(self._stored, event, "context")

@@ -104,6 +104,10 @@ class Deployment:
         renamed = self.settings["topics"].get(role.replace("-", "_"))
         return renamed if isinstance(renamed, str) else f"{self.name}.{role}"
 
+    @property
+    def window_seconds(self):
+        return self.settings.get("rewards", {}).get("window_seconds", 600)
+
     def config(self, **overrides):
         path = self.folder / f"{uuid.uuid4().hex[:8]}.toml"
         path.write_text(toml(merged(self.settings, overrides)))

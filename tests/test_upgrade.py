@@ -73,6 +73,8 @@ def roll(service):
 
 def finish(service, caller):
     caller.stop_asking()
+    until(caller.is_answered)
+    caller.send_clicks_now()
     until(caller.is_done)
     at_rest(service)
     assert not caller.failed_writes
@@ -100,7 +102,6 @@ def test_open_windows_a_snapshot_and_exported_files_survive_the_upgrade(operate,
         with closing(Caller(service, RATE, seed=2, prefix="during-", holds_clicks=True)) as during:
             roll(service)
             for caller in (before, during):
-                caller.send_held_clicks()
                 finish(service, caller)
 
     events = before.events | during.events

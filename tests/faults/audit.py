@@ -19,15 +19,18 @@ from tests.support.waiting import until
 _TOLERANCE = 1e-9
 
 
-def audit(service, events):
-    """Counts of what happened, and counts of broken guarantees, which must all be 0. The service must be at rest."""
-    joins = joined(service.read("journal"), 6)
+def audit(service, events, lost_journals=(), floods=()):
+    """Counts of what happened, and counts of broken guarantees, which must all be 0. The service must be at rest.
+
+    `lost_journals` and `floods` are as `Accidents` gives them.
+    """
+    joins = [join for journal in [*lost_journals, service.read("journal")] for join in joined(journal, 6)]
     plain, shown = recomputed(joins, 6), service.model()["arms"]
     originals = [original for join in joins for original in join.originals]
     lessons = {event_id: (arm, reward) for join in joins for event_id, arm, _, reward in join.lessons()}
     given = {event_id: set(event.answers) - {EXPIRED} for event_id, event in events.items()}
     journaled = {original.id for original in originals}
-    fates = _fates_of_clicks(events, originals, lessons, service.window_seconds)
+    fates = _fates_of_clicks(events, originals, lessons, service.window_seconds, floods)
     surplus = sum(arm["impressions"] for arm in shown.values()) - sum(plain.impressions.values())
     broken = {
         "contexts without an answer": sum(not event.answers for event in events.values()),
@@ -39,12 +42,17 @@ def audit(service, events):
         "arms that differ from the recomputation": len(differences(shown, plain, _TOLERANCE)),
         "scores of replicas that differ from it": _wrong_scores(service, plain),
     }
-    return _counts(events, originals) | {f"clicks in time, {fate}": count for fate, count in fates.items()}, broken
+    return _counts(events, originals, lessons) | {
+        f"clicks in time, {fate}": count for fate, count in fates.items()
+    }, broken
 
 
-def _counts(events, originals):
+def _counts(all_events, originals, lessons):
+    """Of the steady caller's events, except where a count names the bursts."""
+    events = {event_id: event for event_id, event in all_events.items() if not event.is_of_burst}
+    bursts = [event for event in all_events.values() if event.is_of_burst]
     once = {event_id: event for event_id, event in events.items() if event.times_sent == 1}
-    void = {original.id for original in originals if original.is_void}
+    void = {original.id for original in originals if original.is_void} & events.keys()
     only_expired = {event_id for event_id, event in events.items() if set(event.answers) == {EXPIRED}}
     return {
         "events": len(events),
@@ -53,12 +61,16 @@ def _counts(events, originals):
         "sent once, answered twice": sum(len(event.answers) > 1 for event in once.values()),
         "sent once, and void": len(void & once.keys()),
         "only ever refused as expired": len(only_expired),
+        "only ever refused as expired, percent": round(100 * len(only_expired) / len(events), 1),
         "journaled, but only ever refused as expired": len(only_expired & {original.id for original in originals}),
+        "learned, but only ever refused as expired": len(only_expired & lessons.keys()),
+        "contexts in bursts": len(bursts),
+        "contexts in bursts, only ever refused as expired": sum(set(event.answers) == {EXPIRED} for event in bursts),
     }
 
 
-def _fates_of_clicks(events, originals, lessons, window_seconds):
-    """The run stays far below the cap and sets no floor, so a click that either of them took counts as lost."""
+def _fates_of_clicks(events, originals, lessons, window_seconds, floods):
+    """The impressions stay below the cap and no floor is set, so a click that either of them took counts as lost."""
     by_id = {original.id: original for original in originals}
 
     def fate(event_id):
@@ -68,7 +80,15 @@ def _fates_of_clicks(events, originals, lessons, window_seconds):
             return "void"
         if original.slots[0][2] & Flag.PAUSED:
             return "paused"
-        return "credited" if lessons.get(event_id, (None, 0))[1] == 1 else "lost"
+        if lessons.get(event_id, (None, 0))[1] == 1:
+            return "credited"
+        return "sent ahead of its context, and pushed out by a flood" if met_a_flood(events[event_id]) else "lost"
+
+    def met_a_flood(event):
+        is_early = event.click_delay is None
+        return is_early and any(
+            start - window_seconds <= event.asked_at <= end + window_seconds for start, end in floods
+        )
 
     fates = Counter(dict.fromkeys(["credited", "void", "paused"], 0))
     fates.update(fate(event_id) for event_id, event in events.items() if event.was_clicked_within(window_seconds))

@@ -5,11 +5,14 @@ import signal
 import threading
 import time
 from collections import Counter
-from contextlib import suppress
+from contextlib import contextmanager, suppress
+from itertools import cycle
 
-from confluent_kafka import ElectionType, KafkaException
+from confluent_kafka import ElectionType, KafkaError, KafkaException
 from confluent_kafka.admin import NewPartitions
 
+from linucb.kafka.membership import GROUPS
+from tests.faults.patches import skewed_by
 from tests.support.waiting import until
 
 SESSION_SECONDS, WINDOW_SECONDS = 6, 12
@@ -25,6 +28,9 @@ KINDS = {
     "restart_broker": 2,
     "add_partition": 1,
 }
+_YEAR_SECONDS = 365 * 86_400
+# How far ahead the clock of each replica is, in the order of their starts.
+_SKEWS = [0, 0.6 * WINDOW_SECONDS, 0, -_YEAR_SECONDS, 0, _YEAR_SECONDS, 0, -0.6 * WINDOW_SECONDS]
 
 
 def schedule(count, seed, kinds=KINDS):
@@ -38,17 +44,31 @@ def schedule(count, seed, kinds=KINDS):
 class Faults:
     """Has a method for each of KINDS. `crashes` has the number and status of each replica that died unasked."""
 
-    def __init__(self, service, brokers, seed, env):
+    def __init__(self, service, brokers, seed, env, *, with_accidents):
+        """With accidents, every second replica has a wrong clock, and the groups are deleted in a long outage."""
         self.counts, self.crashes, self.leader_moves = Counter(), [], 0
         self._service, self._brokers, self._random, self._env = service, brokers, random.Random(seed), env
         self._wanted, self._members, self._ready, self._thaws = 3, [], set(), {}
         self._all_down_until, self._restart, self._leaders = 0.0, None, {}
+        self.accidents, self._with_accidents, self._turn = Counter(), with_accidents, threading.Lock()
+        self._skews, self._outages = cycle(_SKEWS if with_accidents else [0]), cycle([WINDOW_SECONDS, 0, 0])
 
     def inflict(self, kind):
         """Waits for a replica that is at work, so that no fault is wasted."""
-        until(lambda: self.tend() or self._working(), 300)
-        getattr(self, kind)()
+        until(lambda: self.tend() or self._turn.acquire(blocking=False), 900)
+        try:
+            until(lambda: self.tend() or self._working(), 300)
+            getattr(self, kind)()
+        finally:
+            self._turn.release()
         self.counts[kind] += 1
+
+    @contextmanager
+    def suspended(self):
+        """For another thread: all replicas are at work when the block begins, and no fault comes until it ends."""
+        with self._turn:
+            until(self._is_whole, 300)
+            yield
 
     def tend(self):
         now = time.monotonic()
@@ -61,7 +81,9 @@ class Faults:
             if replica.process.returncode < 0 or replica.logs("ready"):
                 self.crashes.append((self._service.replicas.index(replica), replica.process.returncode))
         while len(self._members) < self._wanted and now >= self._all_down_until:
-            self._members.append(self._service.launch(self._env))
+            if skew := next(self._skews):
+                self.accidents["replicas with a wrong clock"] += 1
+            self._members.append(self._service.launch(self._env | (skewed_by(skew) if skew else {})))
 
     def wait(self, seconds):
         deadline = time.monotonic() + seconds
@@ -70,7 +92,7 @@ class Faults:
     def heal(self):
         """Returns once the brokers and all wanted replicas are at work, and the others have gone."""
         self._await_brokers()
-        until(lambda: self.tend() or len(self._working()) == len(self._service.running()) == self._wanted, 300)
+        until(lambda: self.tend() or self._is_whole(), 300)
 
     def kill(self):
         self._dismiss(self._victim(), signal.SIGKILL)
@@ -93,9 +115,16 @@ class Faults:
         self.terminate()
 
     def kill_all(self):
+        """One time in three, none starts again for a window."""
+        outage_seconds = next(self._outages)
+        if deletes_groups := outage_seconds and self._with_accidents:
+            self._await_brokers()  # an admin client can abort its process if a group's coordinator restarts
         for replica in list(self._members):
             self._dismiss(replica, signal.SIGKILL)
-        self._all_down_until = time.monotonic() + self._random.choice([0, 0, WINDOW_SECONDS])
+        self._all_down_until = time.monotonic() + outage_seconds
+        if deletes_groups:
+            until(self._delete_groups, 120)
+            self.accidents["delete: groups"] += 1
 
     def restart_broker(self):
         """One at a time, by SIGKILL or SIGTERM. Its partitions' leaders move away, and are then moved back."""
@@ -114,6 +143,17 @@ class Faults:
                 return admin.create_partitions([NewPartitions(topic, count + 1)])[topic].result() is None
 
         until(added, 300)
+
+    def _delete_groups(self):
+        """Whether they are all gone. Kafka refuses while a group still has a member."""
+        futures = self._service.admin.delete_consumer_groups(
+            [f"{self._service.name}.{each}" for each in GROUPS.values()]
+        )
+        errors = [future.exception() for future in futures.values()]
+        return all(error.args[0].code() == KafkaError.GROUP_ID_NOT_FOUND for error in errors if error)
+
+    def _is_whole(self):
+        return len(self._working()) == len(self._service.running()) == self._wanted
 
     def _working(self):
         self._ready.update(each for each in self._members if each not in self._ready and each.logs("ready"))

@@ -16,6 +16,11 @@ def patched_with(name):
     return {"PYTHONPATH": os.pathsep.join(map(str, filter(None, folders)))}
 
 
+def skewed_by(seconds):
+    """The environment for a replica whose wall clock is that far ahead."""
+    return patched_with("skewed") | {"TEST_SKEW_SECONDS": str(seconds)}
+
+
 class Gate:
     """Holds a replica that was started with `env` between taking a context and journaling it."""
 

@@ -33,10 +33,15 @@ def taking_input(service):
     until(lambda: cluster.patiently(lambda: all(map(has_begun, INPUTS))))
 
 
+def is_committed(cluster, role):
+    """Whether the service has committed all that an input holds."""
+    return not unread(cluster, role, cluster.ends(cluster.topic(role)))
+
+
 def at_rest(service):
     """Returns once the inputs are committed, and then the model has passed all of the journal."""
     cluster = Cluster(load_settings(service.config()))
-    until(lambda: not any(unread(cluster, role, cluster.ends(cluster.topic(role))) for role in INPUTS), 120)
+    until(lambda: all(is_committed(cluster, role) for role in INPUTS), 120)
     ends = cluster.ends(cluster.topic("journal"))
     until(lambda: all(offset_of(at) >= ends[each] for each, at in enumerate(restore(cluster).state.positions)), 120)
 

@@ -1,13 +1,20 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint generate bench chart lock
+.PHONY: demo test test-lowest lint generate bench chart lock
 
 demo: .venv/.service
 	$(BIN)/linucb demo
 
 test: .venv/.dev
 	$(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
+
+# A quick part of the tests, on the oldest release that pyproject.toml allows of each dependency.
+LOWEST_TESTS := tests/test_settings.py tests/loop/test_rewards.py tests/loop/test_formats.py tests/loop/test_reading.py \
+	tests/bandit/test_library.py tests/bandit/test_reduction.py tests/offline/test_logs.py tests/offline/test_export.py \
+	tests/cli/test_check.py tests/telemetry/test_logs.py tests/telemetry/test_metrics.py
+test-lowest: .venv/lowest/.installed
+	.venv/lowest/bin/pytest $(LOWEST_TESTS) $(ARGS)
 
 lint: .venv/.dev
 	$(BIN)/ruff check .
@@ -32,10 +39,16 @@ lock:
 	$(LOCK) -c requirements/dev.txt -o requirements/service.txt
 	$(LOCK) -c requirements/dev.txt --extra aws --extra gcp --extra export -o requirements/image.txt
 	$(LOCK) -c requirements/dev.txt benchmarks/peers.in -o requirements/bench.txt
+	$(LOCK) --resolution lowest-direct --upgrade --extra aws --extra gcp --extra offline requirements/lowest.in -o requirements/lowest.txt
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
 .venv/.%: requirements/%.txt pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --requirement $< --editable .
+	touch $@
+
+.venv/lowest/.installed: requirements/lowest.txt pyproject.toml
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/python -m pip install --quiet --no-compile --requirement $< --editable .
 	touch $@

@@ -36,17 +36,28 @@ _ARM_CTR = f"{_total('arm_clicks', 'arm')} / ({_total('arm_impressions', 'arm')}
 ROWS = {
     "Is it answering?": [
         ("Replicas up", "stat", "none", {"up": "sum(up)"}),
+        ("Replicas working", "timeseries", "none", {"{{instance}}": "linucb_working"}),
         ("Recommendations", "timeseries", "reqps", {"{{instance}}": _now("recommendations", "instance")}),
         ("Latency", "timeseries", "s", {"median": _latency(0.5), "99th percentile": _latency(0.99)}),
         ("Waiting in Kafka", "timeseries", "short", {"{{input}}": "max by (input) (linucb_input_lag_records)"}),
         ("Refusals", "timeseries", "reqps", {"{{reason}}": _now("dead_letters", "reason")}),
+        (
+            "Failed writes and tasks",
+            "timeseries",
+            "ops",
+            {
+                "write {{topic}}": _now("refused_outputs", "topic"),
+                "task {{task}}": _now("background_failures", "task"),
+            },
+        ),
+        ("Clock skew", "timeseries", "s", {"{{instance}}": "abs(linucb_clock_skew_seconds)"}),
         ("Memory", "timeseries", "bytes", {"{{instance}}": "process_resident_memory_bytes"}),
     ],
     "Is it learning?": [
         ("CTR in this period", "stat", "percentunit", {"CTR": f"{_total('clicks')} / ({_total('impressions')} > 0)"}),
         ("Learning is paused", "stat", "bool_yes_no", {"paused": "max(linucb_learning_paused)"}),
         ("Age of the newest snapshot", "stat", "s", {"age": "max(linucb_snapshot_age_seconds)"}),
-        ("Recent CTR", "timeseries", "percentunit", {"CTR": "max(linucb_ctr)"}),
+        ("Recent CTR", "timeseries", "percentunit", {"CTR": "max(linucb_ctr)", "expected": "max(linucb_expected_ctr)"}),
         ("Rewards", "timeseries", "reqps", {"{{outcome}}": _now("rewards", "outcome")}),
         ("Model version", "timeseries", "none", {"{{instance}}": "linucb_model_version"}),
         ("Open impressions", "timeseries", "short", {"open": "sum(linucb_pending_impressions)"}),
@@ -56,6 +67,12 @@ ROWS = {
             "timeseries",
             "reqps",
             {"repeat: {{outcome}}": _now("repeated_contexts", "outcome"), "cut short": _now("capped_impressions")},
+        ),
+        (
+            "Stale contexts and outliers",
+            "timeseries",
+            "reqps",
+            {"stale": _now("stale_contexts"), "outliers": _now("outliers")},
         ),
     ],
     "Which arms win?": [

@@ -20,6 +20,15 @@ settings:
 #   ssl.ca.location: {secret: kafka-cluster-ca-cert, key: ca.crt}
 kafkaSecrets: {}
 
+# The pods' identity, for a Kafka that takes a cloud's tokens. They use the namespace's default account unless this
+# creates one or names an existing one.
+serviceAccount:
+  create: false
+  # With create, the Deployment's name unless set.
+  name: ""
+  # Such as eks.amazonaws.com/role-arn or iam.gke.io/gcp-service-account. A change rolls the pods.
+  annotations: {}
+
 # The load that the requests and the memory limit are worked out for, by the rule in docs/performance.md.
 sizing:
   arms: 1000
@@ -73,9 +82,12 @@ dashboard:
 networkPolicy:
   enabled: false
   prometheusNamespace: monitoring
-  kafkaPorts: [9092, 9093, 9094]
+  # Amazon MSK has SCRAM on 9096 and IAM on 9098.
+  kafkaPorts: [9092, 9093, 9094, 9096, 9098]
   # NetworkPolicy peers. If empty, those ports are open to any address.
   kafkaPeers: []
+  # Also lets out the calls that fetch a cloud's credentials: irsa, eks-pod-identity or gke.
+  cloudIdentity: none
   # More egress rules, such as one for an OAuth server.
   extraEgress: []
 

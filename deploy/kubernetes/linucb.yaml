@@ -38,6 +38,7 @@ metadata:
     app.kubernetes.io/instance: linucb
 spec:
   clusterIP: None
+  publishNotReadyAddresses: true
   selector:
     app.kubernetes.io/name: linucb
     app.kubernetes.io/instance: linucb

@@ -1,6 +1,7 @@
 # Written by `make generate`.
 groups:
 - name: linucb
+  interval: 15s
   rules:
   - alert: LinucbCtrFell
     expr: sum(increase(linucb_clicks_total{namespace="linucb",job="linucb"}[30m])) < 0.7 * ( sum(increase(linucb_impressions_total{namespace="linucb",job="linucb"}[30m]))
@@ -14,9 +15,21 @@ groups:
     annotations:
       summary: The CTR of the last 30 minutes is under 70% of that of the six hours before.
       runbook_url: docs/runbook.md#linucbctrfell
+  - alert: LinucbCtrNearOne
+    expr: sum(increase(linucb_clicks_total{namespace="linucb",job="linucb"}[30m])) > 0.9 * (sum(increase(linucb_impressions_total{namespace="linucb",job="linucb"}[30m]))
+      > 200)
+    for: 5m
+    labels:
+      severity: warning
+      namespace: linucb
+      job: linucb
+    annotations:
+      summary: Over 90% of impressions count as clicks. Is rewards.default = 1 on a topic that has impression events
+        too?
+      runbook_url: docs/runbook.md#linucbctrnearone
   - alert: LinucbDown
     expr: absent(up{namespace="linucb",job="linucb"} == 1)
-    for: 3m
+    for: 1m
     labels:
       severity: critical
       namespace: linucb
@@ -77,16 +90,39 @@ groups:
       summary: A replica has not reached the model that another had two minutes ago.
       runbook_url: docs/runbook.md#linucbmodelsdiffer
   - alert: LinucbNoRewards
-    expr: sum(increase(linucb_recommendations_total{namespace="linucb",job="linucb"}[30m])) > 5000 unless sum(increase(linucb_rewards_total{namespace="linucb",job="linucb"}[30m]))
-      > 0
+    expr: sum(increase(linucb_clicks_total{namespace="linucb",job="linucb"}[30m])) < 0.2 * (sum(increase(linucb_impressions_total{namespace="linucb",job="linucb"}[30m]))
+      * max(linucb_expected_ctr{namespace="linucb",job="linucb"}) > 100) or ( sum(increase(linucb_recommendations_total{namespace="linucb",job="linucb"}[30m]))
+      > 5000 unless sum(increase(linucb_rewards_total{namespace="linucb",job="linucb"}[30m])) > 0)
     for: 5m
     labels:
       severity: critical
       namespace: linucb
       job: linucb
     annotations:
-      summary: Over 5,000 recommendations in 30 minutes, and not one reward.
+      summary: Under a fifth of the expected clicks have come in 30 minutes, or no reward at all.
       runbook_url: docs/runbook.md#linucbnorewards
+  - alert: LinucbNotWorking
+    expr: linucb_working{namespace="linucb",job="linucb"} == 0 unless ( (max_over_time(linucb_working{namespace="linucb",job="linucb"}[5m])
+      == 0 unless linucb_working{namespace="linucb",job="linucb"} offset 5m) and on () linucb_working{namespace="linucb",job="linucb"}
+      == 1)
+    for: 30s
+    labels:
+      severity: critical
+      namespace: linucb
+      job: linucb
+    annotations:
+      summary: A replica cannot reach Kafka, or cannot join its consumer groups.
+      runbook_url: docs/runbook.md#linucbnotworking
+  - alert: LinucbOutputsRefused
+    expr: sum by (topic) (rate(linucb_refused_outputs_total{namespace="linucb",job="linucb"}[3m])) > 0
+    for: 5m
+    labels:
+      severity: critical
+      namespace: linucb
+      job: linucb
+    annotations:
+      summary: Kafka keeps refusing the answers or dead letters for a topic, and they are dropped.
+      runbook_url: docs/runbook.md#linucboutputsrefused
   - alert: LinucbRefusals
     expr: sum by (reason) (rate(linucb_dead_letters_total{namespace="linucb",job="linucb"}[5m])) > scalar(0.01 *
       sum(rate(linucb_recommendations_total{namespace="linucb",job="linucb"}[5m])))
@@ -98,6 +134,17 @@ groups:
     annotations:
       summary: More than one input is refused for every 100 recommendations.
       runbook_url: docs/runbook.md#linucbrefusals
+  - alert: LinucbShedding
+    expr: sum(rate(linucb_dead_letters_total{namespace="linucb",job="linucb",reason="expired"}[3m])) + sum(rate(linucb_stale_contexts_total{namespace="linucb",job="linucb"}[3m]))
+      > 0.1 * ( sum(rate(linucb_dead_letters_total{namespace="linucb",job="linucb",reason="expired"}[3m])) + sum(rate(linucb_recommendations_total{namespace="linucb",job="linucb"}[3m])))
+    for: 5m
+    labels:
+      severity: critical
+      namespace: linucb
+      job: linucb
+    annotations:
+      summary: More than 10% of contexts are refused as expired, or answered too late to be shown.
+      runbook_url: docs/runbook.md#linucbshedding
   - alert: LinucbSnapshotStale
     expr: max(linucb_snapshot_age_seconds{namespace="linucb",job="linucb"}) > 5 * 60
     for: 10m

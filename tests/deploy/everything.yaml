@@ -12,6 +12,7 @@ settings:
 kafkaSecrets:
   sasl.password: {secret: shop-linucb, key: password}
   ssl.ca.location: {secret: main-cluster-ca-cert, key: ca.crt}
+serviceAccount: {create: true, annotations: {iam.gke.io/gcp-service-account: shop@example.iam.gserviceaccount.com}}
 resources: {requests: {cpu: 500m}}
 podAnnotations: {team: shop}
 podLabels: {team: shop}
@@ -31,6 +32,7 @@ dashboard: {enabled: true}
 networkPolicy:
   enabled: true
   kafkaPeers: [{namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: kafka}}}]
+  cloudIdentity: gke
   extraEgress: [{ports: [{port: 443}]}]
 autoscaling: {enabled: true, prometheusAddress: "http://prometheus.monitoring:9090"}
 strimzi: {cluster: main, topics: {enabled: true}, user: {enabled: true}}

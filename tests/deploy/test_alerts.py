@@ -16,6 +16,10 @@ HEALTHY_MINUTES, FAULTY_MINUTES = 120, 45
 # What a counter gains in a minute on each replica, or what a gauge shows.
 HEALTH = {
     "up": 1,
+    "linucb_working": 1,
+    "linucb_expected_ctr": 0.05,
+    "linucb_stale_contexts_total": 0,
+    'linucb_refused_outputs_total{topic="replies"}': 0,
     "linucb_recommendations_total": 1000,
     "linucb_impressions_total": 1000,
     "linucb_clicks_total": 50,
@@ -38,6 +42,10 @@ HEALTH = {
 CASES = {
     "LinucbDown": ("up", (1, 0), (0, 0), {}),
     "LinucbLag": ('linucb_input_lag_records{input="contexts"}', (9000, 9000), (11_000, 11_000), {"input": "contexts"}),
+    "LinucbNotWorking": ("linucb_working", (1, 1), (1, 0), {"instance": "1"}),
+    "LinucbShedding": ("linucb_stale_contexts_total", (90, 90), (110, 110), {}),
+    "LinucbOutputsRefused": ('linucb_refused_outputs_total{topic="replies"}', (0, 0), (0, 1), {"topic": "replies"}),
+    "LinucbCtrNearOne": ("linucb_clicks_total", (850, 850), (990, 990), {}),
     "LinucbLatency": ('linucb_recommendation_latency_seconds_bucket{le="0.1"}', (995, 995), (980, 980), {}),
     "LinucbRefusals": ('linucb_dead_letters_total{reason="expired"}', (18, 0), (22, 0), {"reason": "expired"}),
     "LinucbCtrFell": ("linucb_clicks_total", (38, 38), (28, 28), {}),
@@ -77,9 +85,10 @@ def scenario(changed, firing):
     return {"interval": "1m", "input_series": given, "promql_expr_test": checks}
 
 
-def hold(folder, *scenarios):
+def hold(folder, *scenarios, step="1m"):
     needs("promtool")
-    (folder / "test.yaml").write_text(yaml.dump({"rule_files": [str(RULES)], "tests": scenarios}))
+    tests = {"rule_files": [str(RULES)], "evaluation_interval": step, "tests": scenarios}
+    (folder / "test.yaml").write_text(yaml.dump(tests))
     run("promtool", "test", "rules", folder / "test.yaml")
 
 
@@ -91,6 +100,60 @@ def test_an_alert_is_quiet_near_its_threshold_and_fires_alone_past_it(alert, tmp
 
 def test_no_alert_fires_when_the_traffic_stops(tmp_path):
     hold(tmp_path, scenario({series: (0, 0) for series in HEALTH if re.search("_total|_bucket|_version", series)}, []))
+
+
+def named(*alerts):
+    return [{"alertname": alert} for alert in alerts]
+
+
+def test_lost_clicks_are_critical_while_other_rewards_come_but_a_halved_ctr_and_a_quiet_night_are_not(tmp_path):
+    clicks, both = "linucb_clicks_total", named("LinucbNoRewards", "LinucbCtrFell")
+    night = {"linucb_impressions_total": (20, 20), "linucb_recommendations_total": (20, 20), clicks: (0, 0)}
+    hold(
+        tmp_path,
+        scenario({clicks: (2.5, 2.5)}, both),
+        scenario({clicks: (0, 0), 'linucb_rewards_total{outcome="credited"}': (10, 10)}, both),
+        scenario({clicks: (25, 25)}, named("LinucbCtrFell")),
+        scenario(night, []),
+    )
+
+
+def test_refusing_a_tenth_as_expired_is_shedding(tmp_path):
+    expired, refusals = (
+        'linucb_dead_letters_total{reason="expired"}',
+        [{"alertname": "LinucbRefusals", "reason": "expired"}],
+    )
+    hold(
+        tmp_path,
+        scenario({expired: (100, 100)}, refusals),
+        scenario({expired: (120, 120)}, refusals + named("LinucbShedding")),
+    )
+
+
+def not_working(replicas, counts):
+    """A promtool test from each replica's `linucb_working`, every 15 s, and how many alerts fire at given times."""
+    given = [
+        {"series": f'linucb_working{{namespace="linucb",job="linucb",instance="{replica}"}}', "values": values}
+        for replica, values in enumerate(replicas)
+    ]
+    query = 'count(ALERTS{alertname="LinucbNotWorking",alertstate="firing"}) or vector(0)'
+    checks = [
+        {"expr": query, "eval_time": at, "exp_samples": [{"labels": "{}", "value": count}]}
+        for at, count in counts.items()
+    ]
+    return {"interval": "15s", "input_series": given, "promql_expr_test": checks}
+
+
+def test_a_replica_that_stops_working_is_critical_in_30_seconds_and_a_slow_start_beside_others_is_not(tmp_path):
+    steady, failing_at_10m = "1+0x80", "1+0x39 0+0x40"
+    hold(
+        tmp_path,
+        not_working([failing_at_10m, failing_at_10m], {"10m15s": 0, "10m30s": 2}),
+        not_working([steady, "_x36 1+0x3 0+0x40"], {"10m15s": 0, "10m30s": 1}),
+        not_working([steady, "_x40 0+0x40"], {"15m": 0, "15m30s": 1}),
+        not_working(["0+0x80", "0+0x80"], {"30s": 2}),
+        step="15s",
+    )
 
 
 def test_the_rules_pass_promtool_and_name_only_metrics_that_exist():

@@ -1,6 +1,7 @@
 import json
 import re
 from importlib.metadata import version
+from itertools import product
 from pathlib import Path
 
 import pytest
@@ -119,6 +120,47 @@ def test_the_check_pod_is_under_the_network_policy_but_is_no_replica(everything)
         assert selector.items() <= replica.items() and not selector.items() <= check.items()
 
 
+@pytest.mark.parametrize(
+    ("account", "used", "created"),
+    [
+        ({}, None, []),
+        ({"name": "theirs"}, "theirs", []),
+        ({"create": True}, "linucb", ["linucb"]),
+        ({"create": True, "name": "ours"}, "ours", ["ours"]),
+    ],
+)
+def test_the_replicas_and_the_check_pod_run_as_the_same_service_account(account, used, created):
+    objects = render(PLAIN_VALUES | {"serviceAccount": account})
+    assert {pod["spec"].get("serviceAccountName") for pod in (pod_of(objects), one(objects, "Pod"))} == {used}
+    assert [each["metadata"]["name"] for each in objects if each["kind"] == "ServiceAccount"] == created
+
+
+def test_a_changed_role_reaches_the_service_account_and_rolls_the_pods():
+    roles = [{"eks.amazonaws.com/role-arn": role} for role in ("old", "new")]
+    old, new = (render(PLAIN_VALUES | {"serviceAccount": {"create": True, "annotations": role}}) for role in roles)
+    assert one(new, "ServiceAccount")["metadata"]["annotations"] == roles[1]
+    assert pod_of(old) != pod_of(new)
+
+
+@pytest.mark.parametrize(
+    ("identity", "token_service"),
+    [
+        ("none", set()),
+        ("irsa", {(None, 443)}),
+        ("eks-pod-identity", {("169.254.170.23/32", 80), ("fd00:ec2::23/128", 80)}),
+        ("gke", {*product(["169.254.169.254/32"], [80, 8080]), *product(["169.254.169.252/32"], [987, 988])}),
+    ],
+)
+def test_the_network_policy_lets_out_only_dns_kafka_and_the_chosen_token_service(identity, token_service):
+    objects = render(PLAIN_VALUES | {"networkPolicy": {"enabled": True, "cloudIdentity": identity}})
+    allowed = {
+        (peer and peer["ipBlock"]["cidr"], port["port"])
+        for rule in one(objects, "NetworkPolicy")["spec"]["egress"]
+        for peer, port in product(rule.get("to", [None]), rule["ports"])
+    }
+    assert allowed == {(None, port) for port in (53, 5353, 9092, 9093, 9094, 9096, 9098)} | token_service
+
+
 def test_a_release_watches_only_itself(everything):
     (group,) = one(everything, "PrometheusRule")["spec"]["groups"]
     assert one(everything, "Service")["metadata"]["name"] == "shop-linucb"
@@ -143,6 +185,7 @@ def test_a_release_watches_only_itself(everything):
         ({"settings": {"kafka": {"bootstrap_servers": None}}}, "bootstrap_servers"),
         ({"settings": {"features": {"named": {"on": {"type": "boolean"}}}}}, "sizing.features"),
         ({"kafkaSecrets": {"sasl.password": {"secret": "kafka"}}}, "key"),
+        ({"serviceAccount": {"annotations": {"eks.amazonaws.com/role-arn": "role"}}}, "serviceAccount.create"),
         ({"alerts": {"disabled": ["Lag"]}}, "disabled"),
         ({"autoscaling": {"enabled": True}}, "prometheusAddress"),
         ({"autoscaling": {**EVERYTHING["autoscaling"], "maxReplicas": 13}}, "partitions"),

@@ -5,14 +5,43 @@
 LinucbDown:
   summary: No replica can be scraped.
   severity: critical
-  for: 3m
+  for: 1m
   expr: absent(up{{ $s }} == 1)
+
+# A new replica has five minutes to load the model, as in the startup probe, provided that another one works.
+LinucbNotWorking:
+  summary: A replica cannot reach Kafka, or cannot join its consumer groups.
+  severity: critical
+  for: 30s
+  expr: >
+    linucb_working{{ $s }} == 0
+    unless (
+    (max_over_time(linucb_working{{ $s }}[5m]) == 0 unless linucb_working{{ $s }} offset 5m)
+    and on () linucb_working{{ $s }} == 1)
 
 LinucbLag:
   summary: Contexts or rewards are waiting in Kafka.
   severity: critical
   for: 5m
   expr: max by (input) (linucb_input_lag_records{{ $s }}) > {{ int .alerts.lagRecords }}
+
+# Shedding keeps the lag low, so LinucbLag does not see an overload. `for` outlasts the range, and so one restart.
+LinucbShedding:
+  summary: More than 10% of contexts are refused as expired, or answered too late to be shown.
+  severity: critical
+  for: 5m
+  expr: >
+    sum(rate(linucb_dead_letters_total{ {{- .series }},reason="expired"}[3m]))
+    + sum(rate(linucb_stale_contexts_total{{ $s }}[3m]))
+    > 0.1 * (
+    sum(rate(linucb_dead_letters_total{ {{- .series }},reason="expired"}[3m]))
+    + sum(rate(linucb_recommendations_total{{ $s }}[3m])))
+
+LinucbOutputsRefused:
+  summary: Kafka keeps refusing the answers or dead letters for a topic, and they are dropped.
+  severity: critical
+  for: 5m
+  expr: sum by (topic) (rate(linucb_refused_outputs_total{{ $s }}[3m])) > 0
 
 LinucbLatency:
   summary: More than 1% of recommendations take over {{ .alerts.latencySeconds }} s.
@@ -43,13 +72,26 @@ LinucbCtrFell:
     / (sum(increase(linucb_impressions_total{{ $s }}[6h] offset 30m)) > 0)
     > 200)
 
+# With 100 clicks expected, a halved CTR is four standard deviations above a fifth of them. The second condition is
+# for a bandit that has never had a click, and so has no usual CTR.
 LinucbNoRewards:
-  summary: Over 5,000 recommendations in 30 minutes, and not one reward.
+  summary: Under a fifth of the expected clicks have come in 30 minutes, or no reward at all.
   severity: critical
   for: 5m
   expr: >
+    sum(increase(linucb_clicks_total{{ $s }}[30m]))
+    < 0.2 * (sum(increase(linucb_impressions_total{{ $s }}[30m])) * max(linucb_expected_ctr{{ $s }}) > 100)
+    or (
     sum(increase(linucb_recommendations_total{{ $s }}[30m])) > 5000
-    unless sum(increase(linucb_rewards_total{{ $s }}[30m])) > 0
+    unless sum(increase(linucb_rewards_total{{ $s }}[30m])) > 0)
+
+LinucbCtrNearOne:
+  summary: Over 90% of impressions count as clicks. Is rewards.default = 1 on a topic that has impression events too?
+  severity: warning
+  for: 5m
+  expr: >
+    sum(increase(linucb_clicks_total{{ $s }}[30m]))
+    > 0.9 * (sum(increase(linucb_impressions_total{{ $s }}[30m])) > 200)
 
 LinucbLearningPaused:
   summary: Learning is paused, by hand or by the dead-feed guard.

@@ -20,6 +20,11 @@ labels:
   {{- include "linucb.labels" . | nindent 2 }}
 {{- end -}}
 
+{{/* Empty if the pods use the namespace's default account. */}}
+{{- define "linucb.serviceAccount" -}}
+{{- .Values.serviceAccount.name | default (ternary (include "linucb.name" .) "" .Values.serviceAccount.create) -}}
+{{- end -}}
+
 {{/* This release's series in Prometheus. */}}
 {{- define "linucb.series" -}}
 namespace="{{ .Release.Namespace }}",job="{{ include "linucb.name" . }}"

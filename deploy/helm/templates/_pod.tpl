@@ -1,6 +1,9 @@
 {{/* What the replicas share with the pod of `helm test`, so that it checks what they will meet. */}}
 {{- define "linucb.pod" -}}
 automountServiceAccountToken: false
+{{- with include "linucb.serviceAccount" . }}
+serviceAccountName: {{ quote . }}
+{{- end }}
 enableServiceLinks: false
 securityContext:
   runAsNonRoot: true

@@ -22,6 +22,9 @@ spec:
         {{- merge (include "linucb.replicaLabels" . | fromYaml) .Values.podLabels | toYaml | nindent 8 }}
       annotations:
         checksum/settings: {{ toJson .Values.settings | sha256sum | quote }}
+        {{- with .Values.serviceAccount.annotations }}
+        checksum/service-account: {{ toJson . | sha256sum | quote }}
+        {{- end }}
         {{- with .Values.podAnnotations }}
         {{- toYaml . | nindent 8 }}
         {{- end }}

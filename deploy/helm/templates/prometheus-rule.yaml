@@ -11,6 +11,8 @@ metadata:
 spec:
   groups:
     - name: linucb
+      # Prometheus's default of a minute would hold LinucbNotWorking back.
+      interval: 15s
       rules:
         {{- range $name, $alert := tpl (.Files.Get "files/alerts.yaml") $given | fromYaml }}
         {{- if not (has $name $.Values.alerts.disabled) }}

@@ -5,6 +5,8 @@ metadata:
   {{- include "linucb.metadata" . | nindent 2 }}
 spec:
   clusterIP: None
+  # A replica that is not ready must still be scraped, or no alert could tell of it.
+  publishNotReadyAddresses: true
   selector:
     {{- include "linucb.replicaLabels" . | nindent 4 }}
   ports:

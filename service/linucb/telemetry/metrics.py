@@ -1,8 +1,8 @@
 """Every metric. Counters count what this replica did, so their sum over replicas is right."""
 
+import heapq
 import math
 import time
-from collections import OrderedDict
 from collections.abc import Iterator
 from typing import get_args
 
@@ -18,7 +18,10 @@ from linucb.loop.changes import Outcome
 from linucb.loop.writer import Tally
 
 MAX_ARM_SERIES = 200
-_IDLE_ARM_SECONDS = 900
+_RANKED_ARMS = 10 * MAX_ARM_SERIES
+_RANK_SECONDS, _RANK_HALF_LIFE_SECONDS = 1, 300
+_LEAST_WEIGHT = 0.125  # what is left of one impression after 15 minutes
+_INCUMBENCY = 1.25  # an arm keeps its series against one that is only a little ahead, so that series do not churn
 _OTHER_ARMS = "(other)"
 _LATENCY_BOUNDS_MS = np.array([1, 2, 5, 10, 25, 50, 100, 250, 500, 1000, 2500, 10_000, 60_000])
 
@@ -43,6 +46,51 @@ class Latency(Collector):
         )
 
 
+class ArmSeries:
+    """Counts impressions and clicks by arm, with a series for each of the arms that were lately shown most."""
+
+    def __init__(self, impressions: Counter, clicks: Counter) -> None:
+        self._impressions, self._clicks = impressions, clicks
+        self._series: dict[str, tuple[Counter, Counter]] = {}
+        self._weights: dict[str, float] = {}  # impressions, fading with age
+        self._ranked_at = -math.inf
+
+    def count(self, arms: list[str], impressions: list[int], clicks: list[int]) -> None:
+        weights, series, elapsed = self._weights, self._series, time.monotonic() - self._ranked_at
+        if is_due := elapsed >= _RANK_SECONDS:
+            fading = 0.5 ** (elapsed / _RANK_HALF_LIFE_SECONDS)
+            weights.update({arm: weight * fading for arm, weight in weights.items()})
+        for arm, shown in zip(arms, impressions, strict=True):
+            weights[arm] = weights.get(arm, 0) + shown
+        if is_due or len(series) < min(len(weights), MAX_ARM_SERIES):
+            self._rank()
+        if is_due:
+            self._ranked_at = time.monotonic()
+        other_impressions = other_clicks = 0
+        for arm, shown, clicked in zip(arms, impressions, clicks, strict=True):
+            if counters := series.get(arm):
+                counters[0].inc(shown)
+                if clicked:
+                    counters[1].inc(clicked)
+            else:
+                other_impressions, other_clicks = other_impressions + shown, other_clicks + clicked
+        if other_impressions or other_clicks:
+            self._impressions.labels(_OTHER_ARMS).inc(other_impressions)
+            self._clicks.labels(_OTHER_ARMS).inc(other_clicks)
+
+    def _rank(self) -> None:
+        weights, series = self._weights, self._series
+        shown = (arm for arm, weight in weights.items() if weight >= _LEAST_WEIGHT and arm != _OTHER_ARMS)
+        ranked = heapq.nlargest(_RANKED_ARMS, shown, lambda arm: weights[arm] * (_INCUMBENCY if arm in series else 1))
+        self._weights, leading = {arm: weights[arm] for arm in ranked}, set(ranked[:MAX_ARM_SERIES])
+        for arm in series.keys() - leading:
+            del series[arm]
+            self._impressions.remove(arm)
+            self._clicks.remove(arm)
+        for arm in leading - series.keys():
+            series[arm] = self._impressions.labels(arm), self._clicks.labels(arm)
+
+
 class Metrics:
     def __init__(self) -> None:
         disable_created_metrics()  # type: ignore[no-untyped-call]
@@ -51,7 +99,6 @@ class Metrics:
         self._answering()
         self._learning()
         self._state()
-        self._arm_series: OrderedDict[str, tuple[float, Counter, Counter]] = OrderedDict()
 
     def _answering(self) -> None:
         counter = self._counter
@@ -83,9 +130,11 @@ class Metrics:
         self._clicks = counter("clicks", "Impressions that got a reward above 0.")
         self._random_impressions = counter("random_impressions", "The impressions that came from the random share.")
         self._random_clicks = counter("random_clicks", "The clicks on impressions from the random share.")
-        capped = f"At most {MAX_ARM_SERIES} arms have a series; the rest share {_OTHER_ARMS}."
-        self._arm_impressions = counter("arm_impressions", f"Impressions by arm. {capped}", "arm")
-        self._arm_clicks = counter("arm_clicks", "Clicks by arm, capped likewise.", "arm")
+        capped = f"The {MAX_ARM_SERIES} most shown arms have a series; the rest share {_OTHER_ARMS}."
+        self._by_arm = ArmSeries(
+            counter("arm_impressions", f"Impressions by arm. {capped}", "arm"),
+            counter("arm_clicks", "Clicks by arm, capped likewise.", "arm"),
+        )
         rewards = counter(
             "rewards", "Rewards: credited, repeat, unmatched, wrong_arm, cancelled, or void (event).", "outcome"
         )
@@ -144,31 +193,7 @@ class Metrics:
         self._random_clicks.inc(tally.random_clicks)
         for outcome in tally.outcomes.nonzero()[0].tolist():
             self._outcomes[Outcome(outcome)].inc(int(tally.outcomes[outcome]))
-        now, series = time.monotonic(), self._arm_series
-        self._drop_idle_arms(now)
-        others = np.ones(len(tally.arms), bool)
-        for nth, arm in enumerate(tally.arms):
-            if arm in series or (len(series) < MAX_ARM_SERIES and arm != _OTHER_ARMS):
-                others[nth] = False
-                self._count_arm(arm, int(tally.impressions[nth]), int(tally.clicks[nth]), now)
-        if others.any():
-            self._arm_impressions.labels(_OTHER_ARMS).inc(int(tally.impressions[others].sum()))
-            self._arm_clicks.labels(_OTHER_ARMS).inc(int(tally.clicks[others].sum()))
-
-    def _count_arm(self, arm: str, impressions: int, clicks: int, now: float) -> None:
-        known = self._arm_series.pop(arm, None)
-        shown, clicked = known[1:] if known else (self._arm_impressions.labels(arm), self._arm_clicks.labels(arm))
-        self._arm_series[arm] = now, shown, clicked
-        shown.inc(impressions)
-        if clicks:
-            clicked.inc(clicks)
-
-    def _drop_idle_arms(self, now: float) -> None:
-        series = self._arm_series
-        while series and next(iter(series.values()))[0] < now - _IDLE_ARM_SECONDS:
-            arm, _ = series.popitem(last=False)
-            self._arm_impressions.remove(arm)
-            self._arm_clicks.remove(arm)
+        self._by_arm.count(tally.arms, tally.impressions.tolist(), tally.clicks.tolist())
 
     def _counter(self, name: str, meaning: str, *labels: str) -> Counter:
         return Counter(f"linucb_{name}_total", meaning, labels, registry=self.registry)

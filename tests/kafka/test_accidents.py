@@ -1,5 +1,8 @@
 """Topics and groups that are deleted, made anew or refuse writes under a replica, on a real broker."""
 
+import math
+import os
+import sys
 import uuid
 from contextlib import ExitStack, closing
 
@@ -12,9 +15,10 @@ from linucb.kafka.restoring import restore
 from linucb.kafka.store import Store
 from tests.faults.watching import at_rest, learned, throughout
 from tests.kafka.test_membership import limit_records
+from tests.support.broker import Unavailable, java_broker
 from tests.support.deployment import X
 from tests.support.operating import Operated
-from tests.support.waiting import until
+from tests.support.waiting import lacking, until
 
 EAGER_SNAPSHOTS = {"interval_seconds": 0.2, "keep": 1, "keep_hourly": 0}
 
@@ -54,8 +58,10 @@ def trimmed(service):
 def test_inputs_made_anew_under_a_replica_are_committed_and_their_windows_close(operate):
     service = operate(rewards={"window_seconds": 2})
     replica = service.start()
-    for _ in range(3):
-        service.train("a")
+    for event_id in range(3):
+        service.reward({"event_id": event_id})
+        service.ask(event_id=event_id)
+    learned(service, impressions=3, clicks=3)
     make_anew(service, "contexts", "rewards")
 
     service.reward({"event_id": "e"})
@@ -141,8 +147,8 @@ def test_a_reply_topic_that_is_absent_deleted_or_compacted_affects_only_its_call
 
 @pytest.mark.parametrize("has_bookmarks", [True, False])
 def test_clicks_are_credited_windows_after_the_groups_were_deleted(operate, has_bookmarks):
-    service = operate(rewards={"window_seconds": 2})
-    replica = service.start(rewards={"window_seconds": 30})
+    service = operate()
+    replica = service.start()
     answers = [service.ask() for _ in range(5)]
     learned(service, impressions=5)
     assert replica.stop() == 0
@@ -153,11 +159,11 @@ def test_clicks_are_credited_windows_after_the_groups_were_deleted(operate, has_
         forget_bookmarks(service)
     throughout(2.5, lambda: not service.running())
 
-    replica = service.start()
+    replica = service.start(rewards={"window_seconds": 2})
 
     learned(service, impressions=5, clicks=5)
     assert "the group has no offsets" in str(replica.logs())
-    assert not has_bookmarks or all(len(each) == 1 for each in service.answers().values())
+    assert all(len(each) == 1 for each in service.answers().values())
 
 
 def forget_bookmarks(service):
@@ -180,3 +186,24 @@ def test_replicas_with_the_consumer_protocol_are_ready_with_and_without_partitio
     service.start()
 
     assert service.start().metric("working") == 1
+
+
+@pytest.fixture
+def strict_broker():
+    try:
+        with java_broker({"group.min.session.timeout.ms": 10_000}) as broker:
+            yield broker
+    except Unavailable as error:
+        lacking(str(error))
+
+
+def test_a_replica_finds_a_session_timeout_that_is_allowed_and_is_unready_without_kafka(strict_broker, tmp_path):
+    (tmp_path / "sitecustomize.py").write_text("from linucb.telemetry import pulse\npulse.UNREADY_AFTER_SECONDS = 8")
+    with closing(Operated(strict_broker.address, tmp_path)) as service:
+        replica = service.start({"PYTHONPATH": os.pathsep.join([str(tmp_path), *sys.path])})
+        assert "arm" in service.ask()
+
+        strict_broker.stop()
+
+        until(lambda: replica.metric("working") == 0 and math.isnan(replica.metric("input_lag_records")))
+        assert (replica.get("/readyz")[0], replica.get("/livez")[0]) == (503, 200)

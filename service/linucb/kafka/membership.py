@@ -39,7 +39,7 @@ class Member:
         self.owned: set[int] = set()
         self._left: set[int] = set()
         self._group, self._has_joined = cluster.group(GROUPS[role]), False
-        cluster.pulse.set_unready(self._group, f"not yet in group {self._group}")
+        self._set_unready(f"not yet in group {self._group}")
         self.consumer = cluster.consumer(GROUPS[role], fixed, pace=pace)
         self.consumer.subscribe([self.topic], self._on_assign, self._on_revoke, self._on_lost)
 
@@ -69,11 +69,16 @@ class Member:
             )
         if error.code() != KafkaError._PARTITION_EOF:
             if not self._has_joined:
-                self._cluster.pulse.set_unready(self._group, f"not yet in group {self._group}: {error.str()}")
+                self._set_unready(f"not yet in group {self._group}: {error.str()}")
             self._cluster.report(error)
 
     def close(self) -> None:
         self.consumer.close()
+
+    def _set_unready(self, cause: str, after_seconds: float = 0) -> None:
+        # With the consumer protocol, the client tells of no join that brings no partitions, and fails if it is refused.
+        if self._cluster.has_classic_groups:
+            self._cluster.pulse.set_unready(self._group, cause, after_seconds)
 
     def _assign(self, partitions: list[int]) -> None:
         offsets = self._begin(partitions) if partitions else {}
@@ -95,5 +100,5 @@ class Member:
         log.info("gave up partitions" if is_ours else "lost partitions", topic=self.topic, owned=sorted(self.owned))
 
     def _on_lost(self, consumer: Consumer, lost: list[TopicPartition]) -> None:
-        self._cluster.pulse.set_unready(self._group, f"no longer in group {self._group}", UNREADY_AFTER_SECONDS)
+        self._set_unready(f"no longer in group {self._group}", UNREADY_AFTER_SECONDS)
         self._on_revoke(consumer, lost, is_ours=False)

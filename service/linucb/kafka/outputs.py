@@ -1,6 +1,7 @@
 """Writes answers and dead letters, so that a fault in a reply topic or the dead-letter topic affects nothing else."""
 
 import math
+import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
@@ -20,6 +21,7 @@ _LARGE_ANSWER_BYTES = 700_000  # with its key and headers, a smaller one fits an
 _MOST_UNDELIVERED = 200_000
 _STALLED_SURVEYS = 3
 _WAIT_SECONDS = 3
+_ATTEMPTS, _KEYS_NEEDED_SECONDS = 3, 10
 
 
 class Outputs:
@@ -115,6 +117,7 @@ class _IsolatedSender(Sender):
         super().__init__(cluster, fixed={"topic.metadata.propagation.max.ms": 2000})
         self._drop, self._serials = drop, serials
         self._unsettled: dict[int, Outgoing] = {}
+        self._needs_keys_until = 0.0
         self._oldest_at_surveys: deque[float] = deque(maxlen=_STALLED_SURVEYS)
 
     @property
@@ -133,14 +136,24 @@ class _IsolatedSender(Sender):
         if oldest < math.inf and self._oldest_at_surveys.count(oldest) == _STALLED_SURVEYS:
             self.producer.purge(blocking=False)
 
-    def _attempt(self, serial: int) -> None:
-        if error := self._produce(*self._unsettled[serial], partial(self._settle, serial)):
-            self._settle(serial, error)
+    def _attempt(self, serial: int, attempt: int = 1) -> None:
+        topic, value, key, partition, headers = self._unsettled[serial]
+        if key is None and time.monotonic() < self._needs_keys_until:
+            del self._unsettled[serial]
+            self._drop(topic, value, KafkaError(KafkaError.INVALID_RECORD, "the topic takes no record without a key"))
+        elif error := self._produce(topic, value, key, partition, headers, partial(self._settle, serial, attempt)):
+            self._settle(serial, attempt, error)
 
-    def _settle(self, serial: int, error: KafkaError | None, _: Message | None = None) -> None:
-        if error and error.code() == KafkaError._INVALID_DIFFERENT_RECORD:
-            self._attempt(serial)  # it only shared a batch with an invalid record, which is dropped
-            return
-        record = self._unsettled.pop(serial)
+    def _settle(self, serial: int, attempt: int, error: KafkaError | None, _: Message | None = None) -> None:
+        topic, value, key, _partition, _headers = self._unsettled[serial]
+        if error and error.code() in _INVALID:
+            # A compacted topic refuses a whole batch for one record without a key. Those are kept out for a while,
+            # so that the others can pass.
+            if key is None:
+                self._needs_keys_until = time.monotonic() + _KEYS_NEEDED_SECONDS
+            elif attempt < _ATTEMPTS:
+                self._attempt(serial, attempt + 1)
+                return
+        del self._unsettled[serial]
         if error:
-            self._drop(record[0], record[1], error)
+            self._drop(topic, value, error)

@@ -232,6 +232,7 @@ class Replica:
     def _expose(self) -> None:
         metrics = self._metrics
         metrics.ctr.set_function(lambda: self._follower.model.ctr)
+        metrics.expected_ctr.set_function(lambda: self._follower.model.expected_ctr)
         metrics.model_version.set_function(lambda: self._follower.model.version)
         metrics.learning_paused.set_function(lambda: self._follower.model.state.pause is not None)
         metrics.journal_gaps.set_function(lambda: self._follower.model.state.gaps)

@@ -61,6 +61,17 @@ def test_edits_are_in_effect_when_the_command_ends(service):
     assert "retired  a\n" in output(service, "arms", "list", "--all")
 
 
+def test_what_a_file_leaves_out_stays_as_it_is(service, tmp_path):
+    file = tmp_path / "arms.csv"
+    file.write_text('arm,status,features\nk,paused,"[1, 2]"\nl,paused,"[1, 2]"\nm,retired,\nn,paused,\n')
+    output(service, "arms", "import", file, "--wait", 0)
+    file.write_text('arm,status,features\nk,,\nl,,"[3, 4]"\nm,,\nn,active,\no,,\n')
+    assert output(service, "arms", "import", file, "--wait", 60) == "2 active, 2 paused, 1 retired: in effect\n"
+    arms = service.model()["arms"]
+    assert [arms[arm]["status"] for arm in "klmno"] == ["paused", "paused", "retired", "active", "active"]
+    assert [arms[arm]["features"] for arm in "kl"] == [[1, 2], [3, 4]]
+
+
 def test_an_edit_follows_the_arms_earlier_records_and_keeps_its_features_through_compaction(deploy):
     deployment = deploy()
     deployment.create("arms", 3, {"cleanup.policy": "compact"})
@@ -93,7 +104,7 @@ def test_a_file_imported_before_the_first_start_is_the_catalogue(deploy, tmp_pat
 )
 def test_a_catalogue_reads_the_same_however_it_was_saved(tmp_path, text, columns):
     (file := tmp_path / "arms").write_bytes(text.encode())
-    assert arms_in(file, "arm", columns) == [Arm("7", "active", [0.5, 1]), Arm("é", "paused", [0, 2])]
+    assert arms_in(file, "arm", columns)[0] == [Arm("7", "active", [0.5, 1]), Arm("é", "paused", [0, 2])]
 
 
 @pytest.mark.parametrize(

@@ -9,8 +9,13 @@ import orjson
 import pytest
 
 from linucb import Bandit
+from linucb.bandit.modelfile import ModelFile
+from linucb.bandit.policy import Policy
 from linucb.cli.replace import period_from
 from linucb.failures import Misuse
+from linucb.kafka.publishing import is_taken_in
+from linucb.kafka.restoring import restore
+from linucb.loop.model import Model
 from tests.support.deployment import X
 from tests.support.operating import Operated
 from tests.support.waiting import until
@@ -73,6 +78,64 @@ def test_a_rollback_asks_first_reaches_the_replica_and_can_be_undone(service):
     until(lambda: service.counts("rolled") == (2, 1))
     undo(service, output)
     assert service.counts("rolled") == (2, 2)
+
+
+def test_a_rollback_keeps_the_clicks_of_the_impressions_that_were_open(service):
+    early, late = (service.ask(candidates=["open"]) for _ in range(2))
+    good = service.model_when(lambda arms: arms.get("open", {}).get("impressions") == 2)["version"]
+    undone = service.ask(candidates=["open"])
+    service.reward(early)
+    until(lambda: service.counts("open") == (3, 1))
+
+    service.succeed("model", "rollback", good, "--yes")
+    assert service.counts("open") == (2, 1)
+    credited = service.metric("rewards_total", outcome="credited")
+    service.reward(undone), service.reward(late)
+    until(lambda: service.metric("rewards_total", outcome="credited") >= credited + 2)
+    assert service.counts("open") == (2, 2)
+
+
+def test_one_command_brings_back_300_arms_that_were_retired_by_mistake(service, tmp_path):
+    ids = [f"mistake-{number}" for number in range(300)]
+    rows = [{"arm": arm, "status": "paused" if nth else "active", "features": [nth, 1]} for nth, arm in enumerate(ids)]
+    (file := tmp_path / "arms.json").write_bytes(orjson.dumps(rows))
+    service.succeed("arms", "import", file, "--wait", 60)
+    service.train("mistaken candidate")
+    good = service.train(ids[0])
+    service.succeed("arms", "retire", *ids, "mistaken candidate", "--wait", 60)
+    plain = service.succeed("model", "rollback", good["version"], "--dry-run")
+    assert "301 arms were retired since, and stay empty. Add --catalogue" in plain
+
+    output = service.succeed("model", "rollback", good["version"], "--catalogue", "--yes")
+    ends = service.cluster.ends(service.topic("arms"))
+    assert is_taken_in(service.cluster, restore(service.cluster), ends, 60)
+    assert service.model()["arms"] == good["arms"]
+    latest = {record.key().decode(): orjson.loads(record.value()) for record in service.read("arms")}
+    assert [{"status": "active", **latest[arm]} for arm in ids] == rows
+    undo(service, output)
+    assert service.model()["arms"][ids[0]]["status"] == "retired"
+
+
+@pytest.mark.parametrize("has_bookmarks", [True, False])
+def test_a_new_name_on_the_same_topics_carries_on_where_the_export_stood(unstarted, broker, tmp_path, has_bookmarks):
+    old, file = unstarted, tmp_path / "model"
+    replica = old.start()
+    old.train("a")
+    assert replica.stop() == 0
+    old.succeed("model", "export", file)
+    if not has_bookmarks:
+        model = Model.from_file(ModelFile.from_bytes(file.read_bytes()))
+        model.state.bookmarks.clear()
+        file.write_bytes(model.to_file(Policy()).to_bytes())
+    old.send("contexts", {"event_id": "waiting", "features": X, "candidates": ["b"]})
+
+    topics = {role: old.topic(role) for role in ("contexts", "rewards", "recommendations")}
+    with closing(Operated(broker, tmp_path, topics=topics)) as new:
+        new.succeed("model", "import", file, "--yes")
+        new.start()
+        new.reward(new.answer("waiting"))
+        until(lambda: new.counts("b") == (1, 1))
+        assert (new.counts("a"), [len(each) for each in new.answers().values()]) == ((1, 1), [1, 1])
 
 
 def test_the_undo_of_a_wrong_import_leaves_none_of_its_arms_on_offer(service, tmp_path):

@@ -79,6 +79,14 @@ def test_the_sample_updates_are_read():
     }
 
 
+def test_the_sample_updates_of_version_2_are_read_and_only_those_are_written_as_version_2():
+    values = list(map(b64decode, (Path(__file__).parent / "samples" / "updates-2.b64").read_text().split()))
+    records = list(map(updates.FORMAT.decode, values))
+    assert records == [updates.Rewind("sample", True), updates.NewTopic("journal", "another", 1)]
+    for value in (*SAMPLES["updates"], *values):
+        assert updates.FORMAT.encode(updates.FORMAT.decode(value))[:3] == value[:3]
+
+
 def test_the_sample_model_file_is_read_as_a_snapshot_and_by_the_library(tmp_path):
     model = READERS["model"](SAMPLES["model"][0])
     paused = summary_of(model, Policy()).arms["c"]

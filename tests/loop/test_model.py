@@ -1,12 +1,18 @@
 """The fold over updates: what it skips, its floors, and its limit on arms."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 
+from linucb.bandit.retired import MAX_RETIRED, RetiredIds
 from linucb.bandit.sums import CLICKS, IMPRESSIONS
+from linucb.kafka.starting import arms_removed_by, declare_arms
 from linucb.loop import journal, updates
 from linucb.loop.model import Model
 from linucb.loop.writer import next_update
+from linucb.settings import load_settings
+from tests.support.deployment import toml
 from tests.support.memory import Loop, tangled
 from tests.support.oracle import differences
 
@@ -143,3 +149,39 @@ def test_a_backlog_too_large_for_one_update_is_cut_and_learned_whole(arms, parti
     np.testing.assert_allclose(sums.S.sum(axis=0), np.transpose(X) @ X, atol=1e-9)
     np.testing.assert_allclose(sums.c.sum(axis=0), np.sum(X[::3], axis=0), atol=1e-9)
     assert sum(isinstance(updates.FORMAT.decode(value), updates.Update) for value in loop.updates) > 1
+
+
+def test_a_retired_arm_stays_retired_when_it_loses_its_row_until_it_is_added_again():
+    loop = Loop(arm_limit=10)
+    loop.edit((b"a", None))
+    for arm in range(40):
+        loop.train(arm)
+    loop.restart()
+    assert "a" not in loop.arms()
+    assert loop.ask(candidates=["a"])["error"]["code"] == "no_arms"
+
+    declare_arms(loop.rules, SimpleNamespace(model=loop.model, commit=loop.submit))
+    assert [slot["arm"] for slot in loop.ask(count=2)["ranking"]] == ["b"]
+    loop.edit({"arm": "a"})
+    assert loop.ask(candidates=["a"])["arm"] == "a"
+
+
+def test_only_the_latest_retired_ids_are_remembered():
+    retired = RetiredIds().including(np.arange(MAX_RETIRED + 1, dtype=np.uint64))
+    assert retired.contains(np.array([0, 1, MAX_RETIRED], np.uint64)).tolist() == [False, True, True]
+
+
+@pytest.mark.parametrize(("given", "removed"), [({}, []), ({"arms": ["b"]}, ["a"]), ({"arms": []}, ["a", "b"])])
+def test_only_an_arms_setting_that_is_given_removes_arms(given, removed, tmp_path):
+    (config := tmp_path / "linucb.toml").write_text(toml(given))
+    loop, settings = Loop(), load_settings(config)
+    assert arms_removed_by(settings, loop.model) == removed
+    declare_arms(settings, SimpleNamespace(model=loop.model, commit=loop.submit))
+    assert [arm for arm, shown in loop.arms().items() if shown["status"] != "active"] == removed
+
+
+def test_a_new_topic_that_two_replicas_notice_is_taken_once():
+    loop = Loop()
+    loop.train("a")
+    record = updates.NewTopic("journal", "new", loop.model.state.epoch)
+    assert [loop.submit(record), loop.submit(record), loop.model.state.gaps] == [True, False, 1]

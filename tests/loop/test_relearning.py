@@ -2,8 +2,10 @@ import numpy as np
 import pytest
 
 from linucb.bandit.modelfile import ModelFile
+from linucb.loop import updates
+from linucb.loop.journal import offset_of
 from linucb.loop.model import Model
-from linucb.loop.relearning import Period, Relearning
+from linucb.loop.relearning import Period, Relearning, Rollback
 from tests.support.memory import Loop
 from tests.support.oracle import PlainLinUCB, differences
 
@@ -12,12 +14,74 @@ def copy_of(loop):
     return Model.from_file(ModelFile.from_bytes(loop.snapshot()))
 
 
-def rebuild(loop, base, *periods):
+def rewind(loop, model):
+    loop.snapshots[name := f"import-{len(loop.snapshots)}"] = model.to_file(loop.rules.policy)
+    assert loop.submit(updates.Rewind(name, False))
+    assert all(share.is_outdated(loop.model) for share in loop.shares.values())
+    loop.restart()
+
+
+def rebuild(loop, base, *periods, meanwhile=lambda: None):
     relearning = Relearning(base, loop.model, periods)
     for partition, records in enumerate(loop.journal):
         relearning.fold(partition, records[relearning.next_offset(partition) :])
-    loop.replace(ModelFile(relearning.model.arms, loop.rules.policy).to_bytes())
+    meanwhile()
+    rewind(loop, relearning.model)
     return relearning
+
+
+def roll_back(loop, earlier):
+    rollback = Rollback(earlier, loop.model)
+    for partition, records in enumerate(loop.journal):
+        end = offset_of(loop.model.state.positions[partition])
+        rollback.settle(partition, records[earlier.state.recovery_offsets[partition] : end])
+    rewind(loop, rollback.model)
+
+
+@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize(("kept", "undone"), [(8, 8), (8, 9), (8, 11), (3, 25)])
+def test_a_rollback_equals_plain_linucb_on_all_but_the_contexts_in_between(kept, undone, seed):
+    """Rewards come up to three rounds late, so they cross the version, the rollback, or both."""
+    draw, loop, plain = np.random.default_rng(seed), Loop(rewards={"window_seconds": 5}), PlainLinUCB(6)
+    late = [[] for _ in range(40)]
+    for second in range(40):
+        if second == kept:
+            earlier = copy_of(loop)
+        if second == undone:
+            roll_back(loop, earlier)
+        contexts = [loop.context(x) for x in draw.random((20 * (second < 28), 6)).tolist()]
+        for context, answer in zip(contexts, loop.contexts(contexts) if contexts else [], strict=True):
+            if reward := draw.choice([0, 0, 1, -1]).item():
+                late[second + draw.integers(4)].append({"event_id": answer["event_id"], "reward": reward})
+            if not kept <= second < undone and reward != -1:
+                plain.learn(answer["arm"], context["features"], reward)
+        loop.rewards(late[second])
+        loop.wait(1)
+    assert differences(loop.arms(), plain) == []
+    assert loop.model.state.holes == []
+
+
+def test_a_rebuild_loses_neither_open_clicks_nor_the_contexts_answered_while_it_writes():
+    loop = Loop()
+    base, good = copy_of(loop), loop.ask(candidates=["a"])
+    loop.wait(1)
+    period, bad = Period(loop.now_ms, loop.now_ms + 1000), loop.ask(candidates=["b"])
+    loop.wait(1)
+    rebuild(loop, base, period, meanwhile=loop.train)
+    loop.reward(good), loop.reward(bad)
+    assert [(arm["impressions"], arm["clicks"]) for arm in loop.learn().values()] == [(2, 2), (0, 0)]
+
+
+def test_a_rebuild_after_a_gap_keeps_its_base():
+    loop = Loop(journal={"partitions": 1})
+    loop.train("a"), loop.train("b")
+    base = copy_of(loop)
+    position = loop.train("a") and loop.model.state.positions[0]
+    assert loop.submit(updates.Gap(updates.Stretch(0, position, position, offset_of(position))))
+    loop.train("a")
+    loop.edit({"arm": "b", "status": "retired"}, {"arm": "b"})
+    rebuild(loop, base)
+    assert [arm["clicks"] for arm in loop.arms().values()] == [3, 0]
 
 
 @pytest.mark.parametrize("seed", range(5))

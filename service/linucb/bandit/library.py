@@ -21,7 +21,7 @@ from linucb.bandit.modelfile import ModelFile
 from linucb.bandit.outliers import DEFAULT_FACTOR, SMALLEST_FACTOR
 from linucb.bandit.picks import Picks
 from linucb.bandit.policy import Policy
-from linucb.bandit.refusal import MAX_ARM_FEATURES, MAX_COUNT, MAX_MAGNITUDE, Refusal
+from linucb.bandit.refusal import MAX_COUNT, Refusal
 from linucb.bandit.requests import Requests, encode_requests
 from linucb.bandit.sums import amounts_of
 
@@ -100,11 +100,8 @@ class Bandit:
         """Adds, pauses or retires an arm, as a record on the arms topic does."""
         if status not in ("active", "paused", "retired"):
             raise Refusal("invalid_field", f"status is {status!r}; expected active, paused or retired")
-        vector = None if features is None else np.asarray(features, np.float64).ravel()
-        if vector is not None and not (len(vector) <= MAX_ARM_FEATURES and (abs(vector) <= MAX_MAGNITUDE).all()):
-            limits = f"at most {MAX_ARM_FEATURES} numbers within ±{MAX_MAGNITUDE:,.0f}"
-            raise Refusal("out_of_range", f"the features of arm {arm!r} must be {limits}")
-        self._engine.arms.describe(str(arm), Status[status.upper()], None if vector is None else vector.tolist())
+        vector = None if features is None else np.asarray(features, np.float64).ravel().tolist()
+        self._engine.arms.describe(str(arm), Status[status.upper()], vector)
 
     def recommend(
         self,

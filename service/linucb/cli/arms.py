@@ -1,7 +1,7 @@
 """`linucb arms`."""
 
 import sys
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -9,7 +9,7 @@ import typer
 
 from linucb.cli.common import AsJson, Config, connect, print_json, printable
 from linucb.cli.records import Located, csv_rows, json_objects, text_of
-from linucb.failures import Failure, Misuse
+from linucb.failures import Misuse
 
 if TYPE_CHECKING:
     from linucb.kafka.cluster import Cluster
@@ -55,8 +55,9 @@ def import_(
     feature: Annotated[list[str] | None, typer.Option(help="A column that holds one arm feature; repeat it.")] = None,
     wait: Wait = 10,
 ) -> None:
-    """Add or change the arms in a file; others stay as they are. Nothing is sent unless every row is good."""
-    _edit(config, arms_in(file, id_column, feature or ()), wait)
+    """Add or change the arms in a file; what it leaves out stays as it is. Nothing is sent unless every row is good."""
+    arms, without_status = arms_in(file, id_column, feature or ())
+    _edit(config, arms, wait, without_status=without_status)
 
 
 @app.command("list")
@@ -84,13 +85,15 @@ def list_(
         print(f"{each['status']:<9}{printable(str(each['arm']))}  {each.get('features', '')}".rstrip())
 
 
-def arms_in(file: Path, id_column: str, feature_columns: Sequence[str]) -> list["Arm"]:
+def arms_in(file: Path, id_column: str, feature_columns: Sequence[str]) -> tuple[list["Arm"], set[str]]:
+    """A file's arms, and the ids of those to which it gives no status."""
     text = text_of(file)
     rows = json_objects(text) if text.lstrip().startswith(("{", "[")) else csv_rows(text, id_column)
-    arms = _checked((place, _fields(place, row, id_column, feature_columns)) for place, row in rows)
-    if not arms:
+    located = [(place, _fields(place, row, id_column, feature_columns)) for place, row in rows]
+    if not (arms := _checked(located)):
         raise Misuse(f"{file} holds no arms")
-    return arms
+    has_status = {str(fields["arm"]): "status" in fields for _, fields in located}
+    return arms, {str(arm.arm) for arm in arms if not has_status.get(str(arm.arm))}
 
 
 def _fields(place: str, row: Mapping[str, Any], id_column: str, columns: Sequence[str]) -> dict[str, Any]:
@@ -98,8 +101,8 @@ def _fields(place: str, row: Mapping[str, Any], id_column: str, columns: Sequenc
     if missing := [name for name in (id_column, *columns) if name.lower() not in cells]:
         raise Misuse(f"{place}: {missing[0]} is missing")
     features = [cells[name.lower()] for name in columns] or cells.get("features")
-    status = str(cells.get("status") or "active").lower()
-    return {"arm": cells[id_column.lower()], "status": status, "features": features}
+    status = {"status": str(cells["status"]).lower()} if cells.get("status") else {}
+    return {"arm": cells[id_column.lower()], "features": features, **status}
 
 
 def _checked(rows: Iterable[Located]) -> list["Arm"]:
@@ -127,14 +130,23 @@ def _checked(rows: Iterable[Located]) -> list["Arm"]:
     return list(arms.values())
 
 
-def _edit(config: Path | None, arms: Sequence["Arm"], wait_seconds: float, expected: Sequence[str] = ()) -> None:
-    """`expected` are the arms that should be known already."""
+def _edit(
+    config: Path | None,
+    arms: Sequence["Arm"],
+    wait_seconds: float,
+    expected: Sequence[str] = (),
+    without_status: Collection[str] = (),
+) -> None:
+    """`expected` are the arms that should be known already. Those `without_status` keep the one that they have."""
     from collections import Counter
 
-    from linucb.kafka.publishing import is_taken_in, publish
+    from linucb.kafka.publishing import check_edits, is_taken_in, publish, with_current_status
+    from linucb.kafka.starting import found_or_blank
 
     cluster = connect(config)
-    model = _model_with_room(cluster, arms)
+    model = _model_if_started(cluster)
+    arms = with_current_status(cluster, model, arms, without_status)
+    check_edits(model or found_or_blank(cluster), arms)
     for arm in expected:
         if not model or arm not in model.arms.index:
             print(f"warning: the model has no arm {arm!r} so far; the edit holds if one comes", file=sys.stderr)
@@ -146,21 +158,15 @@ def _edit(config: Path | None, arms: Sequence["Arm"], wait_seconds: float, expec
         print(f"{counts}: written to {cluster.topic('arms')}, and in effect once a running service has read it")
 
 
-def _model_with_room(cluster: "Cluster", arms: Sequence["Arm"]) -> "Model | None":
+def _model_if_started(cluster: "Cluster") -> "Model | None":
     """None before the service's first start; the topics are then created as it would create them."""
-    from linucb.kafka.publishing import record_of
     from linucb.kafka.restoring import NoModel, restore
     from linucb.kafka.topics import prepare
-    from linucb.loop.editing import valid_arms
 
     try:
-        model = restore(cluster)
+        return restore(cluster)
     except NoModel:
         print(f"warning: no service named {cluster.settings.name} has started yet", file=sys.stderr)
         if not cluster.has(cluster.topic("arms")):
             prepare(cluster)
         return None
-    _, refusals = valid_arms(model, list(map(record_of, arms)))
-    for index, refusal in refusals.items():
-        raise Failure(f"arm {arms[index].arm!r}: {refusal.message}. Nothing was sent.")
-    return model

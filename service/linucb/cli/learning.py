@@ -24,7 +24,7 @@ def pause(config: Config = None) -> None:
 
 @app.command()
 def resume(config: Config = None) -> None:
-    """Learn again, after a pause by hand or by the dead-feed guard."""
+    """Learn again. After a pause by the dead-feed guard, this accepts the lower CTR as the usual one."""
     from linucb.loop.updates import Resume
 
     print(f"Learning goes on from version {_commit(config, Resume())}.")

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from linucb.bandit.arms import Arms
     from linucb.kafka.cluster import Cluster
     from linucb.kafka.rebuilding import Rebuilding
+    from linucb.loop.events import Arm
     from linucb.loop.model import Model
     from linucb.loop.relearning import Period
 
@@ -34,12 +35,15 @@ def import_(
 ) -> None:
     """Replace what the model has learned with a file's. The service need not have started yet."""
     from linucb.bandit.modelfile import ModelFile
+    from linucb.kafka.handover import take_over_inputs
     from linucb.kafka.starting import found_or_blank, founded
     from linucb.kafka.topics import prepare
-    from linucb.loop.carrying import columns_left, misfit
+    from linucb.loop.carrying import carried_over, columns_left, misfit
+    from linucb.loop.model import Model
 
-    source, cluster = ModelFile.from_bytes(file.read_bytes()).arms, connect(config)
-    model = found_or_blank(cluster)
+    contents, cluster = ModelFile.from_bytes(file.read_bytes()), connect(config)
+    source, model = contents.arms, found_or_blank(cluster)
+    exported = Model.from_file(contents).state if contents.progress else None
     if cause := misfit(source, model.arms, model.state.arm_limit):
         raise Failure(f"{file} cannot be imported: {cause}")
     print(f"Importing {file} into {cluster.settings.name}.")
@@ -49,27 +53,72 @@ def import_(
             print(f"{fate}: {printable(', '.join(columns))}.")
     # A rollback leaves the catalogue alone, so it could not take back arms that had joined one in use.
     with_catalogue = not model.arms.status.any()
-    _agree(model, source, dry_run, yes, with_catalogue=with_catalogue)
+    _agree(model.arms, carried_over(source, model.arms, with_catalogue=with_catalogue), dry_run, yes)
     prepare(cluster)
-    founded(cluster)
+    current = founded(cluster)
+    if exported and not any(current.state.positions):
+        take_over_inputs(cluster, current, exported)
     _replace(cluster, model, source, with_catalogue=with_catalogue)
 
 
 @model_app.command()
 def rollback(
     version: Annotated[int, typer.Argument(min=0, help="From `linucb snapshots`, or a recent `model_version`.")],
+    catalogue: Annotated[
+        bool, typer.Option("--catalogue", help="Also give that version's arms back their status and features.")
+    ] = False,
     config: Config = None,
     dry_run: DryRun = False,
     yes: Yes = False,
 ) -> None:
-    """Go back to what had been learned at a version. The catalogue stays as it is."""
+    """Go back to what had been learned at a version. Without --catalogue, the catalogue stays as it is."""
+    from linucb.kafka.rebuilding import rolled_back
     from linucb.kafka.restoring import restore
+    from linucb.loop.carrying import carried_over, with_catalogue_of
 
     cluster = connect(config)
-    source, model = restore(cluster, version).arms, restore(cluster)
+    model = restore(cluster)
+    planned = rolled_back(cluster, version, model)
+    source = planned.model.arms
+    edits = _catalogue_edits(source, model) if catalogue else None
+    target = with_catalogue_of(source, model.arms) if catalogue else model.arms
     print(f"Rolling {cluster.settings.name} back from version {model.version} to {version}.")
-    _agree(model, source, dry_run, yes)
-    _replace(cluster, model, source)
+    if edits is not None:
+        print(f"Arms that get back their status and features, also on {cluster.topic('arms')}: {len(edits):,}.")
+    elif empty := _retired_since(source, model.arms):
+        print(f"Warning: {empty:,} arms were retired since, and stay empty. Add --catalogue to bring them back.")
+    if not planned.is_settled:
+        print("Warning: the journal no longer has the rewards of the impressions that were open at that version.")
+    _agree(model.arms, carried_over(source, target, with_catalogue=False), dry_run, yes)
+    if not yes:  # what was learned while the question waited goes too
+        planned = rolled_back(cluster, version, restore(cluster))
+    _replace(cluster, model, planned.model, with_catalogue=catalogue, edits=edits)
+
+
+def _retired_since(source: "Arms", current: "Arms") -> int:
+    from linucb.bandit.arms import Status
+
+    ids = list(source.index)
+    return int(((source.status_of(ids) != Status.RETIRED) & (current.status_of(ids) == Status.RETIRED)).sum())
+
+
+def _catalogue_edits(source: "Arms", model: "Model") -> list["Arm"]:
+    """The records that bring the arms topic back to `source`. It has none for an arm outside the catalogue."""
+    import msgspec
+
+    from linucb.bandit.arms import Status
+    from linucb.kafka.publishing import check_edits
+    from linucb.loop.carrying import catalogue_changes
+    from linucb.loop.events import Arm
+
+    changes = sorted(catalogue_changes(source, model.arms), key=lambda change: change[1] != Status.RETIRED)
+    edits = [
+        msgspec.convert({"arm": arm, "status": status.word, "features": features}, Arm)
+        for arm, status, features in changes
+        if status != Status.UNLISTED
+    ]
+    check_edits(model, edits)
+    return edits
 
 
 @model_app.command()
@@ -88,15 +137,16 @@ def rebuild(
     """Learn again from the journal, without the contexts that were answered in some periods."""
     from linucb.kafka.rebuilding import Rebuilding
     from linucb.kafka.restoring import restore
+    from linucb.loop.carrying import carried_over
 
     periods, cluster = list(map(period_from, exclude or [])), connect(config)
     model = restore(cluster)
     rebuilding = Rebuilding(cluster, model, periods, forget_older=forget_older)
-    source, spans = rebuilding.caught_up(), ", ".join("..".join(map(_utc, period)) for period in periods)
+    source, spans = rebuilding.caught_up().arms, ", ".join("..".join(map(_utc, period)) for period in periods)
     if periods and not rebuilding.relearning.left_out:
         raise Failure(f"the journal has no impression in {spans}; check the dates and the time zone")
     print(*_account_of(rebuilding, spans), sep="\n")
-    _agree(model, source, dry_run, yes)
+    _agree(model.arms, carried_over(source, model.arms, with_catalogue=False), dry_run, yes)
     _replace(cluster, model, rebuilding.caught_up())
 
 
@@ -124,6 +174,8 @@ def _account_of(rebuilding: "Rebuilding", spans: str) -> Iterator[str]:
         yield f"Left out: {relearning.left_out:,} impressions in {spans}."
     if rebuilding.forgets:
         yield "Warning: all that was learned before the journal's oldest record is lost."
+    if rebuilding.crosses_gap:
+        yield "Warning: the journal has a gap, so what was learned between that snapshot and the gap is lost."
     if relearning.undone:
         yield (
             f"Warning: this undoes the rollback, import or rebuild at version {', '.join(map(str, relearning.undone))}"
@@ -132,11 +184,9 @@ def _account_of(rebuilding: "Rebuilding", spans: str) -> Iterator[str]:
         )
 
 
-def _agree(model: "Model", source: "Arms", dry_run: bool, yes: bool, *, with_catalogue: bool = False) -> None:
+def _agree(before: "Arms", after: "Arms", dry_run: bool, yes: bool) -> None:
     """Prints the change, and returns only if it is to be made."""
-    from linucb.loop.carrying import carried_over
-
-    _print_change(model.arms, carried_over(source, model.arms, with_catalogue=with_catalogue))
+    _print_change(before, after)
     if dry_run:
         print("Nothing was changed (--dry-run).")
         raise typer.Exit
@@ -163,16 +213,22 @@ def _print_change(before: "Arms", after: "Arms") -> None:
         print(line(f"  {printable(ids[arm])}", old[arm].tolist(), new[arm].tolist()))
     if len(changed) > _LISTED:
         print(f"  and {len(changed) - _LISTED:,} more")
-    if joining := np.count_nonzero(after.status != Status.UNLISTED) - np.count_nonzero(
-        before.status != Status.UNLISTED
-    ):
+    if (joining := np.count_nonzero(after.status) - np.count_nonzero(before.status)) > 0:
         print(f"Arms that join the catalogue: {joining:,}.")
     if outside := np.count_nonzero(after.status[len(before) : len(after)] == Status.UNLISTED):
         print(f"New arms outside the catalogue, chosen only as candidates until `linucb arms` adds them: {outside:,}.")
 
 
-def _replace(cluster: "Cluster", shown: "Model", source: "Arms", *, with_catalogue: bool = False) -> None:
+def _replace(
+    cluster: "Cluster",
+    shown: "Model",
+    source: "Arms | Model",
+    *,
+    with_catalogue: bool = False,
+    edits: list["Arm"] | None = None,
+) -> None:
     from linucb.kafka.replacing import replace_model
 
-    done = replace_model(cluster, shown, source, with_catalogue=with_catalogue)
-    print(f"Replaced at version {done.version}. To undo: linucb model rollback {done.undo_version}")
+    done = replace_model(cluster, shown, source, with_catalogue=with_catalogue, edits=edits or ())
+    option = "" if edits is None else " --catalogue"
+    print(f"Replaced at version {done.version}. To undo: linucb model rollback {done.undo_version}{option}")

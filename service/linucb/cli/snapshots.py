@@ -49,10 +49,13 @@ def export(
 ) -> None:
     """Save the model to a file, which `linucb model import` and `Bandit.load` read."""
     from linucb.bandit.library import write_atomically
+    from linucb.kafka.handover import refresh_bookmarks
     from linucb.kafka.restoring import restore
 
     cluster = connect(config)
     model = restore(cluster, version)
+    if version is None:
+        refresh_bookmarks(cluster, model)
     try:
         write_atomically(file, model.to_file(cluster.settings.policy).to_bytes())
     except OSError as error:

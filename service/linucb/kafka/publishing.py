@@ -1,23 +1,55 @@
 """Writes edits to the arms topic, as an editor would, and follows them into the model."""
 
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
+from typing import NamedTuple
 
 import msgspec
 from confluent_kafka import OFFSET_BEGINNING, Message
+from msgspec.structs import replace
 
+from linucb.bandit.arms import Status
 from linucb.bandit.refusal import Refusal
+from linucb.failures import Failure
 from linucb.kafka.cluster import Cluster, OutOfRange
 from linucb.kafka.restoring import apply, restore
 from linucb.kafka.sending import ANY_PARTITION, Sender
+from linucb.loop.editing import valid_arms
 from linucb.loop.events import Arm
 from linucb.loop.model import Model
 from linucb.loop.reading import read_arm
 
 
+class _Entry(NamedTuple):
+    """What the arms topic says of an arm, and in which partition."""
+
+    partition: int
+    arm: Arm
+
+
 def record_of(arm: Arm) -> tuple[bytes, bytes]:
     return str(arm.arm).encode(), msgspec.json.encode(arm)
+
+
+def check_edits(model: Model, arms: Sequence[Arm]) -> None:
+    """Raises Failure if the service would refuse any of them."""
+    _, refusals = valid_arms(model, list(map(record_of, arms)))
+    for index, refusal in refusals.items():
+        raise Failure(f"arm {arms[index].arm!r}: {refusal.message}. Nothing was sent.")
+
+
+def with_current_status(cluster: Cluster, model: Model | None, arms: Sequence[Arm], ids: Collection[str]) -> list[Arm]:
+    """Gives the arms with these `ids` the status that they have: on the topic, which may be ahead, or in the model."""
+    entries = _on_the_topic(cluster) if ids else {}
+
+    def kept(arm: Arm) -> Arm:
+        if entry := entries.get(str(arm.arm)):
+            return replace(arm, status=entry.arm.status)
+        status = Status(model.arms.status_of([str(arm.arm)])[0]) if model else Status.UNLISTED
+        return arm if status == Status.UNLISTED else replace(arm, status=status.word)
+
+    return [kept(arm) if arm.arm in ids else arm for arm in arms]
 
 
 def publish(cluster: Cluster, arms: Sequence[Arm]) -> dict[int, int]:
@@ -27,15 +59,16 @@ def publish(cluster: Cluster, arms: Sequence[Arm]) -> dict[int, int]:
     def receipt(message: Message) -> None:
         ends[message.partition() or 0] = (message.offset() or 0) + 1
 
-    partitions, features = _on_the_topic(cluster)
+    entries = _on_the_topic(cluster)
     sender = Sender(cluster)
     for arm in arms:
+        partition, before = entries.get(str(arm.arm), (ANY_PARTITION, arm))
         # Compaction keeps only this record, so it repeats the features for a deployment that starts later.
         if arm.features is None and arm.status != "retired":
-            arm = Arm(arm.arm, arm.status, features.get(str(arm.arm)))
+            arm = Arm(arm.arm, arm.status, before.features)
         key, value = record_of(arm)
         # Other clients hash keys differently, and an arm's records keep their order only within a partition.
-        sender.send(cluster.topic("arms"), value, key, partitions.get(str(arm.arm), ANY_PARTITION), None, receipt)
+        sender.send(cluster.topic("arms"), value, key, partition, None, receipt)
     sender.wait()
     return ends
 
@@ -43,7 +76,10 @@ def publish(cluster: Cluster, arms: Sequence[Arm]) -> dict[int, int]:
 def is_taken_in(cluster: Cluster, model: Model, ends: Mapping[int, int], wait_seconds: float) -> bool:
     """Whether the model reaches those offsets of the arms topic in time."""
     deadline = time.monotonic() + wait_seconds
-    while any(model.state.arms_offsets.get(partition, 0) < end for partition, end in ends.items()):
+    topic_id = cluster.topic_id(cluster.topic("arms"))
+    while model.state.topic_ids.get("arms", topic_id) != topic_id or any(
+        model.state.arms_offsets.get(partition, 0) < end for partition, end in ends.items()
+    ):
         if time.monotonic() >= deadline:
             return False
         time.sleep(0.1)
@@ -55,16 +91,16 @@ def is_taken_in(cluster: Cluster, model: Model, ends: Mapping[int, int], wait_se
     return True
 
 
-def _on_the_topic(cluster: Cluster) -> tuple[dict[str, int], dict[str, list[float]]]:
-    """Each arm's partition, and its latest features."""
-    topic, partitions, features = cluster.topic("arms"), {}, dict[str, list[float]]()
+def _on_the_topic(cluster: Cluster) -> dict[str, _Entry]:
+    """Each arm's latest status and features."""
+    topic, entries = cluster.topic("arms"), dict[str, _Entry]()
     for partition in cluster.partitions(topic):
         for message in cluster.read(topic, partition, OFFSET_BEGINNING):
             with suppress(Refusal):
                 arm = read_arm(message.key(), message.value())
-                partitions[str(arm.arm)] = partition
                 if arm.status == "retired":
-                    features.pop(str(arm.arm), None)
-                elif arm.features is not None:
-                    features[str(arm.arm)] = arm.features
-    return partitions, features
+                    arm.features = None
+                elif arm.features is None and (before := entries.get(str(arm.arm))):
+                    arm.features = before.arm.features
+                entries[str(arm.arm)] = _Entry(partition, arm)
+    return entries

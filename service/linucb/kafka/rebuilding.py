@@ -1,17 +1,29 @@
-"""Finds the snapshot from which a rebuild can start, and feeds it the journal up to where the model stands."""
+"""Feeds the journal to a rebuild or a rollback, and finds the snapshot from which a rebuild can start."""
 
 from collections.abc import Iterator, Sequence
 from itertools import takewhile
 
-from linucb.bandit.arms import Arms
 from linucb.failures import Failure
 from linucb.kafka.cluster import Cluster
 from linucb.kafka.restoring import good_snapshots, restore
 from linucb.loop.journal import offset_of, position_of
 from linucb.loop.model import Model, genesis_for
-from linucb.loop.relearning import Period, Relearning
+from linucb.loop.relearning import Period, Record, Relearning, Rollback
 
 _MOST_PASSES, _CAUGHT_UP_RECORDS = 5, 2000
+
+
+def rolled_back(cluster: Cluster, version: int, current: Model) -> Rollback:
+    """The model of a version, with every reward that its open impressions have had since."""
+    earlier = restore(cluster, version)
+    has_gap, offsets = earlier.state.gaps != current.state.gaps, earlier.state.recovery_offsets.copy()
+    rollback = Rollback(earlier, current)
+    for partition, start in cluster.starts(cluster.topic("journal"), range(len(offsets))).items():
+        if has_gap or offsets[partition] < start:
+            rollback.skip(partition)
+        else:
+            rollback.settle(partition, _records(cluster, partition, offsets[partition], current))
+    return rollback
 
 
 class Rebuilding:
@@ -21,8 +33,8 @@ class Rebuilding:
         self._cluster, self._topic = cluster, cluster.topic("journal")
         partitions = list(range(len(current.state.positions)))
         starts = cluster.starts(self._topic, partitions)
-        limits = cluster.offsets_at(self._topic, partitions, min(excluded).start_ms) if excluded else starts
-        self.base = self._newest_base(starts, limits)  # None for a blank model
+        self.base = self._newest_base(current, starts, min(excluded, default=None))  # None for a blank model
+        self.crosses_gap = self.base is not None and self.base.state.gaps != current.state.gaps
         self.forgets = self.base is None and any(starts.values())
         if self.forgets and not forget_older:
             raise Failure(
@@ -32,36 +44,53 @@ class Rebuilding:
             )
         self.relearning = Relearning(self.base or _blank(current, starts), current, excluded)
 
-    def caught_up(self) -> Arms:
-        """The relearned arms. The model moves on meanwhile, so the journal is read in ever shorter passes."""
+    def caught_up(self) -> Model:
+        """The relearned model. The current one moves on meanwhile, so the journal is read in ever shorter passes."""
+        relearning = self.relearning
         for _ in range(_MOST_PASSES):
-            # Going past the model would have those impressions learned twice.
-            ends = dict(enumerate(map(offset_of, restore(self._cluster).state.positions)))
-            unread = {partition: end - self.relearning.next_offset(partition) for partition, end in ends.items()}
-            for partition, end in ends.items():
-                if unread[partition] > 0:
-                    self.relearning.fold(partition, self._records(partition, end))
-            if sum(unread.values()) < _CAUGHT_UP_RECORDS:
+            current, unread = restore(self._cluster), 0
+            for partition, position in enumerate(current.state.positions):
+                if (offset := relearning.next_offset(partition)) < offset_of(position):
+                    relearning.fold(partition, _records(self._cluster, partition, offset, current))
+                    unread += offset_of(position) - offset
+            if unread < _CAUGHT_UP_RECORDS:
                 break
-        return self.relearning.model.arms
+        return relearning.model
 
-    def _records(self, partition: int, end: int) -> Iterator[tuple[int, int, bytes | None]]:
-        messages = self._cluster.read(self._topic, partition, self.relearning.next_offset(partition))
-        records = ((message.offset() or 0, message.timestamp()[1], message.value()) for message in messages)
-        return takewhile(lambda record: record[0] < end, records)
-
-    def _newest_base(self, starts: dict[int, int], limits: dict[int, int]) -> Model | None:
-        """One that has learned nothing from `limits` on, and needs nothing from before `starts`."""
+    def _newest_base(self, current: Model, starts: dict[int, int], first: Period | None) -> Model | None:
+        """One that has learned nothing from the first excluded period on, and leads into what the journal holds."""
+        limits = self._cluster.offsets_at(self._topic, list(starts), first.start_ms) if first else starts
         for model in good_snapshots(self._cluster, lambda _: True):
+            if model.state.gaps != current.state.gaps:
+                is_early = first and model.state.time_ms <= first.start_ms
+                return self._across_gap(model, current, starts) if is_early else None
             if any(model.state.recovery_offsets[partition] < start for partition, start in starts.items()):
                 break
             if all(model.state.positions[partition] <= position_of(limit) for partition, limit in limits.items()):
                 return model
         return None
 
+    def _across_gap(self, model: Model, current: Model, starts: dict[int, int]) -> Model:
+        """Moves the last snapshot from before a gap to where the journal goes on."""
+        state, ends = model.state, self._cluster.ends(self._topic, starts)
+        is_new = state.topic_ids.get("journal") not in (None, current.state.topic_ids.get("journal"))
+        for partition, start in starts.items():
+            if is_new or state.positions[partition] > position_of(ends[partition]):
+                model.start_at(partition, start)
+            elif state.recovery_offsets[partition] < start:
+                model.start_at(partition, max(start, offset_of(state.positions[partition] - 1) + 1))
+        return model
+
+
+def _records(cluster: Cluster, partition: int, offset: int, current: Model) -> Iterator[Record]:
+    """A journal partition from an offset up to where the current model stands."""
+    messages, end = cluster.read(cluster.topic("journal"), partition, offset), current.state.positions[partition]
+    records = ((message.offset() or 0, message.timestamp()[1], message.value()) for message in messages)
+    return takewhile(lambda record: record[0] < offset_of(end), records)
+
 
 def _blank(current: Model, starts: dict[int, int]) -> Model:
     model = Model.begin(genesis_for(current.arms.layout, len(starts)))
     for partition, start in starts.items():
-        model.state.positions[partition], model.state.recovery_offsets[partition] = position_of(start), start
+        model.start_at(partition, start)
     return model

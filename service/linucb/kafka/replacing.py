@@ -1,5 +1,6 @@
 """Replaces the sums of a running model, between a snapshot that undoes it and one of the result."""
 
+from collections.abc import Sequence
 from contextlib import closing
 from typing import NamedTuple
 
@@ -8,10 +9,12 @@ from linucb.bandit.modelfile import ModelFile
 from linucb.failures import Failure
 from linucb.kafka.cluster import Cluster
 from linucb.kafka.following import Follower
+from linucb.kafka.publishing import publish
 from linucb.kafka.restoring import restore
 from linucb.kafka.store import Store
+from linucb.loop.events import Arm
 from linucb.loop.model import Model
-from linucb.loop.updates import Replace
+from linucb.loop.updates import Replace, Rewind
 
 
 class Replaced(NamedTuple):
@@ -19,16 +22,27 @@ class Replaced(NamedTuple):
     version: int
 
 
-def replace_model(cluster: Cluster, shown: Model, source: Arms, *, with_catalogue: bool) -> Replaced:
-    """`shown` is the model that the operator agreed to replace. Until the last write but one, nothing changes."""
+def replace_model(
+    cluster: Cluster, shown: Model, source: Arms | Model, *, with_catalogue: bool, edits: Sequence[Arm] = ()
+) -> Replaced:
+    """`shown` is the model that the operator agreed to replace. A Model as `source` brings its place in the journal.
+
+    `edits` go to the arms topic first, so that a command that was cut short can simply be run again.
+    """
     store, policy, model = Store(cluster), cluster.settings.policy, restore(cluster)
     if model.state.replacements != shown.state.replacements:
         raise Failure("someone else has just replaced the model, so nothing was changed; run the command again")
     undo = store.write(model.to_file(policy), "undo", model.version)
-    imported = store.write(ModelFile(source, policy), "import", model.version)
+    file, kind = (source.to_file(policy), Rewind) if isinstance(source, Model) else (ModelFile(source, policy), Replace)
+    imported = store.write(file, "import", model.version)
+    if edits:
+        publish(cluster, edits)
     with closing(Follower(cluster, model)) as follower:
-        follower.commit(Replace(imported.name, with_catalogue))
+        follower.commit(kind(imported.name, with_catalogue))
     model = follower.model
+    versions = {name: version for version, name in model.state.replacements}
+    if imported.name not in versions:
+        raise Failure("the journal has just had a gap, so the model was not replaced; run the command again")
     # A later rebuild can start from this one, and so need not undo the replacement.
     store.write(model.to_file(policy), "result", model.version)
-    return Replaced(undo.version, {name: version for version, name in model.state.replacements}[imported.name])
+    return Replaced(undo.version, versions[imported.name])

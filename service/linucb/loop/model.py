@@ -183,12 +183,15 @@ class Model:
             self._evict()
         return counted
 
+    def note_bookmarks(self, bookmarks: dict[str, Bookmark]) -> None:
+        for topic, new in bookmarks.items():
+            old = self.state.bookmarks.get(topic)
+            kept = old.offsets if old and old.topic_id == new.topic_id else {}
+            self.state.bookmarks[topic] = Bookmark(new.topic_id, kept | new.offsets)
+
     def _learn(self, update: Update) -> bool:
         state = self.state
-        for topic, new in update.bookmarks.items():
-            old = state.bookmarks.get(topic)
-            kept = old.offsets if old and old.topic_id == new.topic_id else {}
-            state.bookmarks[topic] = Bookmark(new.topic_id, kept | new.offsets)
+        self.note_bookmarks(update.bookmarks)
         if update.topic_ids:
             state.topic_ids = update.topic_ids | state.topic_ids
         if update.epoch != state.epoch or not all(map(self._continues, update.stretches)):
@@ -333,12 +336,13 @@ class Model:
         spare = (~is_listed(self.arms.status[:k])).nonzero()[0]
         if len(spare) > limit:
             dropped = spare[self._used_at[spare].argsort(kind="stable")][: len(spare) - limit * 9 // 10]
-            kept = np.delete(np.arange(k), dropped)
-            self.arms = self.arms.subset(kept)
-            self._floors, self._used_at = (
-                with_rows(array[kept], len(kept) + 1) for array in (self._floors, self._used_at)
-            )
-            self.state.epoch += 1
+            self.keep_only(np.delete(np.arange(k), dropped))
+
+    def keep_only(self, arms: Ints) -> None:
+        """Drops all other arms from the table."""
+        self.arms = self.arms.subset(arms)
+        self._floors, self._used_at = (with_rows(array[arms], len(arms) + 1) for array in (self._floors, self._used_at))
+        self.state.epoch += 1
 
     def _enter(self, ids: Sequence[str]) -> Ints:
         known = len(self.arms)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from linucb.bandit.refusal import MAX_ARM_FEATURES, MAX_MAGNITUDE, quoted
+from linucb.bandit.refusal import MAX_ARM_FEATURES, quoted
 from linucb.failures import Failure
 from linucb.offline.cells import Cells
 from linucb.offline.tables import Chunk, read_chunks, unpacked
@@ -31,13 +31,13 @@ def read_arm_features(path: Path, arm_column: str = "arm") -> dict[str, list[flo
 
 
 def checked_features(arm: str, given: Sequence[Any]) -> list[float]:
+    """The features as numbers. Their limits are checked when a table of arms takes them."""
     try:
         vector = [float(value) for value in given]
     except (TypeError, ValueError):
         vector = []
-    if not 0 < len(vector) <= MAX_ARM_FEATURES or not all(abs(value) <= MAX_MAGNITUDE for value in vector):
-        expected = f"1 to {MAX_ARM_FEATURES} numbers within ±{MAX_MAGNITUDE:,.0f}"
-        raise Failure(f"the features of arm {quoted(arm)} are {quoted(given)}; expected {expected}")
+    if not vector:
+        raise Failure(f"the features of arm {quoted(arm)} are {quoted(given)}; expected a list of numbers")
     return vector
 
 

@@ -1,0 +1,51 @@
+"""Every way in which arm features come in has the same limit: here 32, since a context has 128 columns."""
+
+import json
+from contextlib import closing
+
+import pytest
+
+from linucb import Bandit
+from linucb.bandit.arms import Arms, Status
+from linucb.bandit.layout import Layout
+from linucb.bandit.modelfile import ModelFile
+from linucb.bandit.policy import Policy
+from linucb.bandit.refusal import Refusal
+from tests.support.deployment import Deployment
+
+TOO_MANY, CAUSE = [1.0] * 33, "33 values; the limit is 32"
+
+
+@pytest.fixture(scope="module")
+def service(broker, tmp_path_factory):
+    with closing(Deployment(broker, tmp_path_factory.mktemp("features"), features={"dimension": 128})) as service:
+        yield service
+
+
+def refuses(service, *arguments):
+    done = service.run(*arguments)
+    return done.returncode == 1 and done.stderr.splitlines()[-1].startswith("error: ") and CAUSE in done.stderr
+
+
+def test_the_library_and_arms_import(service, tmp_path):
+    with pytest.raises(Refusal, match=CAUSE):
+        Bandit(arms={"a": TOO_MANY}, dimension=128)
+    (file := tmp_path / "arms.json").write_text(json.dumps({"arm": "a", "features": TOO_MANY}))
+    assert refuses(service, "arms", "import", file)
+
+
+def test_a_file_that_has_too_many_still_opens_but_is_not_imported(service, tmp_path):
+    arms = Arms(Layout(dimension=128))
+    arms.set_entry("a", Status.ACTIVE, TOO_MANY)
+    (file := tmp_path / "model").write_bytes(ModelFile(arms, Policy()).to_bytes())
+    assert Bandit.load(file).arms == ["a"]
+    assert refuses(service, "model", "import", file, "--yes")
+
+
+def test_training_and_evaluation(service, tmp_path):
+    log, described = tmp_path / "log.jsonl", tmp_path / "arms.jsonl"
+    row = {"arm": "a", "reward": 1, "probability": 0.5, "features": [0.1] * 128}
+    log.write_text(json.dumps(row))
+    described.write_text(json.dumps({"arm": "a", "features": TOO_MANY}))
+    assert refuses(service, "evaluate", log, "--arm-features", described)
+    assert refuses(service, "train", log, "--arm-features", described, "--output", tmp_path / "model")

@@ -91,7 +91,7 @@ def test_a_rollback_keeps_the_clicks_of_the_impressions_that_were_open(service):
     assert service.counts("open") == (2, 1)
     credited = service.metric("rewards_total", outcome="credited")
     service.reward(undone), service.reward(late)
-    until(lambda: service.metric("rewards_total", outcome="credited") >= credited + 2)
+    until(lambda: service.metric("rewards_total", outcome="credited") >= credited + 2 and service.counts("open")[1] > 1)
     assert service.counts("open") == (2, 2)
 
 

@@ -1,6 +1,7 @@
 """The journal or the arms topic is deleted and created again, on a real broker."""
 
 from contextlib import closing
+from datetime import UTC, datetime
 
 import pytest
 from confluent_kafka import KafkaException
@@ -34,9 +35,10 @@ def make_anew(service, role):
 
 
 def test_new_topics_that_have_outgrown_the_old_offsets_are_read_from_their_start(service):
-    replica = service.start()
-    service.train("a")
+    replica = service.start(snapshots={"interval_seconds": 0.3})
+    before = service.train("a")["version"]
     service.succeed("arms", "add", "c", "--wait", 60)
+    until(lambda: any(each.version >= before for each in service.snapshots()))
     assert replica.stop() == 0
     make_anew(service, "journal")
     make_anew(service, "arms")
@@ -45,10 +47,19 @@ def test_new_topics_that_have_outgrown_the_old_offsets_are_read_from_their_start
     for arm in "de":
         service.send("arms", {"arm": arm}, key=arm)
 
-    service.start()
+    start = datetime.now(UTC).isoformat()
+    service.start(snapshots={"interval_seconds": 3600})
     arms = service.train("a")["arms"]
     assert (service.counts("a"), service.metric("journal_gaps")) == ((2, 2), 1)
     assert [arm for arm, shown in arms.items() if shown["status"] == "active"] == list("abcde")
+
+    period = f"{start}..{datetime.now(UTC).isoformat()}"
+    service.train("b")
+    assert "the journal has a gap" in service.succeed("model", "rebuild", "--exclude", period, "--yes")
+    assert (service.counts("a"), service.counts("b")) == ((1, 1), (1, 1))
+    service.succeed("model", "rollback", before, "--yes")
+    service.train("a")
+    assert (service.counts("a"), service.counts("b")) == ((2, 2), (0, 0))
 
 
 def test_a_journal_made_anew_under_a_running_replica_is_one_gap_and_each_event_is_learned_once(service):

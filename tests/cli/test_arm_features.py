@@ -48,5 +48,5 @@ def test_training_and_evaluation(service, tmp_path):
     log.write_text(json.dumps(row))
     described.write_text(json.dumps({"arm": "a", "features": TOO_MANY}))
     assert refuses(service, "evaluate", log, "--arm-features", described)
-    log.write_text(json.dumps(row | {"arm_features": TOO_MANY}))
+    log.write_text(json.dumps(row | {"arm_features": {"a": TOO_MANY}}))
     assert refuses(service, "train", log, "--output", tmp_path / "model")

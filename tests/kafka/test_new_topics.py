@@ -62,10 +62,15 @@ def test_new_topics_that_have_outgrown_the_old_offsets_are_read_from_their_start
     assert (service.counts("a"), service.counts("b")) == ((2, 2), (0, 0))
 
 
-def test_a_journal_made_anew_under_a_running_replica_is_one_gap_and_each_event_is_learned_once(service):
+def test_topics_made_anew_under_a_running_replica_are_one_gap_and_each_event_counts_once(service):
     service.start()
     service.train("a")
     make_anew(service, "journal")
     until(lambda: restore(service.cluster).state.gaps)
     service.train("a")
     assert (service.counts("a"), restore(service.cluster).state.gaps) == ((2, 2), 1)
+
+    service.succeed("arms", "add", "c", "--wait", 60)
+    make_anew(service, "arms")
+    assert "in effect\n" in service.succeed("arms", "pause", "a", "--wait", 60)
+    assert [arm["status"] for arm in service.model()["arms"].values()] == ["paused", "active", "active"]

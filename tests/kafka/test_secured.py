@@ -1,9 +1,17 @@
-"""TLS, SASL/SCRAM and ACLs, on a broker of this module's own. The tests themselves use its plain listener."""
+"""The service on clusters that ask for credentials, and that limit rights, topic settings and rates.
 
-import shutil
-import subprocess
+All share one broker. The tests themselves use its plain listener.
+"""
+
+import base64
+import json
+import os
+import sys
+import time
 import uuid
 from contextlib import ExitStack, closing
+from functools import cached_property
+from pathlib import Path
 
 import orjson
 import pytest
@@ -12,60 +20,75 @@ from confluent_kafka.admin import (
     AclBindingFilter,
     AclOperation,
     AclPermissionType,
+    NewTopic,
     ResourcePatternType,
     ResourceType,
 )
+from pydantic import SecretStr
 
-from tests.support.broker import JavaBroker, Unavailable, free_port, java
+from linucb.client import Client
+from linucb.failures import Failure, Misuse
+from linucb.kafka.checking import check_clients, producer_problems
+from linucb.kafka.cluster import Cluster
+from linucb.kafka.tokens import PROVIDER, token_source
+from linucb.kafka.topics import prepare, problems
+from linucb.settings import load_settings
+from tests.support.broker import Unavailable
+from tests.support.deployment import X
+from tests.support.managed import PASSWORD, USER, ManagedBroker, token_server
 from tests.support.operating import Operated
 from tests.support.waiting import lacking, until
 
-USER, PASSWORD = "service", uuid.uuid4().hex
 TOOLS = {"kafka-acls.sh": "org.apache.kafka.tools.AclCommand", "kafka-topics.sh": "org.apache.kafka.tools.TopicCommand"}
+SCRAM = {"security.protocol": "SASL_SSL", "sasl.mechanism": "SCRAM-SHA-512", "sasl.username": USER}
 
 
 @pytest.fixture(scope="module")
-def secured(tmp_path_factory):
-    """The plain address, and the properties of a client of the secured listener, but for the password."""
-    if not shutil.which("openssl"):
-        lacking("no openssl")
-    folder, address = tmp_path_factory.mktemp("secured"), f"127.0.0.1:{free_port()}"
-    request = "openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=broker -addext subjectAltName=IP:127.0.0.1"
-    subprocess.run([*request.split(), "-keyout", "key", "-out", "ca"], cwd=folder, check=True, capture_output=True)
-    (folder / "store").write_text((folder / "key").read_text() + (folder / "ca").read_text())
-    login = "org.apache.kafka.common.security.scram.ScramLoginModule required;"
-    broker = JavaBroker(
-        folder,
-        {
-            "listener.security.protocol.map": "PLAINTEXT:PLAINTEXT,CONTROLLER:PLAINTEXT,SASL_SSL:SASL_SSL",
-            "ssl.keystore.type": "PEM",
-            "ssl.keystore.location": folder / "store",
-            "sasl.enabled.mechanisms": "SCRAM-SHA-512",
-            "listener.name.sasl_ssl.scram-sha-512.sasl.jaas.config": login,
-            "authorizer.class.name": "org.apache.kafka.metadata.authorizer.StandardAuthorizer",
-            "super.users": "User:ANONYMOUS",
-        },
-    )
-    broker.properties["listeners"] += f",SASL_SSL://{address}"
+def managed(tmp_path_factory):
     try:
-        broker.format("--standalone", "--add-scram", f"SCRAM-SHA-512=[name={USER},password={PASSWORD}]")
+        broker = ManagedBroker(tmp_path_factory.mktemp("managed"))
     except Unavailable as error:
         lacking(str(error))
     with ExitStack() as stack:
         broker.start()
         stack.callback(broker.stop)
         broker.wait_until_ready()
-        sasl = {"security.protocol": "SASL_SSL", "sasl.mechanism": "SCRAM-SHA-512", "sasl.username": USER}
-        yield broker.address, {"bootstrap.servers": address, "ssl.ca.location": str(folder / "ca"), **sasl}
+        yield broker
+
+
+@pytest.fixture(autouse=True)
+def _no_cloud_credentials(monkeypatch, tmp_path):
+    """The vendors' libraries find only what a test gives them, and never ask an instance's metadata server."""
+    for variable in [name for name in os.environ if name.startswith(("AWS_", "GOOGLE_", "BOTO_"))]:
+        monkeypatch.delenv(variable)
+    for variable in ("AWS_CONFIG_FILE", "AWS_SHARED_CREDENTIALS_FILE", "BOTO_CONFIG", "GOOGLE_APPLICATION_CREDENTIALS"):
+        monkeypatch.setenv(variable, str(tmp_path / "absent"))
+    for variable in ("AWS_EC2_METADATA_DISABLED", "NO_GCE_CHECK"):
+        monkeypatch.setenv(variable, "true")
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    token_source.cache_clear()
 
 
 class Secured(Operated):
-    """Its commands and replicas use the secured listener, with the password in `env`."""
+    """Its commands and replicas use a secured listener. SCRAM's password is in `env`."""
 
-    def __init__(self, secured, folder, **settings):
-        super().__init__(secured[0], folder, kafka=secured[1], **settings)
-        self.env = {"LINUCB_KAFKA__SASL_PASSWORD": PASSWORD}
-        self.requirements = orjson.loads(self.succeed("check", "--print-requirements", "--json"))
+    def __init__(self, managed, folder, login, **settings):
+        kafka = {"bootstrap.servers": managed.sasl_address, "ssl.ca.location": managed.ca, **login}
+        super().__init__(managed.address, folder, kafka=kafka, **settings)
+        self.managed, self.env = managed, {"LINUCB_KAFKA__SASL_PASSWORD": PASSWORD}
+
+    @cached_property
+    def requirements(self):
+        return orjson.loads(self.succeed("check", "--print-requirements", "--json"))
+
+    @cached_property
+    def cluster(self):
+        plain = {"bootstrap.servers": SecretStr(self.managed.address)}
+        return Cluster(load_settings(self.config()).model_copy(update={"kafka": plain}))
+
+    def connect(self):
+        """As the service's user."""
+        return Cluster(load_settings(self.config()))
 
     @property
     def rights(self):
@@ -77,12 +100,14 @@ class Secured(Operated):
 
     def provide(self, *, without=None):
         """What the cluster's owners would do with the requirements."""
-        futures = self.admin.create_acls([AclBinding(*_acl(*right)) for right in self.rights])
-        for future in futures.values():
-            future.result()
+        self.grant(self.rights)
         for topic in self.requirements["topics"]:
             if topic["role"] != without:
                 self.create(topic["role"], topic["partitions"], topic["config"])
+
+    def grant(self, rights):
+        for future in self.admin.create_acls([AclBinding(*_acl(*right)) for right in rights]).values():
+            future.result()
 
     def revoke(self, rights):
         for future in self.admin.delete_acls([AclBindingFilter(*_acl(*right)) for right in rights]).values():
@@ -94,9 +119,7 @@ class Secured(Operated):
 
     def apply_remedy(self, message):
         tool, *arguments = message.partition("; run ")[2].replace("PRINCIPAL", USER).split()
-        subprocess.run(
-            java(TOOLS[tool], *arguments, "--bootstrap-server", self.client["bootstrap.servers"]), check=True
-        )
+        self.managed.tool(TOOLS[tool], *arguments)
 
 
 def _acl(kind, name, pattern, operation):
@@ -106,10 +129,29 @@ def _acl(kind, name, pattern, operation):
 
 
 @pytest.fixture
-def service(secured, tmp_path):
-    quick = {"snapshots": {"interval_seconds": 0.2, "keep": 1, "keep_hourly": 0}, "rewards": {"window_seconds": 3}}
-    with closing(Secured(secured, tmp_path, **quick)) as service:
-        yield service
+def secure(managed, tmp_path):
+    with ExitStack() as stack:
+        yield lambda login, **given: stack.enter_context(closing(Secured(managed, tmp_path, login, **given)))
+
+
+@pytest.fixture
+def service(secure):
+    return secure(
+        SCRAM, snapshots={"interval_seconds": 0.2, "keep": 1, "keep_hourly": 0}, rewards={"window_seconds": 3}
+    )
+
+
+@pytest.fixture
+def at_vendor(managed, tmp_path):
+    """A deployment on the plain listener, whose topics are subject to that vendor's policy."""
+    with ExitStack() as stack:
+        yield lambda vendor, **given: stack.enter_context(
+            closing(Operated(managed.address, tmp_path, name=f"{vendor}-{uuid.uuid4().hex[:8]}", **given))
+        )
+
+
+def config_of(service, role):
+    return service.cluster.configs(ResourceType.TOPIC, service.topic(role))
 
 
 def test_the_service_runs_with_exactly_the_printed_rights_and_never_shows_its_password(service, tmp_path):
@@ -168,3 +210,179 @@ def test_a_wrong_password_is_named_as_the_cause_and_not_shown(service):
     failed = service.run("check", env={"LINUCB_KAFKA__SASL_PASSWORD": "not-" + PASSWORD})
     assert (failed.returncode, "Authentication failed" in failed.stdout) == (1, True)
     assert PASSWORD not in failed.stdout + failed.stderr
+
+
+def test_check_names_a_producer_id_that_is_refused(secure):
+    """Apache Kafka refuses it to a user who may write nowhere, and MSK to one without WriteDataIdempotently."""
+    service = secure(SCRAM | {"sasl.username": "reader", "sasl.password": PASSWORD})
+    cluster = service.connect()
+    producer = check_clients(cluster)
+    (problem,) = until(lambda: list(producer_problems(cluster, producer)))
+    assert problem.is_fatal
+    assert "Cluster authorization failed" in problem.message
+
+
+def test_a_client_certificate_names_the_user(secure, managed):
+    tls = {"bootstrap.servers": managed.tls_address, "security.protocol": "SSL"}
+    files = {
+        f"ssl.{kind}.location": f"{managed.folder}/{USER}.{end}"
+        for kind, end in (("certificate", "crt"), ("key", "key"))
+    }
+    service = secure(tls | files)
+    service.provide()
+    service.start()
+    service.train("a")
+    assert service.counts("a") == (1, 1)
+
+
+def test_librdkafkas_own_oauth_reads_its_assertion_file(secure, tmp_path):
+    (tmp_path / "assertion").write_text("header.claims.signature")
+    with token_server(3600) as tokens:
+        oidc = {
+            "method": "oidc",
+            "grant.type": "urn:ietf:params:oauth:grant-type:jwt-bearer",
+            "token.endpoint.url": tokens.url,
+            "assertion.file": str(tmp_path / "assertion"),
+        }
+        login = {"security.protocol": "SASL_SSL", "sasl.mechanism": "OAUTHBEARER"}
+        service = secure(login | {f"sasl.oauthbearer.{key}": value for key, value in oidc.items()})
+        service.provide()
+        assert service.errors() == []
+    assert set(tokens.assertions) == {"header.claims.signature"}
+
+
+def test_msk_tokens_are_signed_for_the_region_and_serve_every_kind_of_client(secure, monkeypatch):
+    for name, value in {"ACCESS_KEY_ID": USER, "SECRET_ACCESS_KEY": PASSWORD, "REGION": "eu-west-1"}.items():
+        monkeypatch.setenv(f"AWS_{name}", value)
+    service = secure({PROVIDER: "aws"})
+    service.provide()
+    checked = service.run("check", log={"level": "debug"}, kafka={"debug": "all", "log_level": 7})
+    assert (checked.returncode, checked.stdout.count("ok  ")) == (0, 6), checked.stdout
+    token, expiry = token_source("aws", "b-1.shop.abc.c2.kafka.us-east-2.amazonaws.com:9098").token()
+    assert b"us-east-2" in base64.urlsafe_b64decode(token + "==")
+    assert expiry == pytest.approx(time.time() + 900, abs=120)
+    assert (token[:40] in checked.stderr, PASSWORD in checked.stderr) == (False, False)
+
+
+def test_google_tokens_are_renewed_for_a_replica_the_python_client_and_an_idle_admin(secure, managed, monkeypatch):
+    with token_server(8) as tokens:
+        account = {"type": "service_account", "project_id": "shop", "client_email": f"{USER}@shop.invalid"}
+        account |= {"private_key": (managed.folder / f"{USER}.key").read_text(), "token_uri": tokens.url}
+        Path(os.environ["GOOGLE_APPLICATION_CREDENTIALS"]).write_text(json.dumps(account))
+        service = secure({PROVIDER: "gcp"})
+        service.provide()
+        application = [("topic", service.topic("contexts"), "literal", "Write")]
+        service.grant([*application, ("topic", service.topic("recommendations"), "literal", "Read")])
+        replica, idle = service.launch(), service.connect()
+        with Client(service.config()) as client:
+            all_expired = time.monotonic() + tokens.lifetime_seconds
+            replica.ready()
+            until(lambda: time.monotonic() > all_expired)
+
+            assert client.recommend(X, candidates=["b"], timeout=60).arm == "b"
+            until(lambda: service.counts("b") == (1, 0))
+            assert sum(idle.patiently(lambda: idle.ends(service.topic("contexts"))).values()) == 1
+        header = token_source("gcp", managed.sasl_address).token()[0].partition(".")[0]
+        assert json.loads(base64.urlsafe_b64decode(header + "==")) == {"typ": "JWT", "alg": "GOOG_OAUTH2_TOKEN"}
+        assert replica.stop() == 0
+
+
+@pytest.mark.parametrize(
+    ("provider", "absent", "kind", "message"),
+    [
+        ("aws", "aws_msk_iam_sasl_signer", Misuse, r"pip install 'linucb-service\[aws\]'"),
+        ("gcp", "google.auth", Misuse, r"pip install 'linucb-service\[gcp\]'"),
+        ("aws", "", Failure, "no token from aws: there are no credentials"),
+        ("gcp", "", Failure, "no token from gcp: .*absent was not found"),
+        ("azure", "", Misuse, "should be 'aws' or 'gcp'"),
+    ],
+)
+def test_a_missing_extra_or_missing_credentials_are_named(secure, monkeypatch, provider, absent, kind, message):
+    monkeypatch.setenv("AWS_REGION", "eu-west-1")
+    monkeypatch.setitem(sys.modules, absent, None)
+    with pytest.raises(kind, match=message):
+        secure({PROVIDER: provider}).connect()
+
+
+def test_it_starts_and_learns_under_the_policy_of_msk_serverless(at_vendor):
+    service = at_vendor("serverless")
+    foretold = [each.message for each in problems(service.cluster, create=False) if not each.is_fatal]
+    replica = service.start()
+    service.train("a")
+
+    refused = "without min.insync.replicas, segment.bytes, segment.ms, unclean.leader.election.enable, which"
+    assert (len(foretold), refused in foretold[-1], refused in str(replica.logs())) == (8, True, True)
+    assert config_of(service, "recommendations")["retention.ms"] == "86400000"
+    assert list(problems(service.cluster, create=False)) == []
+
+
+def test_only_the_settings_that_redpanda_serverless_refuses_are_left_out(at_vendor):
+    service = at_vendor("redpanda")
+    prepare(service.cluster)
+    wanted = {"cleanup.policy": "compact", "segment.bytes": str(2**27), "segment.ms": "604800000"}
+    assert wanted.items() <= config_of(service, "snapshots").items()
+
+
+def test_a_topic_is_not_created_without_a_setting_that_a_guarantee_needs(at_vendor):
+    service = at_vendor("finite")
+    with pytest.raises(Failure, match=r"updates is missing and cannot be created \(cannot set retention.ms to -1"):
+        prepare(service.cluster)
+    assert not service.cluster.has(service.topic("updates"))
+
+
+def test_quotas_slow_the_start_and_the_answers_and_lose_nothing(at_vendor, managed):
+    quotas = "controller_mutation_rate=2,producer_byte_rate=20000,consumer_byte_rate=20000"
+    entity = ["--entity-type", "clients", "--entity-name", "metered"]
+    managed.tool("kafka.admin.ConfigCommand", "--alter", *entity, "--add-config", quotas)
+    # The journal's partitions earn a pause that is longer than a request's timeout.
+    service = at_vendor("metered", topics={"partitions": 1}, journal={"partitions": 26})
+    replica = service.start(kafka={"client.id": "metered"})
+    assert "Kafka reports a fault" in str(replica.logs())
+
+    for number in range(100):
+        context = {"event_id": str(number), "features": X, "candidates": ["a"], "padding": "." * 500}
+        service.send("contexts", context, key=b"." * 500)
+        service.reward(service.answer(str(number)))
+    until(lambda: service.counts("a") == (100, 100))
+
+
+def test_three_copies_under_confluents_policy_and_with_brokers_down(at_vendor, managed):
+    """The last test of this module, since the cluster remembers the two brokers that it adds."""
+    with ExitStack() as stack:
+        others = [managed.another(number) for number in (2, 3)]
+        for broker in others:
+            broker.start()
+            stack.callback(broker.stop)
+        confluent, careless, late = (at_vendor(vendor) for vendor in ("confluent", "careless", "late"))
+        until(lambda: len(confluent.admin.list_topics(timeout=10).brokers) == 3, 120)
+
+        prepare(confluent.cluster)
+        assert list(problems(confluent.cluster, create=False)) == []
+        assert {"segment.ms": "86400000", "min.insync.replicas": "2"}.items() <= config_of(confluent, "journal").items()
+
+        careless.create("contexts", 1)
+        lax = {"unclean.leader.election.enable": "true", "min.insync.replicas": "1"}
+        careless.admin.create_topics([NewTopic(careless.topic("dead-letters"), 1, 3, config=lax)]).popitem()[1].result()
+        causes = "contexts has a replication factor of 1", *(f"dead-letters has {key}={lax[key]}" for key in lax)
+        until(
+            lambda: (found := str(list(problems(careless.cluster, create=False)))) and all(c in found for c in causes)
+        )
+
+        withhold(confluent.cluster, *lax)  # as Redpanda does
+        untold = list(problems(confluent.cluster, create=False))
+        assert {(each.is_fatal, "does not tell unclean" in each.message) for each in untold} == {(False, True)}
+        assert "min.insync.replicas=2" in untold[-1].message
+
+        for broker in others:
+            broker.stop(kill=False)
+    until(lambda: len(late.admin.list_topics(timeout=10).brokers) == 1)
+    late.cluster.broker_count = 1  # as for a user who sees no other topic
+    prepare(late.cluster)
+    assert {len(each.replicas) for each in late.cluster.layout(late.topic("journal")).values()} == {3}
+    errors = [each.message for each in problems(late.cluster, create=False) if each.is_fatal]
+    assert "needs 2 copies in sync and has 1; start the brokers that are down" in errors[0]
+
+
+def withhold(cluster, *keys):
+    told = cluster.configs
+    cluster.configs = lambda *resource: {key: value for key, value in told(*resource).items() if key not in keys}

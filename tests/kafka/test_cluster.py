@@ -1,14 +1,18 @@
-"""Questions about offsets, when the cluster cannot answer them."""
+"""Questions about topics and offsets, when the cluster cannot answer them."""
 
+from concurrent.futures import Future
 from contextlib import closing
 
 import pytest
-from confluent_kafka import KafkaException
+from confluent_kafka import KafkaError, KafkaException
 
+from linucb.failures import Failure
+from linucb.kafka import topics
 from linucb.kafka.cluster import Cluster
 from linucb.kafka.properties import GATHERING, PROMPT
 from linucb.settings import load_settings
 from tests.support.deployment import Deployment
+from tests.support.waiting import until
 
 
 def test_a_leader_that_does_not_answer_gives_an_error_and_never_an_offset(own_broker, tmp_path, monkeypatch):
@@ -40,3 +44,53 @@ def test_a_users_fetch_wait_holds_at_every_pace(deploy, monkeypatch):
     monkeypatch.setattr("linucb.kafka.cluster.Consumer", dict)
 
     assert {cluster.consumer(pace=pace)["fetch.wait.max.ms"] for pace in (PROMPT, GATHERING)} == {"7"}
+
+
+def test_the_group_protocol_is_set_and_the_user_may_choose_the_other(deploy, monkeypatch):
+    clusters = [Cluster(load_settings(deploy(kafka=given).config())) for given in ({}, {"group.protocol": "consumer"})]
+    monkeypatch.setattr("linucb.kafka.cluster.Consumer", dict)
+
+    assert [cluster.consumer()["group.protocol"] for cluster in clusters] == ["classic", "consumer"]
+
+
+def test_a_topic_that_is_deleted_just_after_its_creation_ends_the_start(deploy, monkeypatch):
+    service = deploy()
+    cluster, arms, create = Cluster(load_settings(service.config())), service.topic("arms"), topics.create_topic
+
+    def create_and_lose(cluster, name, *rest, **options):
+        left_out = create(cluster, name, *rest, **options)
+        until(lambda: cluster.has(name))
+        if name == arms:
+            service.admin.delete_topics([name])[name].result()
+            until(lambda: not cluster.has(name))
+        return left_out
+
+    monkeypatch.setattr(topics, "create_topic", create_and_lose)
+    monkeypatch.setattr(topics, "TIMEOUT_SECONDS", 1)
+    with pytest.raises(Failure, match=f"{arms} was created, but is gone again"):
+        topics.prepare(cluster)
+
+    monkeypatch.setattr("linucb.kafka.cluster.TIMEOUT_SECONDS", 0.5)
+    with pytest.raises(Failure, match=f"{arms}.*it was deleted"):
+        cluster.patiently(lambda: cluster.partitions(arms))
+
+
+def test_a_missing_reply_topic_does_not_forbid_a_start(deploy):
+    cluster = Cluster(load_settings(deploy(topics={"replies": ["absent-replies"]}).config()))
+
+    (warning,) = topics.problems(cluster, create=True)
+    assert (warning.is_fatal, "absent-replies" in warning.message) == (False, True)
+
+
+def test_a_broker_that_refuses_to_describe_topics_gives_no_id_and_only_warnings(deploy, monkeypatch):
+    cluster = Cluster(load_settings(deploy().config()))
+    topics.prepare(cluster)
+    journal, refused = cluster.topic("journal"), Future()
+    assert cluster.topic_id(journal)
+    refused.set_exception(KafkaException(KafkaError(KafkaError._UNSUPPORTED_FEATURE)))
+    monkeypatch.setattr(cluster.admin, "describe_topics", lambda *_, **__: {journal: refused})
+    monkeypatch.setattr(cluster.admin, "describe_configs", lambda wanted, **_: dict.fromkeys(wanted, refused))
+
+    assert cluster.topic_id(journal) == ""
+    found = list(topics.problems(cluster, create=True))
+    assert [(each.is_fatal, "does not tell" in each.message) for each in found] == [(False, True)] * 6

@@ -46,17 +46,18 @@ class ManagedBroker(JavaBroker):
                 "sasl.enabled.mechanisms": "SCRAM-SHA-512,OAUTHBEARER",
                 f"{sasl}.scram-sha-512.sasl.jaas.config": f"{_LOGINS}.scram.ScramLoginModule required;",
                 f"{sasl}.oauthbearer.sasl.jaas.config": f"{_LOGINS}.oauthbearer.OAuthBearerLoginModule required;",
-                f"{sasl}.oauthbearer.sasl.server.callback.handler.class": "VendorTokens",
                 "connections.max.reauth.ms": 3_600_000,  # with any value, a session ends when its token does
                 "authorizer.class.name": "org.apache.kafka.metadata.authorizer.StandardAuthorizer",
                 "super.users": "User:ANONYMOUS",
-                "create.topic.policy.class.name": "VendorPolicy",
                 "quota.window.num": 2,
                 "controller.quota.window.num": 2,
             },
         )
         self.properties["listeners"] += f",SASL_SSL://{self.sasl_address},SSL://{self.tls_address}"
-        self._command = java("kafka.Kafka", self._file)
+        # Not in the file, which the formatting tool reads without these classes.
+        policy = "create.topic.policy.class.name=VendorPolicy"
+        tokens = f"{sasl}.oauthbearer.sasl.server.callback.handler.class=VendorTokens"
+        self._command = java("kafka.Kafka", self._file, "--override", policy, "--override", tokens)
         path = self._command.index("-cp") + 1
         compiler = ["java", "--module", "jdk.compiler/com.sun.tools.javac.Main", "-proc:none"]  # no JDK is needed
         (api,) = Path(self._command[path]).parent.glob("kafka-clients-*.jar")

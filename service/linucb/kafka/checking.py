@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import closing, suppress
 from dataclasses import replace
 from itertools import islice
-from typing import Any
+from typing import Any, cast
 
 from confluent_kafka import (
     TIMESTAMP_LOG_APPEND_TIME,
@@ -22,7 +22,7 @@ from linucb.bandit.stored import Damaged, TooNew
 from linucb.failures import Failure, Misuse
 from linucb.kafka.cluster import DENIED, TIMEOUT_SECONDS, UNSUPPORTED, Cluster
 from linucb.kafka.membership import GROUPS
-from linucb.kafka.properties import CLASSIC_GROUP, Properties, given_properties
+from linucb.kafka.properties import CLASSIC_GROUP, LONGER_SESSION_TIMEOUTS_MS, Properties
 from linucb.kafka.requirements import Right, rights_of
 from linucb.kafka.starting import found_or_blank
 from linucb.kafka.topics import Problem
@@ -30,7 +30,7 @@ from linucb.loop.model import Model
 
 # As on a new cluster, where the first question about any group creates the topic of their offsets.
 _NOT_YET = (KafkaError.COORDINATOR_LOAD_IN_PROGRESS, KafkaError.COORDINATOR_NOT_AVAILABLE, KafkaError.NOT_COORDINATOR)
-_PROBED_GROUP = GROUPS["arms"]
+_PROBED_GROUP, _SESSION = GROUPS["arms"], "session.timeout.ms"
 _FAR_MS = 5000
 _ENOUGH_IMPRESSIONS, _NEARLY_ALL = 100, 0.9
 
@@ -69,17 +69,21 @@ def missing_rights(cluster: Cluster) -> Iterator[Problem]:
 
 def join_problems(cluster: Cluster) -> Iterator[Problem]:
     """Whether Kafka lets a replica into its groups. A group that is running is not rebalanced."""
-    try:
-        group = _described(cluster, "group", cluster.group(_PROBED_GROUP))
-        topic = next((name for name in map(cluster.topic, GROUPS) if cluster.has(name)), None)
-        refusal = _refusal_of_join(cluster, topic, group) if topic else _refusal_by_settings(cluster)
-    except KafkaException as error:
-        refusal = error.args[0]
+    given = cluster.settings.kafka.get(_SESSION)
+    sessions = [given.get_secret_value()] if given else [CLASSIC_GROUP[_SESSION], *LONGER_SESSION_TIMEOUTS_MS]
+    for session_ms in sessions:
+        refusal = _refusal_of_join(cluster, int(str(session_ms)))
+        if refusal is None or refusal.code() != KafkaError.INVALID_SESSION_TIMEOUT:
+            break
+    cause = f"Kafka refuses a session timeout of {sessions[0]} ms"
+    remedy = f'set "{_SESSION}" under [kafka] to a value from the broker\'s group.min.{_SESSION} to its maximum'
     if refusal is None:
-        return
-    if refusal.code() == KafkaError.INVALID_SESSION_TIMEOUT:
-        remedy = 'set "session.timeout.ms" under [kafka] between its group.min.session.timeout.ms and the maximum'
-        yield Problem(f"Kafka refuses a session of {_session_ms(cluster)} ms; {remedy}")
+        if session_ms != sessions[0]:
+            yield Problem(
+                f"{cause}, so replicas will use {session_ms}; for a faster takeover, {remedy}", is_fatal=False
+            )
+    elif refusal.code() == KafkaError.INVALID_SESSION_TIMEOUT:
+        yield Problem(f"{cause}; {remedy}")
     elif refusal.code() in (*_NOT_YET, KafkaError._TIMED_OUT, KafkaError._WAIT_COORD):
         remedy = "start the brokers that are down; a single broker needs offsets.topic.replication.factor=1"
         yield Problem(f"no group coordinator answers ({refusal.str()}); {remedy}")
@@ -88,20 +92,35 @@ def join_problems(cluster: Cluster) -> Iterator[Problem]:
         yield Problem(f"Kafka refuses the groups' join ({refusal.str()}); {remedy}", refusal.code() not in UNSUPPORTED)
 
 
-def _refusal_of_join(cluster: Cluster, topic: str, group: ConsumerGroupDescription) -> KafkaError | None:
+def _refusal_of_join(cluster: Cluster, session_ms: int) -> KafkaError | None:
+    try:
+        group = _described(cluster, "group", cluster.group(_PROBED_GROUP))
+        if topic := next((name for name in map(cluster.topic, GROUPS) if cluster.has(name)), None):
+            return _try_to_join(cluster, topic, group, session_ms)
+        # A consumer does not ask to join until it has a topic, so before a first start the broker's limits must do.
+        least, most = (int(cluster.broker_configs.get(f"group.{end}.{_SESSION}", session_ms)) for end in ("min", "max"))
+    except KafkaException as error:
+        return cast(KafkaError, error.args[0])
+    is_allowed = least <= session_ms <= most or not cluster.has_classic_groups
+    return None if is_allowed else KafkaError(KafkaError.INVALID_SESSION_TIMEOUT)
+
+
+def _try_to_join(cluster: Cluster, topic: str, group: ConsumerGroupDescription, session_ms: int) -> KafkaError | None:
     """Asks to join the keeper's group, and leaves at once.
 
     If the group has members, it offers only an assignor that they lack. Kafka looks at the session first, and then
     turns it away without a rebalance. The consumer protocol has no such refusal, so it is not asked.
     """
-    fixed: Properties = {"group.instance.id": None}
+    fixed: Properties = {"group.instance.id": None, "auto.offset.reset": "latest"}
+    if cluster.has_classic_groups:
+        fixed[_SESSION] = session_ms
     if group.members:
         if not cluster.has_classic_groups or group.type == ConsumerGroupType.CONSUMER:
             return None
         fixed["partition.assignment.strategy"] = "range"
     assigned: list[object] = []
     deadline = time.monotonic() + 2 * TIMEOUT_SECONDS
-    with closing(cluster.consumer(_PROBED_GROUP, fixed | {"auto.offset.reset": "latest"})) as probe:
+    with closing(cluster.consumer(_PROBED_GROUP, fixed)) as probe:
         probe.subscribe([topic], lambda _, partitions: assigned.append(partitions))
         while not assigned:
             if (message := probe.poll(0.05)) is not None and (error := message.error()):
@@ -109,18 +128,6 @@ def _refusal_of_join(cluster: Cluster, topic: str, group: ConsumerGroupDescripti
             if time.monotonic() > deadline:
                 return KafkaError(KafkaError._TIMED_OUT)
     return None
-
-
-def _refusal_by_settings(cluster: Cluster) -> KafkaError | None:
-    """A consumer does not ask to join until it has a topic, so before a first start the broker's limits must do."""
-    limits, session_ms = cluster.broker_configs, _session_ms(cluster)
-    least, most = (int(limits.get(f"group.{end}.session.timeout.ms", session_ms)) for end in ("min", "max"))
-    is_allowed = least <= session_ms <= most or not cluster.has_classic_groups
-    return None if is_allowed else KafkaError(KafkaError.INVALID_SESSION_TIMEOUT)
-
-
-def _session_ms(cluster: Cluster) -> int:
-    return int(str((CLASSIC_GROUP | given_properties(cluster.settings))["session.timeout.ms"]))
 
 
 def clock_problems(cluster: Cluster) -> Iterator[Problem]:

@@ -191,7 +191,7 @@ class Cluster:
                     self.report(error)
 
     def patiently(self, ask: Callable[[], Result]) -> Result:
-        """Asks until the cluster answers, through any outage. A denial is a Failure, and so is a topic that stays away."""
+        """Asks until the cluster answers, through any outage. A denial or a topic that stays missing is a Failure."""
         last_otherwise = time.monotonic()
         while True:
             self.pulse.beat()

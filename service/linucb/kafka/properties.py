@@ -37,6 +37,8 @@ CLASSIC_GROUP: Properties = {
     "session.timeout.ms": 6000,
     "heartbeat.interval.ms": 500,
 }
+# Tried in turn where the broker refuses the default above, unless the user has set a session timeout.
+LONGER_SESSION_TIMEOUTS_MS = (15_000, 45_000, 120_000, 300_000)
 PRODUCER: Properties = {"linger.ms": 0}
 
 # A write is retried, in order and without duplicates, until the broker has it or refuses it for good.

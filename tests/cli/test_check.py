@@ -113,6 +113,17 @@ def test_a_default_reward_on_a_topic_of_impressions_is_named_before_and_after_a_
     until(lambda: "rewards.default makes a click of every event" in (text := found()) and "the CTR is" in text)
 
 
+def test_arms_that_a_start_would_remove_or_refuse_are_named(deploy):
+    service = deploy()
+    service.start().stop()
+
+    (warning,) = checking.model_problems(connect(service, arms=["a", "c"]))
+    (error,) = checking.model_problems(connect(service, arms=list(range(200_000))))
+    assert (warning.is_fatal, "would remove 1 of the catalogue's arms ('b')" in warning.message) == (False, True)
+    assert (error.is_fatal, "200,000 are too many" in error.message) == (True, True)
+    assert list(checking.model_problems(connect(service))) == []
+
+
 def test_the_embedded_broker_passes_and_a_property_that_only_a_producer_refuses_does_not(tmp_path):
     with embedded_broker() as address:
         service = Deployment(address, tmp_path)

@@ -215,9 +215,8 @@ def test_a_wrong_password_is_named_as_the_cause_and_not_shown(service):
 def test_check_names_a_producer_id_that_is_refused(secure):
     """Apache Kafka refuses it to a user who may write nowhere, and MSK to one without WriteDataIdempotently."""
     service = secure(SCRAM | {"sasl.username": "reader", "sasl.password": PASSWORD})
-    cluster = service.connect()
-    producer = check_clients(cluster)
-    (problem,) = until(lambda: list(producer_problems(cluster, producer)))
+    producer = check_clients(service.connect())
+    (problem,) = until(lambda: list(producer_problems(producer)))
     assert problem.is_fatal
     assert "Cluster authorization failed" in problem.message
 
@@ -333,7 +332,7 @@ def test_a_topic_is_not_created_without_a_setting_that_a_guarantee_needs(at_vend
 def test_quotas_slow_the_start_and_the_answers_and_lose_nothing(at_vendor, managed):
     quotas = "controller_mutation_rate=2,producer_byte_rate=20000,consumer_byte_rate=20000"
     entity = ["--entity-type", "clients", "--entity-name", "metered"]
-    managed.tool("kafka.admin.ConfigCommand", "--alter", *entity, "--add-config", quotas)
+    managed.tool("org.apache.kafka.tools.ConfigCommand", "--alter", *entity, "--add-config", quotas)
     # The journal's partitions earn a pause that is longer than a request's timeout.
     service = at_vendor("metered", topics={"partitions": 1}, journal={"partitions": 26})
     replica = service.start(kafka={"client.id": "metered"})
@@ -362,7 +361,9 @@ def test_three_copies_under_confluents_policy_and_with_brokers_down(at_vendor, m
 
         careless.create("contexts", 1)
         lax = {"unclean.leader.election.enable": "true", "min.insync.replicas": "1"}
-        careless.admin.create_topics([NewTopic(careless.topic("dead-letters"), 1, 3, config=lax)]).popitem()[1].result()
+        careless.admin.create_topics([NewTopic(name := careless.topic("dead-letters"), 1, 3, config=lax)])[
+            name
+        ].result()
         causes = "contexts has a replication factor of 1", *(f"dead-letters has {key}={lax[key]}" for key in lax)
         until(
             lambda: (found := str(list(problems(careless.cluster, create=False)))) and all(c in found for c in causes)

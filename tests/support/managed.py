@@ -91,6 +91,7 @@ class _TokenHandler(BaseHTTPRequestHandler):
         parts = (base64.urlsafe_b64encode(json.dumps(part).encode()).decode().rstrip("=") for part in ({}, claims, 0))
         body = json.dumps({"access_token": ".".join(parts), "expires_in": self.server.lifetime_seconds}).encode()
         self.send_response(200)
+        self.send_header("Content-Type", "application/json")
         self.send_header("Content-Length", str(len(body)))
         self.end_headers()
         self.wfile.write(body)

@@ -58,7 +58,7 @@ def _findings(settings: "Settings") -> Iterator[tuple[str, list["Problem"]]]:
         yield "topics", list(problems(cluster, create=False))
         missing = list(checking.missing_rights(cluster))
         if not any(problem.is_fatal for problem in missing):
-            missing += checking.producer_problems(cluster, producer)
+            missing += checking.producer_problems(producer)
         yield "rights", missing
         if any(problem.is_fatal for problem in missing):
             return

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import closing, suppress
 from dataclasses import replace
 from itertools import islice
+from types import SimpleNamespace
 from typing import Any, cast
 
 from confluent_kafka import (
@@ -18,13 +19,15 @@ from confluent_kafka import (
 )
 from confluent_kafka.admin import ConsumerGroupDescription  # type: ignore[attr-defined]
 
+from linucb.bandit.refusal import quoted
 from linucb.bandit.stored import Damaged, TooNew
 from linucb.failures import Failure, Misuse
 from linucb.kafka.cluster import DENIED, TIMEOUT_SECONDS, UNSUPPORTED, Cluster
+from linucb.kafka.following import Follower
 from linucb.kafka.membership import GROUPS
 from linucb.kafka.properties import CLASSIC_GROUP, LONGER_SESSION_TIMEOUTS_MS, Properties
 from linucb.kafka.requirements import Right, rights_of
-from linucb.kafka.starting import found_or_blank
+from linucb.kafka.starting import arms_removed_by, declare_arms, found_or_blank
 from linucb.kafka.topics import Problem
 from linucb.loop.model import Model
 
@@ -32,6 +35,7 @@ from linucb.loop.model import Model
 _NOT_YET = (KafkaError.COORDINATOR_LOAD_IN_PROGRESS, KafkaError.COORDINATOR_NOT_AVAILABLE, KafkaError.NOT_COORDINATOR)
 _PROBED_GROUP, _SESSION = GROUPS["arms"], "session.timeout.ms"
 _FAR_MS = 5000
+_NAMED_ARMS = 10
 _ENOUGH_IMPRESSIONS, _NEARLY_ALL = 100, 0.9
 
 
@@ -41,13 +45,13 @@ def check_clients(cluster: Cluster) -> Producer:
         return cluster.producer()
 
 
-def producer_problems(cluster: Cluster, producer: Producer) -> Iterator[Problem]:
+def producer_problems(producer: Producer) -> Iterator[Problem]:
     """An idempotent producer asks for its id within half a second of connecting, and fails if it is refused."""
-    with suppress(KafkaException):
+    try:
         producer.poll(0.7)
-    if cluster.pulse.error:
+    except KafkaException as error:
         remedy = "grant IdempotentWrite on the cluster, which is kafka-cluster:WriteDataIdempotently on MSK"
-        yield Problem(f"{cluster.pulse.error}; {remedy}")
+        yield Problem(f"{error.args[0].str()}; {remedy}")
 
 
 def missing_rights(cluster: Cluster) -> Iterator[Problem]:
@@ -153,9 +157,15 @@ def clock_problems(cluster: Cluster) -> Iterator[Problem]:
 def model_problems(cluster: Cluster) -> Iterator[Problem]:
     try:
         model = found_or_blank(cluster)
+        # A start's own checks of `arms`, with a follower that writes nothing.
+        declare_arms(cluster.settings, cast(Follower, SimpleNamespace(model=model, commit=lambda _: None)))
     except (Failure, Misuse, Damaged, TooNew) as error:
         yield Problem(str(error))
         return
+    if removed := arms_removed_by(cluster.settings, model):
+        names = ", ".join(map(quoted, removed[:_NAMED_ARMS])) + ", ..." * (len(removed) > _NAMED_ARMS)
+        cause = f"a start would remove {len(removed):,} of the catalogue's arms ({names})"
+        yield Problem(f"{cause}; to keep them, add them to `arms` or leave it unset", is_fatal=False)
     if cluster.settings.rewards.default and (evidence := _sign_that_all_are_clicks(cluster, model)):
         cause = f"rewards.default makes a click of every event in {cluster.topic('rewards')}, and {evidence}"
         yield Problem(f"{cause}; if it has an event for each impression, use a topic with clicks alone", is_fatal=False)

@@ -27,6 +27,7 @@ from linucb.kafka.learning import Learning
 from linucb.kafka.marking import Marker
 from linucb.kafka.membership import SessionTimeoutRefused
 from linucb.kafka.outputs import Outputs
+from linucb.kafka.properties import LONGER_SESSION_TIMEOUTS_MS
 from linucb.kafka.routing import Router
 from linucb.kafka.sending import discard_unsent
 from linucb.kafka.snapshotting import Snapshotting, ensure_restorable
@@ -47,7 +48,7 @@ _SURVEY_SECONDS = 5
 _FIRST_BACKOFF_SECONDS, _LONGEST_BACKOFF_SECONDS = 0.25, 8
 _HEALTHY_SECONDS = 30  # a run that lasts this long resets the backoff
 _PROBATION_SECONDS = 3  # a restarted replica is unready for this long, so that a fault that recurs never looks mended
-_SESSION_TIMEOUT, _LONGER_SESSION_TIMEOUTS_MS = "session.timeout.ms", (15_000, 45_000, 120_000, 300_000)
+_SESSION_TIMEOUT = "session.timeout.ms"
 _UNANSWERED = "Kafka has long left requests for offsets unanswered; `linucb check` names the cause"
 _WAITING = "a batch has long been waiting for Kafka; `linucb check` names the cause"
 
@@ -93,7 +94,7 @@ class Replica:
 
     def __init__(self, settings: Settings, pulse: Pulse, metrics: Metrics) -> None:
         self._settings, self._pulse, self._metrics = settings, pulse, metrics
-        self._session_timeouts = iter(() if _SESSION_TIMEOUT in settings.kafka else _LONGER_SESSION_TIMEOUTS_MS)
+        self._session_timeouts = iter(() if _SESSION_TIMEOUT in settings.kafka else LONGER_SESSION_TIMEOUTS_MS)
         self._cluster = cluster = Cluster(settings, pulse.new_run("starting"))
         prepare(cluster)
         set_clock(cluster)

@@ -93,7 +93,12 @@ def admit(ask, objects):
 @pytest.mark.parametrize("values", [PLAIN_VALUES, EVERYTHING], ids=["all off", "all on"])
 def test_every_object_is_admitted(ask, values):
     objects = render(values)
-    assert admit(ask, objects).count("created") == len(objects)
+    # A pod is admitted only if its service account exists, which a dry run does not bring about.
+    accounts = [each for each in objects if each["kind"] == "ServiceAccount"]
+    for account in accounts:
+        ask("kubectl", "create", "--validate=strict", "--filename=-", input=json.dumps(account))
+    others = [each for each in objects if each not in accounts]
+    assert admit(ask, others).count("created") == len(others)
 
 
 def test_a_pod_that_is_not_restricted_is_refused(ask):

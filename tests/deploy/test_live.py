@@ -122,6 +122,12 @@ def test_every_query_of_the_dashboard_and_of_keda_returns_numbers(live):
         assert all(map(math.isfinite, values)), query
 
 
+def test_the_gauges_behind_the_critical_alerts_tell_the_truth(live):
+    until(lambda: live.values("linucb_working") == [1, 1])
+    ctr = pytest.approx(live.score["clicks"] / live.score["answers"], rel=0.2)
+    until(lambda: live.values("max(linucb_expected_ctr)") == [ctr])
+
+
 def test_the_dashboard_agrees_with_the_readers_own_count(live):
     def shown(title):
         return [value for query in QUERIES[title] for value in live.values(query)]

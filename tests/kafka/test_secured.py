@@ -179,6 +179,24 @@ def test_the_service_runs_with_exactly_the_printed_rights_and_never_shows_its_pa
     assert replica.stop() == 0
 
 
+def test_a_replica_outlasts_rights_that_are_withdrawn(service):
+    service.provide()
+    replica = service.start(service.env)
+    service.revoke([to_trim := ("topic", service.topic("updates"), "literal", "Delete")])
+    until(lambda: service.ask() and replica.metric("background_failures_total", task="trim") >= 3)
+    until(lambda: len(service.snapshots()) == 1)
+
+    service.revoke(set(service.rights) - {to_trim})
+    until(lambda: replica.metric("restarts_total") >= 2)
+    assert replica.get("/readyz")[0] == 503
+    service.send("contexts", {"event_id": "waiting", "features": [1] * 6}, timestamp=service.context_time())
+    for future in service.admin.create_acls([AclBinding(*_acl(*right)) for right in service.rights]).values():
+        future.result()
+
+    assert "arm" in service.answer("waiting")
+    assert replica.ready().stop() == 0
+
+
 def test_check_names_each_missing_right_with_a_remedy_that_works(service):
     service.provide()
     service.revoke([("topic", service.topic("updates"), "literal", "Delete")])

@@ -164,7 +164,6 @@ class Replica:
             ensure_restorable(cluster, model)
         self._topics.remember(cluster)
         self._follower = Follower(cluster, model)
-        _collect_garbage()
 
     def _leave_snapshot(self) -> None:
         """On the way out, this may be the last copy of the model."""
@@ -265,6 +264,7 @@ def _await_catalogue(keeping: Keeping, tasks: Tasks, pulse: Pulse) -> None:
 
 
 def _loop(deciding: Deciding, tasks: Tasks, pulse: Pulse, probation_seconds: float) -> None:
+    _collect_garbage()
     # A batch makes many objects and no cycles, and the collector would walk them again and again.
     gc.freeze()
     gc.set_threshold(200_000)

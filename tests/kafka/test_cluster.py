@@ -75,6 +75,16 @@ def test_a_topic_that_is_deleted_just_after_its_creation_ends_the_start(deploy, 
         cluster.patiently(lambda: cluster.partitions(arms))
 
 
+def test_a_cluster_whose_other_brokers_have_yet_to_join_gets_no_topic_with_one_copy(deploy):
+    cluster = Cluster(load_settings(deploy().config()))
+    assert cluster.broker_configs["offsets.topic.replication.factor"] == "1"
+    cluster.broker_configs["offsets.topic.replication.factor"] = "3"
+
+    with pytest.raises(Failure, match=r"start the brokers that are down, or set topics\.replication_factor"):
+        topics.prepare(cluster)
+    assert not cluster.has(cluster.topic("updates"))
+
+
 def test_a_missing_reply_topic_does_not_forbid_a_start(deploy):
     cluster = Cluster(load_settings(deploy(topics={"replies": ["absent-replies"]}).config()))
 

@@ -347,20 +347,26 @@ def test_a_topic_is_not_created_without_a_setting_that_a_guarantee_needs(at_vend
     assert not service.cluster.has(service.topic("updates"))
 
 
-def test_quotas_slow_the_start_and_the_answers_and_lose_nothing(at_vendor, managed):
-    quotas = "controller_mutation_rate=2,producer_byte_rate=20000,consumer_byte_rate=20000"
+def test_quotas_slow_the_start_and_the_answers_and_lose_nothing(at_vendor, managed, monkeypatch):
+    quotas = "controller_mutation_rate=5,producer_byte_rate=25000,consumer_byte_rate=25000"
     entity = ["--entity-type", "clients", "--entity-name", "metered"]
     managed.tool("org.apache.kafka.tools.ConfigCommand", "--alter", *entity, "--add-config", quotas)
-    # The journal's partitions earn a pause that is longer than a request's timeout.
-    service = at_vendor("metered", topics={"partitions": 1}, journal={"partitions": 26})
-    replica = service.start(kafka={"client.id": "metered"})
-    assert "Kafka reports a fault" in str(replica.logs())
+    service = at_vendor("metered", kafka={"client.id": "metered"}, topics={"partitions": 1}, journal={"partitions": 16})
+    cluster, began = Cluster(load_settings(service.config())), time.monotonic()
+    with monkeypatch.context() as patch:  # the journal's partitions earn a pause that is longer than this
+        patch.setattr("linucb.kafka.cluster.TIMEOUT_SECONDS", 1)
+        prepare(cluster)
+    assert time.monotonic() - began > 2
 
-    for number in range(100):
-        context = {"event_id": str(number), "features": X, "candidates": ["a"], "padding": "." * 500}
+    replica, began = service.start(contexts={"max_age_seconds": 600}), time.monotonic()
+    for number in range(200):
+        context = {"event_id": str(number), "features": X, "candidates": ["a"]}
         service.send("contexts", context, key=b"." * 500)
+    for number in range(200):
         service.reward(service.answer(str(number)))
-    until(lambda: service.counts("a") == (100, 100))
+    until(lambda: service.counts("a") == (200, 200))
+    assert time.monotonic() - began > 2  # 100 kB each way
+    assert replica.stop() == 0
 
 
 def test_three_copies_under_confluents_policy_and_with_brokers_down(at_vendor, managed):
@@ -370,12 +376,15 @@ def test_three_copies_under_confluents_policy_and_with_brokers_down(at_vendor, m
         for broker in others:
             broker.start()
             stack.callback(broker.stop)
-        confluent, careless, late = (at_vendor(vendor) for vendor in ("confluent", "careless", "late"))
+        confluent, fixed, careless, late = map(at_vendor, ("confluent", "fixed", "careless", "late"))
         until(lambda: len(confluent.admin.list_topics(timeout=10).brokers) == 3, 120)
 
         prepare(confluent.cluster)
         assert list(problems(confluent.cluster, create=False)) == []
         assert {"segment.ms": "86400000", "min.insync.replicas": "2"}.items() <= config_of(confluent, "journal").items()
+
+        prepare(fixed.cluster)
+        assert len(fixed.cluster.layout(fixed.topic("updates"))[0].replicas) == 1
 
         careless.create("contexts", 1)
         lax = {"unclean.leader.election.enable": "true", "min.insync.replicas": "1"}

@@ -88,12 +88,17 @@ def join_problems(cluster: Cluster) -> Iterator[Problem]:
             )
     elif refusal.code() == KafkaError.INVALID_SESSION_TIMEOUT:
         yield Problem(f"{cause}; {remedy}")
+    elif not cluster.has_classic_groups:
+        remedy = 'remove "group.protocol" under [kafka] unless the brokers have the consumer protocol of Kafka 4'
+        yield Problem(f"the groups cannot be joined ({refusal.str()}); {remedy}")
     elif refusal.code() in (*_NOT_YET, KafkaError._TIMED_OUT, KafkaError._WAIT_COORD):
         remedy = "start the brokers that are down; a single broker needs offsets.topic.replication.factor=1"
         yield Problem(f"no group coordinator answers ({refusal.str()}); {remedy}")
+    elif refusal.code() in UNSUPPORTED:
+        yield Problem(f"the broker does not describe groups, so a join was not tried ({refusal.str()})", is_fatal=False)
     else:
         remedy = "look at the group and session properties under [kafka]"
-        yield Problem(f"Kafka refuses the groups' join ({refusal.str()}); {remedy}", refusal.code() not in UNSUPPORTED)
+        yield Problem(f"Kafka refuses the groups' join ({refusal.str()}); {remedy}")
 
 
 def _refusal_of_join(cluster: Cluster, session_ms: int) -> KafkaError | None:

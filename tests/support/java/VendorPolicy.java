@@ -15,6 +15,9 @@ public class VendorPolicy implements CreateTopicPolicy {
         if (vendor.equals("confluent") && !Short.valueOf((short) 3).equals(request.replicationFactor())) {
             throw new PolicyViolationException("Topic replication factor must be 3");
         }
+        if (vendor.equals("fixed") && request.replicationFactor() != null && request.replicationFactor() > 1) {
+            throw new PolicyViolationException("Topic replication factor must be the cluster's default");
+        }
         request.configs().forEach((key, value) -> {
             boolean isRefused = switch (vendor) {
                 case "serverless" -> !SERVERLESS_SETTINGS.contains(key);

@@ -68,6 +68,7 @@ def test_livez_stays_up_through_a_broker_outage_in_mid_batch_and_the_batch_is_le
     with closing(Deployment(own_broker.address, tmp_path)) as service:
         gate = Gate(service)
         replica = service.start(gate.env)
+        service.train("a")  # so that the calls of the start, which may block for longer than the gate allows, are over
         gate.hold("in-flight")
         own_broker.stop()
         gate.release()
@@ -78,5 +79,5 @@ def test_livez_stays_up_through_a_broker_outage_in_mid_batch_and_the_batch_is_le
         own_broker.wait_until_ready()
 
         service.reward(service.answer("in-flight"))
-        learned(service, impressions=1, clicks=1)
+        learned(service, impressions=2, clicks=2)
         assert service.running() == [replica]

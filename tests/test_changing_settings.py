@@ -102,8 +102,9 @@ def test_a_lower_cap_closes_the_oldest_open_events_and_keeps_their_impressions()
     loop = Loop(journal={"partitions": 1})
     oldest, *_ = [loop.ask(candidates=["a"]) for _ in range(5)]
     loop.configure(journal={"max_open_events": 2})
+    loop.ask(candidates=["a"])
     loop.reward(oldest)
-    assert (loop.learn()["a"]["impressions"], loop.arms()["a"]["clicks"], loop.outcomes["capped"]) == (5, 0, 4)
+    assert (loop.learn()["a"]["impressions"], loop.arms()["a"]["clicks"], loop.outcomes["capped"]) == (6, 0, 4)
 
 
 def test_the_largest_and_the_default_reward_apply_to_rewards_read_from_then_on():

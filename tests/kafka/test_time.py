@@ -63,3 +63,16 @@ def test_a_clock_that_is_far_ahead_closes_no_window_early_and_forgets_nothing(de
 
     arms = learned(service, impressions=2, clicks=2)
     assert arms["a"]["theta"][0] == pytest.approx(0.5)
+
+
+def test_an_answer_that_kafka_refuses_teaches_nothing(deploy):
+    name = f"replies-{now_ms()}"
+    service = deploy(topics={"replies": [f"{name}.compacted"]}, name=name)
+    service.create("compacted", 1, {"cleanup.policy": "compact"})
+    service.create("dead-letters", 1, {"cleanup.policy": "compact"})
+    replica = service.start()
+    service.send("contexts", {"event_id": "lost", "features": X}, headers={"kafka_replyTopic": f"{name}.compacted"})
+    service.send("contexts", b"{")
+    until(lambda: replica.metric("rewards_total", outcome="cancelled") and replica.metric("refused_outputs_total") == 2)
+    service.train()
+    learned(service, impressions=1, clicks=1)

@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from contextlib import closing, suppress
 from dataclasses import replace
 from itertools import islice
-from types import SimpleNamespace
 from typing import Any, cast
 
 from confluent_kafka import (
@@ -23,11 +22,10 @@ from linucb.bandit.refusal import quoted
 from linucb.bandit.stored import Damaged, TooNew
 from linucb.failures import Failure, Misuse
 from linucb.kafka.cluster import DENIED, TIMEOUT_SECONDS, UNSUPPORTED, Cluster
-from linucb.kafka.following import Follower
 from linucb.kafka.membership import GROUPS
 from linucb.kafka.properties import CLASSIC_GROUP, LONGER_SESSION_TIMEOUTS_MS, Properties
 from linucb.kafka.requirements import Right, rights_of
-from linucb.kafka.starting import arms_removed_by, declare_arms, found_or_blank
+from linucb.kafka.starting import arms_removed_by, found_or_blank, starting_record
 from linucb.kafka.topics import Problem
 from linucb.loop.model import Model
 
@@ -162,8 +160,7 @@ def clock_problems(cluster: Cluster) -> Iterator[Problem]:
 def model_problems(cluster: Cluster) -> Iterator[Problem]:
     try:
         model = found_or_blank(cluster)
-        # A start's own checks of `arms`, with a follower that writes nothing.
-        declare_arms(cluster.settings, cast(Follower, SimpleNamespace(model=model, commit=lambda _: None)))
+        starting_record(cluster.settings, model)
     except (Failure, Misuse, Damaged, TooNew) as error:
         yield Problem(str(error))
         return

@@ -55,6 +55,7 @@ class Deciding:
         else:
             meanwhile(time.monotonic() - started)
             self._store_offsets()
+        self._cancel(self._router.undelivered())
         self._journal.wait()
         self._dead_letters.send(rewards, refusals)
         self._contexts.handled()

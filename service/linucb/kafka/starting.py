@@ -15,7 +15,7 @@ from linucb.loop.updates import FORMAT, MAX_RECORD_BYTES, Genesis, Starting
 from linucb.settings import Settings
 from linucb.telemetry.logs import log
 
-_LOGGED_ARMS = 20
+_LOGGED = 20
 
 
 def founded(cluster: Cluster) -> Model:
@@ -70,20 +70,21 @@ def arms_removed_by(settings: Settings, model: Model) -> list[str]:
     return sorted(set(model.arms.ids[model.arms.status == Status.STARTING].tolist()) - set(settings.arms))
 
 
-def declare_arms(settings: Settings, follower: Follower) -> None:
-    """Makes the `arms` setting the model's starting catalogue. If it is not set, the catalogue stays as it is."""
+def starting_record(settings: Settings, model: Model) -> Starting | None:
+    """The record that makes `arms` the starting catalogue, or None if it is unset or changes nothing. Raises Misuse."""
     if "arms" not in settings.model_fields_set:
-        return
-    status = follower.model.arms.status_of(settings.arms).tolist()
+        return None
+    status, limit = model.arms.status_of(settings.arms).tolist(), model.state.arm_limit
     record = Starting([arm for arm, each in zip(settings.arms, status, strict=True) if each != Status.RETIRED])
-    limit = follower.model.state.arm_limit
     if len(record.arms) > limit:
         raise Misuse(f"arms: {len(record.arms):,} are too many; with these features the limit is {limit:,}")
     if len(FORMAT.encode(record)) > MAX_RECORD_BYTES:
         raise Misuse("arms: the list is too long for one record; send it with `linucb arms import`")
-    if not follower.model.starts_with(record.arms):
+    return None if model.starts_with(record.arms) else record
+
+
+def declare_arms(settings: Settings, follower: Follower) -> None:
+    if record := starting_record(settings, follower.model):
         if removed := arms_removed_by(settings, follower.model):
-            log.warning(
-                "arms leave the catalogue, as `arms` lacks them", count=len(removed), arms=removed[:_LOGGED_ARMS]
-            )
+            log.warning("arms leave the catalogue, as `arms` lacks them", count=len(removed), arms=removed[:_LOGGED])
         follower.commit(record)

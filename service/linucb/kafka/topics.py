@@ -201,7 +201,8 @@ def _inspect(cluster: Cluster, topic: Topic, *, is_starting: bool) -> Iterator[P
         if rule.key in actual and not rule.holds(actual[rule.key]):
             remedy = f"kafka-configs.sh --alter --topic {topic.name} --add-config {rule.key}={rule.remedy}"
             cause = f"topic {topic.name} has {rule.key}={actual[rule.key]}, {rule.why}"
-            yield Problem(f"{cause}; run {remedy}", rule.is_fatal)
+            is_outlasted = is_starting and topic.role == "dead-letters"  # what it refuses is dropped and counted
+            yield Problem(f"{cause}; run {remedy}", rule.is_fatal and not is_outlasted)
     if untold := {rule.key: f"{rule.key}={rule.remedy}" for rule in rules if rule.key not in actual}:
         remedy = f"where it has such settings, they should be {', '.join(untold.values())}"
         yield Problem(f"the broker does not tell {', '.join(untold)} of topic {topic.name}; {remedy}", is_fatal=False)

@@ -136,7 +136,7 @@ class _Draft:
             packed = sums.packed()
         update = Update(
             self._model.state.epoch,
-            now_ms,
+            now_ms if len(changes.rows) else self._model.state.time_ms,  # a mark alone is no sign of traffic
             clock,
             self._stretches,
             int(tally.impressions.sum()),

@@ -8,7 +8,7 @@ from tests.faults.audit import audit
 from tests.faults.caller import Caller
 from tests.faults.watching import at_rest, members, taking_input
 from tests.support.operating import Operated
-from tests.support.oracle import differences, joined, recomputed
+from tests.support.oracle import PlainLinUCB, differences, joined
 from tests.support.release import release_environment
 from tests.support.waiting import until
 
@@ -85,6 +85,16 @@ def snapshot_of_now(service):
     return until(lambda: [each.version for each in service.snapshots() if each.version >= version])[0]
 
 
+def recomputed_from(service, event_ids):
+    """The model that these events alone would make, with all the rewards that the journal has for them."""
+    plain = PlainLinUCB(6)
+    for join in joined(service.read("journal"), 6):
+        for event_id, *lesson in join.lessons():
+            if event_id in event_ids:
+                plain.learn(*lesson)
+    return plain
+
+
 def test_open_windows_a_snapshot_and_exported_files_survive_the_upgrade(operate, release, tmp_path):
     service, model_file, log = operate(), tmp_path / "released.linucb", tmp_path / "released.parquet"
     start_release(service, release)
@@ -93,7 +103,7 @@ def test_open_windows_a_snapshot_and_exported_files_survive_the_upgrade(operate,
         before.stop_asking()
         until(before.is_answered)
         at_rest(service)
-        released = recomputed(joined(service.read("journal"), 6), 6)
+        released = recomputed_from(service, before.events)
         assert sum(released.clicks.values()) > 0
         snapshot = snapshot_of_now(service)
         service.succeed("model", "export", model_file, env=release)
@@ -101,7 +111,7 @@ def test_open_windows_a_snapshot_and_exported_files_survive_the_upgrade(operate,
 
         with closing(Caller(service, RATE, seed=2, prefix="during-", holds_clicks=True)) as during:
             roll(service)
-            for caller in (before, during):
+            for caller in (during, before):
                 finish(service, caller)
 
     events = before.events | during.events
@@ -111,13 +121,15 @@ def test_open_windows_a_snapshot_and_exported_files_survive_the_upgrade(operate,
     clicks = sum(event.has_click for event in events.values())
     assert counts["clicks in time, credited"] >= 0.95 * clicks > 0.1 * len(events), counts
 
-    service.succeed("model", "rollback", snapshot, "--yes")
-    assert differences(service.model()["arms"], released) == []
-    service.succeed("train", log, "--output", tmp_path / "trained.linucb")
-    for file in (model_file, tmp_path / "trained.linucb"):
+    service.succeed("model", "export", exported := tmp_path / "exported.linucb", "--version", snapshot)
+    service.succeed("train", log, "--output", trained := tmp_path / "trained.linucb")
+    for file in (model_file, exported, trained):
         successor = operate()
         successor.succeed("model", "import", file, "--yes")
         assert differences(successor.model()["arms"], released) == [], file
+
+    service.succeed("model", "rollback", snapshot, "--yes")
+    assert differences(service.model()["arms"], recomputed_from(service, before.events)) == []
 
 
 def test_windows_close_during_the_roll_and_the_release_can_come_back(operate, release):

@@ -30,7 +30,7 @@ class Accidents:
     """Inflicts one accident at a time. Before a topic is deleted, all that it holds is taken in, so the audit is exact.
 
     `lost_journals` has the records of each journal topic that was deleted. `floods` has the start and the end of each
-    flood of unmatched rewards.
+    flood of rewards.
     """
 
     def __init__(self, service, faults, caller):
@@ -71,8 +71,7 @@ class Accidents:
         for number in range(FLOOD_REWARDS):
             producer.produce(topic, orjson.dumps({"event_id": f"{stamp_ms}-{number}", "reward": 1}), timestamp=stamp_ms)
         assert producer.flush(_PATIENCE_SECONDS) == 0
-        if kind == "unmatched":
-            self.floods.append((started, time.time()))
+        self.floods.append((started, time.time()))
 
     def _losing(self, role):
         """A context in which the topic may be deleted, and which ends once the topic is in use again."""
@@ -150,6 +149,7 @@ class Accidents:
         old = _await(lambda: cluster.topic_id(topic))
         _insist(lambda: self._service.admin.delete_topics([topic]), unless=KafkaError.UNKNOWN_TOPIC_OR_PART)
         _await(lambda: not cluster.has(topic) or cluster.topic_id(topic) != old)
+        time.sleep(1)  # a leader takes writes for a moment after the topic has left the metadata
 
     def _await_topic(self, role):
         _await(lambda: self._service.cluster.ends(self._service.topic(role)))

@@ -96,7 +96,7 @@ def _fates_of_clicks(events, originals, lessons, window_seconds, floods):
 
 
 def _wrong_scores(service, plain):
-    """Pauses learning, so that asking changes nothing, and has every replica score every arm."""
+    """Pauses learning, so that asking changes nothing, and has every replica score every arm, without a bonus."""
     cluster, replicas = Cluster(load_settings(service.config())), service.running()
     with closing(Follower(cluster, restore(cluster))) as follower:
         follower.commit(Pause("hand"))
@@ -120,4 +120,4 @@ def _probe(service, plain, partitions):
         service.send("contexts", context, partition=partition)
         asked[event_id] = x
     slots = [(slot, x) for event_id, x in asked.items() for slot in service.answer(event_id)["ranking"]]
-    return [slot for slot, x in slots if abs(slot["score"] - plain.score(slot["arm"], x)) > _TOLERANCE]
+    return [slot for slot, x in slots if abs(slot["score"] - plain.theta(slot["arm"]) @ x) > _TOLERANCE]

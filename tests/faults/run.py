@@ -44,7 +44,9 @@ def run(
         taking_input(service)
         with closing(Caller(service, rate, seed)) as caller:
             accidents = Accidents(service, faults, caller)
+            started = time.monotonic()
             _inflict(faults, planned, accidents, planned_accidents, gap_seconds)
+            seconds = round(time.monotonic() - started)
             caller.stop_asking()
             faults.heal()
             with suppress(AssertionError):  # the audit counts what is unanswered
@@ -53,7 +55,12 @@ def run(
         assert not caller.failed_writes
         counts, broken = audit(service, caller.events, accidents.lost_journals, accidents.floods)
     kinds = {f"faults: {kind.replace('_', ' ')}": count for kind, count in sorted(faults.counts.items())}
-    inflicted = {"faults": faults.counts.total(), **kinds, "moves of a leader, at least": faults.leader_moves}
+    inflicted = {
+        "seconds": seconds,
+        "faults": faults.counts.total(),
+        **kinds,
+        "moves of a leader, at least": faults.leader_moves,
+    }
     inflicted |= {"accidents": accidents.counts.total(), **dict(sorted((accidents.counts + faults.accidents).items()))}
     return inflicted | counts, broken | {"replicas that died unasked": len(faults.crashes)}
 

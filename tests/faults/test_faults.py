@@ -8,17 +8,29 @@ from tests.faults.run import run
 from tests.support.broker import Unavailable
 from tests.support.waiting import lacking
 
+# One of each kind. The long run has each kind for every topic.
+ACCIDENTS = [
+    ("refuse_writes", "journal"),
+    ("overload", "contexts"),
+    ("refuse_writes", "updates"),
+    ("flood", "unmatched"),
+    ("make_anew", "rewards"),
+    ("delete", "snapshots"),
+]
 
-@pytest.mark.timeout(600)
+
+@pytest.mark.timeout(900)
 def test_one_fault_of_each_kind_breaks_no_guarantee(tmp_path):
     try:
         with running_brokers(tmp_path, 1) as brokers:
-            counts, broken = run(tmp_path, brokers[0].address, brokers, schedule(len(KINDS), 1), gap_seconds=1.5)
+            planned = schedule(len(KINDS), 1)
+            counts, broken = run(tmp_path, brokers[0].address, brokers, planned, ACCIDENTS, gap_seconds=1.5)
     except Unavailable as error:
         lacking(str(error))
 
     assert not any(broken.values()), broken
-    assert counts["faults"] == len(KINDS)
+    assert (counts["faults"], counts["accidents"], counts["delete: groups"]) == (len(KINDS), len(ACCIDENTS), 1)
+    assert counts["replicas with a wrong clock"] >= 4
     assert counts["clicks in time, credited"] > 0
 
 

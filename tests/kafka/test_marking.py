@@ -1,11 +1,16 @@
 """A window closes by the progress of the inputs, and never by the clock alone."""
 
 from contextlib import closing
+from types import SimpleNamespace
 
 import orjson
 import pytest
 from confluent_kafka import Consumer, Producer, TopicPartition
 
+from linucb.kafka.cluster import Cluster
+from linucb.kafka.marking import Marker
+from linucb.kafka.topics import prepare
+from linucb.settings import load_settings
 from tests.faults.watching import learned, taking_input, throughout
 from tests.support.deployment import X
 from tests.support.waiting import until
@@ -33,6 +38,16 @@ def closes_with_its_click(service):
     learned(service, impressions=1, clicks=1)
     until(lambda: service.metric("pending_impressions") == 0)
     assert service.metric("rewards_total", outcome="unmatched") == 0
+
+
+def test_no_mark_for_an_earlier_journal_is_written_to_a_new_one(service):
+    cluster = Cluster(load_settings(service.config()))
+    prepare(cluster)
+    service.send("journal", b"record", partition=0)
+
+    Marker(cluster, SimpleNamespace(closable={0: 1, 1: 500})).mark()
+
+    assert [message.partition() for message in service.read("journal")] == [0, 0]
 
 
 def transactional(service):

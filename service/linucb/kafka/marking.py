@@ -26,8 +26,10 @@ class Marker:
                 return
         if cluster.pulse.stopping.is_set():
             return
+        journal_ends = cluster.ends(journal := cluster.topic("journal"), closable)
         for partition, below in closable.items():
-            self._sender.send(cluster.topic("journal"), FORMAT.encode(Mark(below)), partition=partition)
+            if below <= journal_ends[partition]:  # or else the journal was made anew meanwhile
+                self._sender.send(journal, FORMAT.encode(Mark(below)), partition=partition)
         self._sender.wait()
 
 

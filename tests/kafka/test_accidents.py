@@ -8,7 +8,7 @@ from contextlib import ExitStack, closing
 
 import orjson
 import pytest
-from confluent_kafka import Producer
+from confluent_kafka import Consumer, Producer, TopicPartition
 
 from linucb.kafka.membership import GROUPS
 from linucb.kafka.restoring import restore
@@ -166,6 +166,20 @@ def test_clicks_are_credited_windows_after_the_groups_were_deleted(operate, has_
     assert all(len(each) == 1 for each in service.answers().values())
 
 
+def test_a_new_owner_starts_at_the_bookmark_when_the_group_has_committed_less(operate):
+    service = operate()
+    replica = service.start()
+    service.ask()
+    assert replica.stop() == 0
+    with closing(Consumer({**service.client, "group.id": f"{service.name}.decide"})) as group:
+        group.commit(offsets=[TopicPartition(service.topic("contexts"), 0, 0)], asynchronous=False)
+
+    service.start()
+    service.ask()
+
+    assert [len(each) for each in service.answers().values()] == [1, 1]
+
+
 def forget_bookmarks(service):
     """Leaves the model as the release before bookmarks did."""
     model = restore(service.cluster)
@@ -179,6 +193,7 @@ def test_a_refused_session_timeout_is_named_by_the_readiness_probe(operate):
     until(lambda: 'set "session.timeout.ms"' in replica.get("/readyz")[1])
     assert replica.metric("working") == 0
     assert replica.stop() == 0
+    assert not replica.logs("ready")
 
 
 def test_replicas_with_the_consumer_protocol_are_ready_with_and_without_partitions(operate):

@@ -30,6 +30,18 @@ def test_a_leader_that_does_not_answer_gives_an_error_and_never_an_offset(own_br
             ask(topic, [0])
 
 
+def test_a_request_for_offsets_is_sent_again_without_waiting_for_a_dead_leader(deploy, monkeypatch):
+    service = deploy()
+    service.create("rewards", 1)
+    service.send("rewards", b"{}")
+    cluster = Cluster(load_settings(service.config()))
+    replies = iter([lambda wanted, **_: dict.fromkeys(wanted, Future())])
+    real = cluster.admin.list_offsets
+    monkeypatch.setattr(cluster.admin, "list_offsets", lambda *given, **named: next(replies, real)(*given, **named))
+
+    assert cluster.ends(service.topic("rewards"), [0]) == {0: 1}
+
+
 def test_a_topic_that_is_not_listed_does_not_count_as_empty(deploy):
     cluster = Cluster(load_settings(deploy().config()))
 

@@ -2,8 +2,9 @@
 
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from concurrent.futures import wait
 from contextlib import closing, suppress
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, TypeVar
 
 from confluent_kafka import (
@@ -37,6 +38,7 @@ from linucb.telemetry.logs import librdkafka_logger, log
 from linucb.telemetry.pulse import Pulse
 
 TIMEOUT_SECONDS = 10
+_LEADER_CHECK_SECONDS = 0.5
 EMBEDDED_PARTITIONS = 4
 DENIED = (KafkaError.TOPIC_AUTHORIZATION_FAILED, KafkaError.GROUP_AUTHORIZATION_FAILED)
 # How brokers and proxies refuse a kind of request, whoever sends it and whenever.
@@ -218,9 +220,13 @@ class Cluster:
         wanted = {TopicPartition(topic, partition): spec for partition in partitions}
         if not wanted:
             return {}
-        futures = self.admin.list_offsets(
-            wanted, isolation_level=IsolationLevel.READ_UNCOMMITTED, request_timeout=TIMEOUT_SECONDS
-        )
+        isolation = IsolationLevel.READ_UNCOMMITTED
+        ask = partial(self.admin.list_offsets, wanted, isolation_level=isolation, request_timeout=TIMEOUT_SECONDS)
+        futures, leaders = ask(), None
+        # A request to a dead leader waits for its whole timeout, even once another broker has taken over.
+        while wait(futures.values(), _LEADER_CHECK_SECONDS).not_done:
+            if leaders != (leaders := {number: each.leader for number, each in self.layout(topic).items()}):
+                futures = ask()
         listed = {each.partition: future.result() for each, future in futures.items()}
         # When its request to a leader fails, librdkafka reports no error, and leaves those offsets unset.
         if any(found.offset == OFFSET_INVALID for found in listed.values()):

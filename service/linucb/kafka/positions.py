@@ -50,11 +50,12 @@ class InputPositions:
         return offsets | (cluster.offsets_at(topic, new, self._first_wanted_ms()) if new else {})
 
     def _known_offsets(self, partitions: list[int]) -> dict[int, int]:
-        """The group's offsets, and the bookmarks where it has none. Neither counts if it is from an earlier topic."""
+        """The further of the committed offset and the bookmark. Neither counts if it is from an earlier topic."""
         offsets, bookmarked = self._cluster.committed(GROUPS[self._role], self._topic, partitions), self._bookmarked()
         if missing := sorted(bookmarked.keys() & partitions - offsets.keys()):
             log.warning("the group has no offsets; going on from the bookmark", topic=self._topic, partitions=missing)
-            offsets |= {partition: bookmarked[partition] for partition in missing}
+        # A group commits nothing while it rebalances, but its members go on answering and bookmarking.
+        offsets |= {each: max(bookmarked[each], offsets.get(each, 0)) for each in bookmarked.keys() & partitions}
         if self._is_made_anew and (unread := sorted(partitions - bookmarked.keys())):
             log.warning("input was made anew; reading all of it", topic=self._topic, partitions=unread)
             offsets |= dict.fromkeys(unread, 0)

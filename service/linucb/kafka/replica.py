@@ -6,7 +6,7 @@ writes that batch, slices of the other tasks. Threads would pass Python's lock a
 
 import gc
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing
 
 import numpy as np
@@ -180,7 +180,7 @@ class Replica:
         pulse = self._cluster.pulse
         with closing(self._follower), ExitStack() as parts:
             try:
-                _loop(*self._start(parts), pulse, probation_seconds)
+                _loop(*self._start(parts), pulse, probation_seconds, self._announce)
             except Exception as error:
                 pulse.stop(error)
                 if not isinstance(error, Failure | KafkaException):
@@ -226,8 +226,10 @@ class Replica:
             parts.enter_context(repeating(task, chore, seconds, pulse, metrics))
         _await_catalogue(keeping, tasks, pulse)
         deciding = parts.enter_context(closing(Deciding(cluster, follower, router, dead_letters, metrics)))
-        log.info("ready", name=cluster.settings.name, version=follower.model.version)
         return deciding, tasks
+
+    def _announce(self) -> None:
+        log.info("ready", name=self._settings.name, version=self._follower.model.version)
 
     def _expose(self) -> None:
         metrics = self._metrics
@@ -263,17 +265,21 @@ def _await_catalogue(keeping: Keeping, tasks: Tasks, pulse: Pulse) -> None:
         time.sleep(0 if tasks.is_busy else _ACTIVE_WAIT_SECONDS)
 
 
-def _loop(deciding: Deciding, tasks: Tasks, pulse: Pulse, probation_seconds: float) -> None:
+def _loop(
+    deciding: Deciding, tasks: Tasks, pulse: Pulse, probation_seconds: float, on_ready: Callable[[], None]
+) -> None:
     _collect_garbage()
     # A batch makes many objects and no cycles, and the collector would walk them again and again.
     gc.freeze()
     gc.set_threshold(200_000)
     ready_at = time.monotonic() + probation_seconds
-    last_input = 0.0
+    last_input, was_ready = 0.0, False
     while not pulse.stopping.is_set():
         pulse.beat()
         if time.monotonic() >= ready_at:
             pulse.set_unready("start", _WAITING, UNREADY_AFTER_SECONDS)
+        if not was_ready and (was_ready := not pulse.why_unready):
+            on_ready()
         is_idle = time.monotonic() - max(last_input, tasks.last_busy) > _IDLE_AFTER_SECONDS
         contexts, rewards = deciding.take(
             0 if tasks.is_busy else _IDLE_WAIT_SECONDS if is_idle else _ACTIVE_WAIT_SECONDS

@@ -8,6 +8,7 @@ import orjson
 from confluent_kafka import KafkaError, KafkaException, Producer
 from confluent_kafka.admin import AlterConfigOpType, ConfigEntry, ConfigResource, NewTopic, ResourceType
 
+from linucb.failures import Failure
 from linucb.kafka.topics import topics_of
 from tests.faults.watching import at_rest, is_committed
 from tests.support.waiting import until
@@ -131,7 +132,7 @@ class Accidents:
             _await(self._caller.is_answered)
             self._caller.send_clicks_now()
             _await(self._caller.is_done)
-            at_rest(self._service)
+            _await(lambda: at_rest(self._service) is None)
             self.lost_journals.append(self._service.read("journal"))
             yield
         self._await_topic("journal")
@@ -159,7 +160,7 @@ def _await(condition):
     """`until`, where an error of Kafka's counts as false, since a broker may be restarting."""
 
     def attempt():
-        with suppress(KafkaException):
+        with suppress(KafkaException, Failure):
             return condition()
 
     return until(attempt, _PATIENCE_SECONDS)

@@ -10,8 +10,8 @@ test: .venv/.dev
 	$(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
 
 # A quick part of the tests, on the oldest release that pyproject.toml allows of each dependency.
-LOWEST_TESTS := tests/test_settings.py tests/loop/test_rewards.py tests/loop/test_formats.py tests/loop/test_reading.py \
-	tests/bandit/test_library.py tests/bandit/test_reduction.py tests/offline/test_logs.py tests/offline/test_export.py \
+LOWEST_TESTS := tests/settings/test_loading.py tests/core/join/test_credit.py tests/core/test_formats.py tests/core/codec/test_decode.py \
+	tests/bandit/test_api.py tests/bandit/test_reduction.py tests/offline/test_logs.py tests/offline/test_export.py \
 	tests/cli/test_check.py tests/telemetry/test_logs.py tests/telemetry/test_metrics.py \
 	tests/cli/test_evaluate.py::test_uniform_on_a_uniform_log_is_its_click_rate_even_without_probabilities
 test-lowest: .venv/lowest/.installed

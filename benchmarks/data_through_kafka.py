@@ -14,7 +14,7 @@ from benchmarks import learning
 from benchmarks.stage import PARTITIONS, staged
 from benchmarks.tables import header, row
 from linucb import Bandit
-from linucb.bandit.layout import Layout
+from linucb.settings.layout import Layout
 from tests.support.broker import real_broker
 
 RATES, SEED = (1000, 5000), 0

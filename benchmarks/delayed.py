@@ -5,8 +5,8 @@ from collections import defaultdict
 import numpy as np
 
 from benchmarks.tables import header, row
-from linucb.bandit.layout import Layout
-from linucb.offline.world import World
+from linucb.settings.layout import Layout
+from linucb.simulation.environment import World
 from tests.support.memory import Loop
 
 ARMS, MEAN_CTR, WINDOW_SECONDS, DELAY_SECONDS, STEP_SECONDS = 20, 0.04, 600, 60, 5

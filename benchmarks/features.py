@@ -11,13 +11,13 @@ import numpy as np
 import orjson
 
 from benchmarks.tables import header, row
-from linucb.loop import updates
-from linucb.loop.answering import Responder
-from linucb.loop.events import Arm
-from linucb.loop.forward import Forward
-from linucb.loop.model import Model, genesis_for
-from linucb.loop.rules import Rules
-from linucb.loop.writer import Share, next_update
+from linucb.core.decide.responder import Responder
+from linucb.core.decide.rewards import Forward
+from linucb.core.join.writer import Share, next_update
+from linucb.core.model import updates
+from linucb.core.model.model import Model, genesis_for
+from linucb.events import Arm
+from linucb.settings.rules import Rules
 
 BATCH, ROUNDS = 2000, 9
 random = np.random.default_rng(0)

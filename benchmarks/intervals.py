@@ -3,10 +3,10 @@
 from collections import Counter
 
 from benchmarks.tables import header, row
-from linucb.bandit.policy import Policy
-from linucb.offline.evaluation import Evaluation, Plan
-from linucb.offline.replay import Pace
-from linucb.offline.verdict import verdict_of
+from linucb.offline.evaluation.replay import Pace
+from linucb.offline.evaluation.run import Evaluation, Plan
+from linucb.offline.evaluation.verdict import verdict_of
+from linucb.settings.policy import Policy
 from tests.support.logged import ARMS, RULES, Site, plan_for
 
 ESTIMATORS = ("replay", "ips", "snips", "dr")

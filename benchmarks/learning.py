@@ -9,7 +9,7 @@ import numpy as np
 
 from benchmarks.tables import header, row
 from linucb import Bandit
-from linucb.bandit.layout import Layout
+from linucb.settings.layout import Layout
 from tests.support.oracle import PlainLinUCB
 
 DATA = Path(os.environ.get("TEST_DATA", "data"))

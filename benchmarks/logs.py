@@ -13,15 +13,15 @@ import numpy as np
 
 from benchmarks.tables import header, row
 from linucb.bandit.arrays import strings
-from linucb.bandit.chance import hashes_of
-from linucb.bandit.forgetting import Clock
-from linucb.loop.journal import ROW
-from linucb.loop.journaling import Entries, pack
-from linucb.loop.rules import Rules
-from linucb.loop.settling import Period, Settling
-from linucb.offline.export import write_log
-from linucb.offline.logs import read_log
-from linucb.offline.training import trained
+from linucb.bandit.hashing import hashes_of
+from linucb.bandit.model.forgetting import Clock
+from linucb.core.history.impression_log import Period, Settling
+from linucb.core.journal.packing import Entries, pack
+from linucb.core.journal.records import ROW
+from linucb.offline.logs.export import write_log
+from linucb.offline.logs.reader import read_log
+from linucb.offline.train import trained
+from linucb.settings.rules import Rules
 
 RULES, BATCH = Rules(journal={"partitions": 1, "max_open_events": 1_000_000}), 5000
 

@@ -18,12 +18,12 @@ import numpy as np
 from benchmarks.learning import DATA
 from benchmarks.tables import header, row
 from linucb import Bandit
-from linucb.offline.estimators import RewardModel
-from linucb.offline.evaluation import Evaluation, Plan
-from linucb.offline.logs import arms_in, read_log
-from linucb.offline.rounds import round_of, whole_events
-from linucb.offline.verdict import verdict_of
-from linucb.settings import load_settings
+from linucb.offline.evaluation.estimators import RewardModel
+from linucb.offline.evaluation.rounds import round_of, whole_events
+from linucb.offline.evaluation.run import Evaluation, Plan
+from linucb.offline.evaluation.verdict import verdict_of
+from linucb.offline.logs.reader import arms_in, read_log
+from linucb.settings.service import load_settings
 from tests.support.logged import plan_for
 
 SETTINGS = Path(__file__).parents[1] / "examples" / "open-bandit.toml"

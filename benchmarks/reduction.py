@@ -6,10 +6,10 @@ import numpy as np
 
 from benchmarks.tables import header, row
 from linucb import Bandit
-from linucb.bandit.layout import Layout
-from linucb.offline.fitting import fitted
-from linucb.offline.logs import Batch
-from linucb.offline.world import World
+from linucb.offline.logs.reader import Batch
+from linucb.offline.reduce import fitted
+from linucb.settings.layout import Layout
+from linucb.simulation.environment import World
 
 RAW, ARMS, DIMENSION, LOGGED, SERVED, BATCH = 200, [str(arm) for arm in range(20)], 7, 100_000, 50_000, 1000
 SEEDS = (0, 1)

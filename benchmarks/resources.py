@@ -12,13 +12,13 @@ from benchmarks.service import RATE, round_trips
 from benchmarks.stage import contexts, process_metric, staged
 from benchmarks.tables import header, row
 from linucb import Bandit
-from linucb.bandit.sums import TOTALS
-from linucb.loop import updates
-from linucb.loop.answering import Responder
-from linucb.loop.join import Join
-from linucb.loop.model import Model, genesis_for
-from linucb.loop.rules import Rules
-from linucb.loop.writer import Share, next_update
+from linucb.bandit.model.statistics import TOTALS
+from linucb.core.decide.responder import Responder
+from linucb.core.join.join import Join
+from linucb.core.join.writer import Share, next_update
+from linucb.core.model import updates
+from linucb.core.model.model import Model, genesis_for
+from linucb.settings.rules import Rules
 from tests.support.broker import real_broker
 from tests.support.deployment import LINUCB
 from tests.support.waiting import until

@@ -9,11 +9,11 @@ import numpy as np
 
 from benchmarks.tables import header, row
 from linucb.bandit.arrays import strings
-from linucb.bandit.chance import hashes_of
-from linucb.bandit.forgetting import Clock
-from linucb.loop.journal import ROW
-from linucb.loop.journaling import Entries, pack
-from linucb.settings import load_settings
+from linucb.bandit.hashing import hashes_of
+from linucb.bandit.model.forgetting import Clock
+from linucb.core.journal.packing import Entries, pack
+from linucb.core.journal.records import ROW
+from linucb.settings.service import load_settings
 from tests.faults.caller import Caller
 from tests.faults.watching import members
 from tests.support.broker import real_broker

@@ -6,8 +6,8 @@ from pathlib import Path
 import msgspec
 from pydantic import BaseModel
 
-from linucb.loop import events
-from linucb.settings import Settings
+from linucb import events
+from linucb.settings.service import Settings
 from linucb.telemetry.metrics import Metrics
 
 ROOT = Path(__file__).parents[1]

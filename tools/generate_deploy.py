@@ -5,9 +5,9 @@ import re
 
 import yaml
 
-from linucb.kafka.requirements import rights_of
-from linucb.kafka.topics import topics_of
-from linucb.settings import Settings
+from linucb.kafka.topics.acls import rights_of
+from linucb.kafka.topics.specs import topics_of
+from linucb.settings.service import Settings
 from tools.dashboard import dashboard
 from tools.programs import CHART, render
 from tools.values_schema import values_schema

@@ -1,6 +1,6 @@
 """The schema of the chart's values. Its `settings` part comes from the service's own definition."""
 
-from linucb.settings import Settings
+from linucb.settings.service import Settings
 
 _TEXT, _FLAG, _OBJECT = {"type": "string"}, {"type": "boolean"}, {"type": "object"}
 _NAME = {"type": "string", "minLength": 1}

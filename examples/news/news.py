@@ -10,12 +10,12 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 from linucb import Client, Refusal
+from linucb.admin.arms import is_taken_in, publish
+from linucb.events import Arm
 from linucb.kafka.cluster import Cluster
-from linucb.kafka.embedded import embedded_service
-from linucb.kafka.publishing import is_taken_in, publish
-from linucb.kafka.restoring import restore
-from linucb.loop.events import Arm
-from linucb.settings import load_settings
+from linucb.kafka.restore import restore
+from linucb.settings.service import load_settings
+from linucb.simulation.embedded import embedded_service
 from linucb.telemetry.logs import configure_logs
 
 HERE = Path(__file__).parent

@@ -4,20 +4,20 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from linucb.bandit.library import Bandit, Choices
-    from linucb.bandit.refusal import Refusal
+    from linucb.bandit.api import Bandit, Choices
     from linucb.client import AsyncClient, Client
-    from linucb.loop.events import Recommendation
+    from linucb.events import Recommendation
+    from linucb.limits import Refusal
 
 __all__ = ["AsyncClient", "Bandit", "Choices", "Client", "Recommendation", "Refusal"]
 
 _HOMES = {
     "AsyncClient": "client",
     "Client": "client",
-    "Recommendation": "loop.events",
-    "Bandit": "bandit.library",
-    "Choices": "bandit.library",
-    "Refusal": "bandit.refusal",
+    "Recommendation": "events",
+    "Bandit": "bandit.api",
+    "Choices": "bandit.api",
+    "Refusal": "limits",
 }
 
 

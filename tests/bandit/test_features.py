@@ -1,6 +1,6 @@
 import pytest
 
-from linucb.bandit.layout import Layout
+from linucb.settings.layout import Layout
 
 NAMED = {
     "age": {"type": "number", "min": 10, "max": 90},

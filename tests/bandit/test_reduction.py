@@ -5,12 +5,12 @@ import numpy as np
 import pytest
 
 from linucb import Bandit
-from linucb.bandit.layout import Layout
-from linucb.failures import Misuse
-from linucb.loop.model import genesis_for
-from linucb.loop.updates import FORMAT, MAX_RECORD_BYTES
-from linucb.offline.world import World
-from linucb.settings import load_settings
+from linucb.core.model.model import genesis_for
+from linucb.core.model.updates import FORMAT, MAX_RECORD_BYTES
+from linucb.errors import Misuse
+from linucb.settings.layout import Layout
+from linucb.settings.service import load_settings
+from linucb.simulation.environment import World
 from tests.support.memory import Loop
 
 WEIGHTS = [[1.0, 0.0], [0.0, 2.0], [1.0, 1.0]]

@@ -6,11 +6,11 @@ from contextlib import closing
 import pytest
 
 from linucb import Bandit
-from linucb.bandit.arms import Arms, Status
-from linucb.bandit.layout import Layout
-from linucb.bandit.modelfile import ModelFile
-from linucb.bandit.policy import Policy
-from linucb.bandit.refusal import Refusal
+from linucb.bandit.model.arms import Arms, Status
+from linucb.bandit.model.file import ModelFile
+from linucb.limits import Refusal
+from linucb.settings.layout import Layout
+from linucb.settings.policy import Policy
 from tests.support.deployment import Deployment
 
 TOO_MANY, CAUSE = [1.0] * 33, "33 values; the limit is 32"

@@ -6,8 +6,8 @@ from contextlib import closing
 import pytest
 
 from linucb.cli.arms import arms_in
-from linucb.failures import Misuse
-from linucb.loop.events import Arm
+from linucb.errors import Misuse
+from linucb.events import Arm
 from tests.support.deployment import Deployment, X
 
 

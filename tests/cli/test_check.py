@@ -4,10 +4,11 @@ from contextlib import closing
 import orjson
 import pytest
 
-from linucb.kafka import checking, properties
+from linucb.admin import check
+from linucb.kafka import config
 from linucb.kafka.cluster import Cluster
-from linucb.kafka.embedded import embedded_broker
-from linucb.settings import load_settings
+from linucb.settings.service import load_settings
+from linucb.simulation.embedded import embedded_broker
 from tests.support.deployment import Deployment, X
 from tests.support.waiting import until
 
@@ -51,12 +52,12 @@ def test_a_refused_session_is_named_at_every_stage_and_a_running_group_is_not_re
 
     def assert_named():
         too_short = connect(service, kafka={"session.timeout.ms": 2000})
-        (error,) = checking.join_problems(too_short)
+        (error,) = check.join_problems(too_short)
         assert (error.is_fatal, "refuses a session timeout of 2000 ms" in error.message) == (True, True)
-        assert list(checking.join_problems(connect(service))) == []
+        assert list(check.join_problems(connect(service))) == []
         with monkeypatch.context() as patch:  # a default that is below the broker's least
-            patch.setitem(properties.CLASSIC_GROUP, "session.timeout.ms", 2000)
-            (warning,) = checking.join_problems(connect(service))
+            patch.setitem(config.CLASSIC_GROUP, "session.timeout.ms", 2000)
+            (warning,) = check.join_problems(connect(service))
         assert (warning.is_fatal, "replicas will use 15000" in warning.message) == (False, True)
 
     assert_named()
@@ -69,7 +70,7 @@ def test_a_refused_session_is_named_at_every_stage_and_a_running_group_is_not_re
         member.subscribe([service.topic("arms")], lambda *_: rebalances.append(1))
         until(lambda: member.poll(0.05) or rebalances)
         assert_named()
-        assert list(checking.join_problems(connect(service, kafka=static))) == []
+        assert list(check.join_problems(connect(service, kafka=static))) == []
         assert (member.poll(1.5), rebalances) == (None, [1])
 
 
@@ -83,7 +84,7 @@ def test_a_far_clock_is_named_and_a_right_one_is_not(deploy, monkeypatch):
         with monkeypatch.context() as patch:
             patch.setattr(time, "time", lambda: now() + ahead_seconds)
             patch.setattr(time, "sleep", (lambda _: service.send("journal", b"")) if is_running else sleep)
-            return str([each.message for each in checking.clock_problems(connect(service))])
+            return str([each.message for each in check.clock_problems(connect(service))])
 
     assert "s behind Kafka's" in found(-3600, is_running=False)
     assert "s ahead of Kafka's" in found(3600, is_running=True)
@@ -94,7 +95,7 @@ def test_a_default_reward_on_a_topic_of_impressions_is_named_before_and_after_a_
     service = deploy(rewards={"default": 1})
 
     def found():
-        return str([each.message for each in checking.model_problems(connect(service))])
+        return str([each.message for each in check.model_problems(connect(service))])
 
     def send(role, **fields):
         for number in range(120):
@@ -117,11 +118,11 @@ def test_arms_that_a_start_would_remove_or_refuse_are_named(deploy):
     service = deploy()
     service.start().stop()
 
-    (warning,) = checking.model_problems(connect(service, arms=["a", "c"]))
-    (error,) = checking.model_problems(connect(service, arms=list(range(200_000))))
+    (warning,) = check.model_problems(connect(service, arms=["a", "c"]))
+    (error,) = check.model_problems(connect(service, arms=list(range(200_000))))
     assert (warning.is_fatal, "would remove 1 of the catalogue's arms ('b')" in warning.message) == (False, True)
     assert (error.is_fatal, "200,000 are too many" in error.message) == (True, True)
-    assert list(checking.model_problems(connect(service))) == []
+    assert list(check.model_problems(connect(service))) == []
 
 
 def test_the_embedded_broker_passes_and_a_property_that_only_a_producer_refuses_does_not(tmp_path):

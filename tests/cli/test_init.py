@@ -9,11 +9,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from linucb.admin.proposal import Proposal, propose
 from linucb.cli.init import init, settings_text
-from linucb.cli.proposing import Proposal, propose
-from linucb.failures import Misuse
-from linucb.loop.reading import ContextReader, reward_reader
-from linucb.settings import Settings, load_settings
+from linucb.core.codec.decode import ContextReader, reward_reader
+from linucb.errors import Misuse
+from linucb.settings.service import Settings, load_settings
 
 
 def visits(count=200):
@@ -116,7 +116,7 @@ def test_an_existing_file_is_kept_unless_forced(tmp_path):
 def test_the_hand_tools_load_without_the_offline_extra(tmp_path):
     script = (
         "import sys; sys.modules.update(duckdb=None, sklearn=None, matplotlib=None);"
-        "import linucb.client, linucb.kafka.publishing; from linucb.cli.main import main; main()"
+        "import linucb.client, linucb.admin.arms; from linucb.cli.main import main; main()"
     )
     command = [sys.executable, "-c", script, "init", saved(tmp_path / "samples", visits()), "--config", "-"]
     assert "age" in tomllib.loads(subprocess.check_output(command, text=True))["features"]["named"]

@@ -9,13 +9,13 @@ import orjson
 import pytest
 
 from linucb import Bandit
-from linucb.bandit.modelfile import ModelFile
-from linucb.bandit.policy import Policy
+from linucb.admin.arms import is_taken_in
+from linucb.bandit.model.file import ModelFile
 from linucb.cli.replace import period_from
-from linucb.failures import Misuse
-from linucb.kafka.publishing import is_taken_in
-from linucb.kafka.restoring import restore
-from linucb.loop.model import Model
+from linucb.core.model.model import Model
+from linucb.errors import Misuse
+from linucb.kafka.restore import restore
+from linucb.settings.policy import Policy
 from tests.support.deployment import X
 from tests.support.operating import Operated
 from tests.support.waiting import until

@@ -7,7 +7,7 @@ import jsonschema
 import pytest
 import yaml
 
-from linucb.settings import Settings
+from linucb.settings.service import Settings
 
 PATH = Path(__file__).parents[2] / "schemas/asyncapi.yaml"
 DOCUMENT = yaml.safe_load(PATH.read_text())

@@ -8,8 +8,8 @@ import orjson
 from confluent_kafka import KafkaError, KafkaException, Producer
 from confluent_kafka.admin import AlterConfigOpType, ConfigEntry, ConfigResource, NewTopic, ResourceType
 
-from linucb.failures import Failure
-from linucb.kafka.topics import topics_of
+from linucb.errors import Failure
+from linucb.kafka.topics.specs import topics_of
 from tests.faults.watching import at_rest, is_committed
 from tests.support.waiting import until
 

@@ -6,12 +6,12 @@ from contextlib import closing
 
 import numpy as np
 
+from linucb.core.journal.records import Flag
+from linucb.core.model.updates import Pause
+from linucb.kafka.changelog import Follower
 from linucb.kafka.cluster import Cluster
-from linucb.kafka.following import Follower
-from linucb.kafka.restoring import restore
-from linucb.loop.journal import Flag
-from linucb.loop.updates import Pause
-from linucb.settings import load_settings
+from linucb.kafka.restore import restore
+from linucb.settings.service import load_settings
 from tests.faults.caller import EXPIRED
 from tests.support.oracle import differences, joined, recomputed
 from tests.support.waiting import until

@@ -11,7 +11,7 @@ from itertools import cycle
 from confluent_kafka import ElectionType, KafkaError, KafkaException
 from confluent_kafka.admin import NewPartitions
 
-from linucb.kafka.membership import GROUPS
+from linucb.kafka.consumer import GROUPS
 from tests.faults.patches import skewed_by
 from tests.support.waiting import until
 

@@ -4,12 +4,12 @@ import time
 
 from confluent_kafka import ConsumerGroupState
 
+from linucb.core.journal.records import offset_of
 from linucb.kafka.cluster import Cluster
-from linucb.kafka.marking import INPUTS, unread
-from linucb.kafka.membership import GROUPS
-from linucb.kafka.restoring import restore
-from linucb.loop.journal import offset_of
-from linucb.settings import load_settings
+from linucb.kafka.consumer import GROUPS
+from linucb.kafka.restore import restore
+from linucb.replica.watermarks import INPUTS, unread
+from linucb.settings.service import load_settings
 from tests.support.waiting import until
 
 

@@ -26,13 +26,13 @@ from confluent_kafka.admin import (
 )
 from pydantic import SecretStr
 
+from linucb.admin.check import check_clients, producer_problems
 from linucb.client import Client
-from linucb.failures import Failure, Misuse
-from linucb.kafka.checking import check_clients, producer_problems
+from linucb.errors import Failure, Misuse
 from linucb.kafka.cluster import Cluster
 from linucb.kafka.tokens import PROVIDER, token_source
-from linucb.kafka.topics import prepare, problems
-from linucb.settings import load_settings
+from linucb.kafka.topics.specs import prepare, problems
+from linucb.settings.service import load_settings
 from tests.support.broker import Unavailable
 from tests.support.deployment import X
 from tests.support.managed import PASSWORD, USER, ManagedBroker, token_server

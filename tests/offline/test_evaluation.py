@@ -5,14 +5,14 @@ import pytest
 
 from benchmarks.intervals import coverage
 from linucb import Bandit
-from linucb.bandit.policy import Policy
-from linucb.bandit.sums import CLICKS, IMPRESSIONS, WEIGHT
-from linucb.failures import Failure
-from linucb.loop.rules import Rules
-from linucb.offline.evaluation import UNIFORM, Evaluation, Plan
-from linucb.offline.replay import Pace
-from linucb.offline.rounds import whole_events
-from linucb.offline.verdict import verdict_of
+from linucb.bandit.model.statistics import CLICKS, IMPRESSIONS, WEIGHT
+from linucb.errors import Failure
+from linucb.offline.evaluation.replay import Pace
+from linucb.offline.evaluation.rounds import whole_events
+from linucb.offline.evaluation.run import UNIFORM, Evaluation, Plan
+from linucb.offline.evaluation.verdict import verdict_of
+from linucb.settings.policy import Policy
+from linucb.settings.rules import Rules
 from tests.support.logged import ARMS, RULES, Site, evaluated, plan_for
 
 LEARNER = {"learner": Policy()}

@@ -4,10 +4,10 @@ import json
 import duckdb
 import pytest
 
-from linucb.bandit.layout import Layout
-from linucb.failures import Failure, Misuse
-from linucb.loop.settling import Impression
-from linucb.offline.export import write_log
+from linucb.core.history.impression_log import Impression
+from linucb.errors import Failure, Misuse
+from linucb.offline.logs.export import write_log
+from linucb.settings.layout import Layout
 
 PLAIN = Layout(dimension=2)
 TEXTS = ["=1+1", "+a", "-1", "@sum", "\t=1", "'quoted", 'say "hi", twice\n=2', "007", "ünï", "null"]

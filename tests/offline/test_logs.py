@@ -8,9 +8,9 @@ import duckdb
 import numpy as np
 import pytest
 
-from linucb.failures import Failure
-from linucb.loop.rules import Rules
-from linucb.offline.logs import read_log
+from linucb.errors import Failure
+from linucb.offline.logs.reader import read_log
+from linucb.settings.rules import Rules
 
 TWO = Rules(features={"dimension": 2})
 NAMED = Rules(

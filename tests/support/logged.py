@@ -5,11 +5,11 @@ import orjson
 
 from linucb import Bandit
 from linucb.bandit.arrays import strings
-from linucb.bandit.layout import Layout
-from linucb.loop.rules import Rules
-from linucb.offline.evaluation import Evaluation
-from linucb.offline.logs import Batch
-from linucb.offline.world import World
+from linucb.offline.evaluation.run import Evaluation
+from linucb.offline.logs.reader import Batch
+from linucb.settings.layout import Layout
+from linucb.settings.rules import Rules
+from linucb.simulation.environment import World
 
 ARMS = list("abcdefgh")
 RULES = Rules(features={"dimension": 4})

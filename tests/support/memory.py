@@ -5,16 +5,17 @@ import itertools
 import numpy as np
 import orjson
 
-from linucb.bandit.modelfile import ModelFile
-from linucb.loop import journal, updates
-from linucb.loop.answering import Responder
-from linucb.loop.changes import Outcome
-from linucb.loop.editing import valid_arms
-from linucb.loop.forward import Forward
-from linucb.loop.model import Model, genesis_for
-from linucb.loop.rules import Rules
-from linucb.loop.summary import summary_of
-from linucb.loop.writer import Share, next_update
+from linucb.bandit.model.file import ModelFile
+from linucb.core.decide.responder import Responder
+from linucb.core.decide.rewards import Forward
+from linucb.core.join.changes import Outcome
+from linucb.core.join.writer import Share, next_update
+from linucb.core.journal import records as journal
+from linucb.core.model import updates
+from linucb.core.model.catalogue import valid_arms
+from linucb.core.model.model import Model, genesis_for
+from linucb.core.model.summary import summary_of
+from linucb.settings.rules import Rules
 from tests.support.deployment import X, merged
 from tests.support.oracle import PlainJoin, recomputed
 

@@ -5,12 +5,12 @@ from functools import cached_property
 
 from confluent_kafka import TopicPartition
 
+from linucb.core.model.snapshots import restorable
+from linucb.core.model.summary import summary_of
 from linucb.kafka.cluster import Cluster
-from linucb.kafka.restoring import restore
-from linucb.kafka.store import Store
-from linucb.loop.snapshots import restorable
-from linucb.loop.summary import summary_of
-from linucb.settings import load_settings
+from linucb.kafka.restore import restore
+from linucb.kafka.snapshot_store import Store
+from linucb.settings.service import load_settings
 from tests.support.deployment import Deployment
 
 

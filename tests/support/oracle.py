@@ -4,7 +4,7 @@ from collections import defaultdict
 
 import numpy as np
 
-from linucb.loop import journal
+from linucb.core.journal import records as journal
 
 
 class PlainLinUCB:

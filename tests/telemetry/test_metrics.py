@@ -2,8 +2,8 @@ from types import SimpleNamespace
 
 import numpy as np
 
-from linucb.loop.changes import Outcome
-from linucb.loop.writer import Tally
+from linucb.core.join.changes import Outcome
+from linucb.core.join.writer import Tally
 from linucb.telemetry.metrics import MAX_ARM_SERIES, Metrics
 
 

@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from linucb.bandit.arrays import Floats, Mask, Strings
-from linucb.bandit.layout import Layout
-from linucb.bandit.refusal import MAX_MAGNITUDE, Refusal
+from linucb.limits import MAX_MAGNITUDE, Refusal
+from linucb.settings.layout import Layout
 
 Contexts = Any  # an array, a list of lists, a list of dicts or a data frame; or one context alone
 

@@ -8,15 +8,15 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from linucb.bandit.arms import Arms
 from linucb.bandit.arrays import Ints
-from linucb.bandit.candidates import pick_candidates
-from linucb.bandit.catalogue import Catalogue
-from linucb.bandit.picks import Picks, in_order
-from linucb.bandit.policy import Policy
-from linucb.bandit.refusal import Refusal
+from linucb.bandit.model.arms import Arms
+from linucb.bandit.model.ridge import Solution
 from linucb.bandit.requests import Requests
-from linucb.bandit.solving import Solution
+from linucb.bandit.select.candidates import pick_candidates
+from linucb.bandit.select.catalogue import Catalogue
+from linucb.bandit.select.picks import Picks, in_order
+from linucb.limits import Refusal
+from linucb.settings.policy import Policy
 
 
 class Engine:

@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from typing import Any
 
-from linucb.bandit.arms import Arms
 from linucb.bandit.arrays import Floats, Ints
-from linucb.bandit.forgetting import DECAY_PER_TICK
-from linucb.bandit.outliers import OutlierLimit
-from linucb.bandit.policy import Policy
-from linucb.bandit.sums import DECAYING
+from linucb.bandit.model.arms import Arms
+from linucb.bandit.model.forgetting import DECAY_PER_TICK
+from linucb.bandit.model.outliers import OutlierLimit
+from linucb.bandit.model.statistics import DECAYING
+from linucb.settings.policy import Policy
 
 
 class Learner:

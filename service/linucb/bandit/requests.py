@@ -7,9 +7,9 @@ from itertools import accumulate, chain
 from typing import Any
 
 from linucb.bandit.arrays import Floats, Hashes, Ints
-from linucb.bandit.features import Findings
-from linucb.bandit.layout import Layout
-from linucb.bandit.refusal import MAX_ID_LENGTH, Refusal, quoted
+from linucb.limits import MAX_ID_LENGTH, Refusal, quoted
+from linucb.settings.features import Findings
+from linucb.settings.layout import Layout
 
 
 @dataclass(frozen=True)

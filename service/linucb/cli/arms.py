@@ -7,14 +7,14 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from linucb.admin.files import Located, csv_rows, json_objects, text_of
 from linucb.cli.common import AsJson, Config, connect, print_json, printable
-from linucb.cli.records import Located, csv_rows, json_objects, text_of
-from linucb.failures import Misuse
+from linucb.errors import Misuse
 
 if TYPE_CHECKING:
+    from linucb.core.model.model import Model
+    from linucb.events import Arm
     from linucb.kafka.cluster import Cluster
-    from linucb.loop.events import Arm
-    from linucb.loop.model import Model
 
 app = typer.Typer(name="arms", no_args_is_help=True, help="List the catalogue, or edit it through the arms topic.")
 
@@ -69,8 +69,8 @@ def list_(
     ] = False,
 ) -> None:
     """Print the catalogue as the model has it. `arms import` reads the JSON back."""
-    from linucb.bandit.arms import Status, is_listed
-    from linucb.kafka.restoring import restore
+    from linucb.bandit.model.arms import Status, is_listed
+    from linucb.kafka.restore import restore
 
     table = restore(connect(config)).arms
     listed, arms = is_listed(table.status), []
@@ -109,7 +109,7 @@ def _checked(rows: Iterable[Located]) -> list["Arm"]:
     """Raises Misuse with every row that the service would refuse. Features may be JSON text."""
     import msgspec
 
-    from linucb.loop.events import Arm
+    from linucb.events import Arm
 
     arms, faults = dict[str, Arm](), []
     for place, fields in rows:
@@ -140,8 +140,8 @@ def _edit(
     """`expected` are the arms that should be known already. Those `without_status` keep the one that they have."""
     from collections import Counter
 
-    from linucb.kafka.publishing import check_edits, is_taken_in, publish, with_current_status
-    from linucb.kafka.starting import found_or_blank
+    from linucb.admin.arms import check_edits, is_taken_in, publish, with_current_status
+    from linucb.kafka.bootstrap import found_or_blank
 
     cluster = connect(config)
     model = _model_if_started(cluster)
@@ -160,8 +160,8 @@ def _edit(
 
 def _model_if_started(cluster: "Cluster") -> "Model | None":
     """None before the service's first start; the topics are then created as it would create them."""
-    from linucb.kafka.restoring import NoModel, restore
-    from linucb.kafka.topics import prepare
+    from linucb.kafka.restore import NoModel, restore
+    from linucb.kafka.topics.specs import prepare
 
     try:
         return restore(cluster)

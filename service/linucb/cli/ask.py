@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import typer
 
 from linucb.cli.common import Config, connect, print_json, printable, settings_from
-from linucb.failures import Failure, Misuse
+from linucb.errors import Failure, Misuse
 
 app = typer.Typer()
 
@@ -27,8 +27,8 @@ def ask(
 
     import msgspec
 
-    from linucb.bandit.refusal import Refusal
     from linucb.client import Client
+    from linucb.limits import Refusal
 
     given = _features_in(features)
     logging.getLogger("linucb.client").addHandler(logging.NullHandler())  # the error names the last fault
@@ -55,10 +55,10 @@ def reward(
     import numpy as np
     import orjson
 
+    from linucb.core.codec.encode import shaped
+    from linucb.core.decide.rewards import Forward
     from linucb.kafka.cluster import now_ms
-    from linucb.kafka.sending import Sender
-    from linucb.loop.forward import Forward
-    from linucb.loop.shaping import shaped
+    from linucb.kafka.producer import Sender
 
     cluster = connect(config)
     fields = {"event_id": event_id, "reward": value} | ({} if arm is None else {"arm": arm})

@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from linucb.cli.common import AsJson, Config, print_json, settings_from
-from linucb.failures import Failure
+from linucb.errors import Failure
 
 if TYPE_CHECKING:
-    from linucb.kafka.topics import Problem
-    from linucb.settings import Settings
+    from linucb.kafka.topics.specs import Problem
+    from linucb.settings.service import Settings
 
 app = typer.Typer()
 
@@ -43,34 +43,34 @@ def check(
 
 def _findings(settings: "Settings") -> Iterator[tuple[str, list["Problem"]]]:
     """Leaves out what an earlier problem keeps from being checked, and what the embedded broker lacks."""
-    from linucb.kafka import checking
+    from linucb.admin import check
     from linucb.kafka.cluster import Cluster
-    from linucb.kafka.topics import Problem, problems
+    from linucb.kafka.topics.specs import Problem, problems
 
     try:
         cluster = Cluster(settings)
     except Failure as error:
         yield from (("settings", []), ("connection", [Problem(str(error))]))
         return
-    producer = checking.check_clients(cluster)
+    producer = check.check_clients(cluster)
     yield from (("settings", []), ("connection", []))
     if not cluster.is_embedded:
         yield "topics", list(problems(cluster, create=False))
-        missing = list(checking.missing_rights(cluster))
+        missing = list(check.missing_rights(cluster))
         if not any(problem.is_fatal for problem in missing):
-            missing += checking.producer_problems(producer)
+            missing += check.producer_problems(producer)
         yield "rights", missing
         if any(problem.is_fatal for problem in missing):
             return
-        yield "groups", list(checking.join_problems(cluster))
-        if skew := list(checking.clock_problems(cluster)):  # never "ok", since it cannot always tell
+        yield "groups", list(check.join_problems(cluster))
+        if skew := list(check.clock_problems(cluster)):  # never "ok", since it cannot always tell
             yield "clock", skew
-    yield "model", list(checking.model_problems(cluster))
+    yield "model", list(check.model_problems(cluster))
 
 
 def _print_requirements(settings: "Settings", as_json: bool) -> None:
-    from linucb.kafka.requirements import rights_of
-    from linucb.kafka.topics import topics_of
+    from linucb.kafka.topics.acls import rights_of
+    from linucb.kafka.topics.specs import topics_of
 
     topics, rights = topics_of(settings), rights_of(settings)
     if as_json:

@@ -9,8 +9,8 @@ import typer
 
 if TYPE_CHECKING:
     from linucb.kafka.cluster import Cluster
-    from linucb.settings import Settings
-    from linucb.telemetry.pulse import Pulse
+    from linucb.settings.service import Settings
+    from linucb.telemetry.health import Pulse
 
 Config = Annotated[
     Path | None,
@@ -23,7 +23,7 @@ AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 def settings_from(config: Path | None, *, quiet: bool = True) -> "Settings":
     """Also sets up the logs. A quiet command logs only errors, unless `log.level` is given."""
-    from linucb.settings import load_settings
+    from linucb.settings.service import load_settings
     from linucb.telemetry.logs import configure_logs
 
     settings = load_settings(config)

@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from linucb.cli.common import AsJson, Config, print_json, settings_from
-from linucb.failures import Misuse
+from linucb.errors import Misuse
 
 if TYPE_CHECKING:
-    from linucb.bandit.policy import Policy
-    from linucb.offline.verdict import Verdict
+    from linucb.offline.evaluation.verdict import Verdict
+    from linucb.settings.policy import Policy
 
 app = typer.Typer()
 
@@ -45,18 +45,18 @@ def evaluate(
     """Estimate from a log how a policy would have done, beside the logged policy and random choice."""
     from threadpoolctl import threadpool_limits
 
-    from linucb.bandit.library import write_atomically
-    from linucb.bandit.modelfile import ModelFile
-    from linucb.offline import wording
-    from linucb.offline.arm_features import read_arm_features
-    from linucb.offline.evaluation import Evaluation, Plan
-    from linucb.offline.logs import arms_in, read_log
-    from linucb.offline.replay import Pace
-    from linucb.offline.verdict import verdict_of
+    from linucb.bandit.api import write_atomically
+    from linucb.bandit.model.file import ModelFile
+    from linucb.offline.evaluation import summary
+    from linucb.offline.evaluation.replay import Pace
+    from linucb.offline.evaluation.run import Evaluation, Plan
+    from linucb.offline.evaluation.verdict import verdict_of
+    from linucb.offline.logs.arm_features import read_arm_features
+    from linucb.offline.logs.reader import arms_in, read_log
 
     _check(log, report, click_delay)
     if report:
-        from linucb.offline.report import report_of  # now, so that a missing library costs no pass over the log
+        from linucb.offline.evaluation.report import report_of
     rules, start = settings_from(config), None
     if model:
         file = ModelFile.from_bytes(model.read_bytes())
@@ -68,7 +68,7 @@ def evaluate(
     with threadpool_limits(1):
         verdict = verdict_of(evaluation := Evaluation(rules, plan).run(batches, lambda: arms_in(log, rules)))
     if as_json:
-        print_json(wording.as_json(verdict, next(iter(policies), "uniform")))
+        print_json(summary.as_json(verdict, next(iter(policies), "uniform")))
     else:
         _print(verdict)
     if report:
@@ -104,7 +104,7 @@ def _policies(configured: "Policy", kinds: str, alphas: str) -> dict[str, "Polic
 def _print(verdict: "Verdict") -> None:
     from textwrap import fill
 
-    from linucb.offline.wording import TITLES, table_of
+    from linucb.offline.evaluation.summary import TITLES, table_of
 
     rows = [TITLES, *table_of(verdict)]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]

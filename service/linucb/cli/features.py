@@ -25,12 +25,12 @@ def fit(
     skip_bad: SkipBad = False,
 ) -> None:
     """Learn a reduction of the settings' features from a log, for `features.reduction`."""
-    from linucb.bandit.library import write_atomically
+    from linucb.bandit.api import write_atomically
     from linucb.offline.extra import offline_extra
 
     with offline_extra():
-        from linucb.offline.fitting import fitted
-        from linucb.offline.logs import read_log
+        from linucb.offline.logs.reader import read_log
+        from linucb.offline.reduce import fitted
 
     settings = settings_from(config)
     check_output(output, log)

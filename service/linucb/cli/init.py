@@ -11,14 +11,14 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from linucb.admin.files import json_objects, text_of
 from linucb.cli.common import printable
-from linucb.cli.records import json_objects, text_of
-from linucb.failures import Misuse
+from linucb.errors import Misuse
 
 if TYPE_CHECKING:
     from pydantic import BaseModel
 
-    from linucb.cli.proposing import Proposal
+    from linucb.admin.proposal import Proposal
 
 app = typer.Typer()
 
@@ -47,7 +47,7 @@ def init(
     force: Annotated[bool, typer.Option("--force", help="Overwrite the file if it exists.")] = False,
 ) -> None:
     """Write commented settings, with features and `[fields]` proposed from sample events."""
-    from linucb.cli.proposing import Proposal, propose
+    from linucb.admin.proposal import Proposal, propose
 
     if rewards and not samples:
         raise Misuse("--rewards needs a file of sample contexts too")
@@ -81,7 +81,7 @@ def settings_text(proposal: "Proposal", given: Mapping[str, Any]) -> str:
 
     from pydantic import ValidationError
 
-    from linucb.settings import Settings
+    from linucb.settings.service import Settings
 
     features = {"named": proposal.named} if proposal.named else {"dimension": proposal.dimension}
     chosen = {**given, "features": features, "fields": proposal.fields, "rewards": proposal.rewards}

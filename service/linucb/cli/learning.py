@@ -9,7 +9,7 @@ import typer
 from linucb.cli.common import Config, connect
 
 if TYPE_CHECKING:
-    from linucb.loop.updates import Record
+    from linucb.core.model.updates import Record
 
 app = typer.Typer(name="learning", no_args_is_help=True, help="Pause or resume learning. Recommendations go on.")
 
@@ -17,7 +17,7 @@ app = typer.Typer(name="learning", no_args_is_help=True, help="Pause or resume l
 @app.command()
 def pause(config: Config = None) -> None:
     """From now on, impressions and their rewards teach nothing. Restarts do not lift this."""
-    from linucb.loop.updates import Pause
+    from linucb.core.model.updates import Pause
 
     print(f"Learning is paused from version {_commit(config, Pause('hand'))}; `linucb learning resume` lifts that.")
 
@@ -25,14 +25,14 @@ def pause(config: Config = None) -> None:
 @app.command()
 def resume(config: Config = None) -> None:
     """Learn again. After a pause by the dead-feed guard, this accepts the lower CTR as the usual one."""
-    from linucb.loop.updates import Resume
+    from linucb.core.model.updates import Resume
 
     print(f"Learning goes on from version {_commit(config, Resume())}.")
 
 
 def _commit(config: Path | None, record: "Record") -> int:
-    from linucb.kafka.following import Follower
-    from linucb.kafka.restoring import restore
+    from linucb.kafka.changelog import Follower
+    from linucb.kafka.restore import restore
 
     cluster = connect(config)
     with closing(Follower(cluster, restore(cluster))) as follower:

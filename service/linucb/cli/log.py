@@ -12,11 +12,11 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from linucb.cli.common import AsJson, Config, connect, print_json, printable
-from linucb.failures import Misuse
+from linucb.errors import Misuse
 
 if TYPE_CHECKING:
+    from linucb.core.history.impression_log import Impression, Settling
     from linucb.kafka.cluster import Cluster
-    from linucb.loop.settling import Impression, Settling
 
 app = typer.Typer(name="log", no_args_is_help=True, help="Work with the log of impressions.")
 
@@ -41,12 +41,12 @@ def export(
     as_json: AsJson = False,
 ) -> None:
     """Write the journal joined with its rewards, one row an impression."""
-    from linucb.kafka.restoring import restore
-    from linucb.loop.settling import Period, Settling
+    from linucb.core.history.impression_log import Period, Settling
+    from linucb.kafka.restore import restore
     from linucb.offline.extra import offline_extra
 
     with offline_extra():
-        from linucb.offline.export import write_log
+        from linucb.offline.logs.export import write_log
 
     period = Period(_time_ms("--since", since) if since else 0, _time_ms("--until", until) if until else math.inf)
     if period.since_ms >= period.until_ms:
@@ -69,12 +69,12 @@ def _impressions(cluster: "Cluster", settling: "Settling") -> Iterator[list["Imp
     from rich.console import Console
     from rich.progress import track
 
-    from linucb.kafka import history
+    from linucb.admin import journal
 
-    extents, console = history.extents(cluster, int(settling.stamps.since_ms)), Console(stderr=True)
+    extents, console = journal.extents(cluster, int(settling.stamps.since_ms)), Console(stderr=True)
     shown = track(extents.items(), "Reading the journal", console=console, disable=not console.is_terminal)
     for partition, offsets in shown:
-        yield from settling.impressions(history.slices(cluster, partition, offsets))
+        yield from settling.impressions(journal.slices(cluster, partition, offsets))
 
 
 def _time_ms(option: str, text: str) -> float:

@@ -21,7 +21,7 @@ from linucb.cli import (
     snapshots,
     train,
 )
-from linucb.failures import Failure, Misuse
+from linucb.errors import Failure, Misuse
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 model = typer.Typer(no_args_is_help=True, help="Look at the model, save it, or replace it.")
@@ -58,8 +58,8 @@ def main() -> None:
     except Exception as error:
         from confluent_kafka import KafkaException
 
-        from linucb.bandit.refusal import Refusal
-        from linucb.bandit.stored import Damaged, TooNew
+        from linucb.bandit.model.formats import Damaged, TooNew
+        from linucb.limits import Refusal
 
         if isinstance(error, KafkaException):
             _exit(f"Kafka: {error.args[0].str()}", 1)

@@ -8,15 +8,15 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from linucb.cli.common import Config, connect, printable
-from linucb.failures import Failure, Misuse
+from linucb.errors import Failure, Misuse
 
 if TYPE_CHECKING:
-    from linucb.bandit.arms import Arms
+    from linucb.admin.rebuild import Rebuilding
+    from linucb.bandit.model.arms import Arms
+    from linucb.core.history.rebuild import Period
+    from linucb.core.model.model import Model
+    from linucb.events import Arm
     from linucb.kafka.cluster import Cluster
-    from linucb.kafka.rebuilding import Rebuilding
-    from linucb.loop.events import Arm
-    from linucb.loop.model import Model
-    from linucb.loop.relearning import Period
 
 model_app = typer.Typer()
 
@@ -34,12 +34,12 @@ def import_(
     yes: Yes = False,
 ) -> None:
     """Replace what the model has learned with a file's. The service need not have started yet."""
-    from linucb.bandit.modelfile import ModelFile
-    from linucb.kafka.handover import take_over_inputs
-    from linucb.kafka.starting import found_or_blank, founded
-    from linucb.kafka.topics import prepare
-    from linucb.loop.carrying import carried_over, columns_left, misfit
-    from linucb.loop.model import Model
+    from linucb.admin.handover import take_over_inputs
+    from linucb.bandit.model.file import ModelFile
+    from linucb.core.model.migration import carried_over, columns_left, misfit
+    from linucb.core.model.model import Model
+    from linucb.kafka.bootstrap import found_or_blank, founded
+    from linucb.kafka.topics.specs import prepare
 
     contents, cluster = ModelFile.from_bytes(file.read_bytes()), connect(config)
     source, model = contents.arms, found_or_blank(cluster)
@@ -72,9 +72,9 @@ def rollback(
     yes: Yes = False,
 ) -> None:
     """Go back to what had been learned at a version. Without --catalogue, the catalogue stays as it is."""
-    from linucb.kafka.rebuilding import rolled_back
-    from linucb.kafka.restoring import restore
-    from linucb.loop.carrying import carried_over, with_catalogue_of
+    from linucb.admin.rebuild import rolled_back
+    from linucb.core.model.migration import carried_over, with_catalogue_of
+    from linucb.kafka.restore import restore
 
     cluster = connect(config)
     model = restore(cluster)
@@ -96,7 +96,7 @@ def rollback(
 
 
 def _retired_since(source: "Arms", current: "Arms") -> int:
-    from linucb.bandit.arms import Status
+    from linucb.bandit.model.arms import Status
 
     ids = list(source.index)
     return int(((source.status_of(ids) != Status.RETIRED) & (current.status_of(ids) == Status.RETIRED)).sum())
@@ -106,10 +106,10 @@ def _catalogue_edits(source: "Arms", model: "Model") -> list["Arm"]:
     """The records that bring the arms topic back to `source`. It has none for an arm outside the catalogue."""
     import msgspec
 
-    from linucb.bandit.arms import Status
-    from linucb.kafka.publishing import check_edits
-    from linucb.loop.carrying import catalogue_changes
-    from linucb.loop.events import Arm
+    from linucb.admin.arms import check_edits
+    from linucb.bandit.model.arms import Status
+    from linucb.core.model.migration import catalogue_changes
+    from linucb.events import Arm
 
     changes = sorted(catalogue_changes(source, model.arms), key=lambda change: change[1] != Status.RETIRED)
     edits = [
@@ -135,9 +135,9 @@ def rebuild(
     yes: Yes = False,
 ) -> None:
     """Learn again from the journal, without the contexts that were answered in some periods."""
-    from linucb.kafka.rebuilding import Rebuilding
-    from linucb.kafka.restoring import restore
-    from linucb.loop.carrying import carried_over
+    from linucb.admin.rebuild import Rebuilding
+    from linucb.core.model.migration import carried_over
+    from linucb.kafka.restore import restore
 
     periods, cluster = list(map(period_from, exclude or [])), connect(config)
     model = restore(cluster)
@@ -151,7 +151,7 @@ def rebuild(
 
 
 def period_from(text: str) -> "Period":
-    from linucb.loop.relearning import Period
+    from linucb.core.history.rebuild import Period
 
     try:
         times = [datetime.fromisoformat(part.strip().upper()) for part in text.split("..")]
@@ -197,8 +197,8 @@ def _agree(before: "Arms", after: "Arms", dry_run: bool, yes: bool) -> None:
 def _print_change(before: "Arms", after: "Arms") -> None:
     import numpy as np
 
-    from linucb.bandit.arms import Status
-    from linucb.bandit.sums import CLICKS, IMPRESSIONS
+    from linucb.bandit.model.arms import Status
+    from linucb.bandit.model.statistics import CLICKS, IMPRESSIONS
 
     ids = list(after.index)
     old, new = (arms.sums.totals[arms.find(ids)][:, [IMPRESSIONS, CLICKS]].astype(np.int64) for arms in (before, after))
@@ -227,7 +227,7 @@ def _replace(
     with_catalogue: bool = False,
     edits: list["Arm"] | None = None,
 ) -> None:
-    from linucb.kafka.replacing import replace_model
+    from linucb.admin.replace import replace_model
 
     done = replace_model(cluster, shown, source, with_catalogue=with_catalogue, edits=edits or ())
     option = "" if edits is None else " --catalogue"

@@ -10,20 +10,20 @@ app = typer.Typer()
 @app.command()
 def serve(config: Config = None) -> None:
     """Run one replica of the service, until SIGTERM."""
-    from linucb.failures import Failure, Misuse
+    from linucb.errors import Failure, Misuse
+    from linucb.telemetry.health import Pulse
     from linucb.telemetry.logs import log
-    from linucb.telemetry.pulse import Pulse
 
     pulse = Pulse()
     stop_on_signals(pulse)
     settings = settings_from(config, quiet=False)
     pulse.enforce_stop()
 
-    from linucb.bandit.stored import Damaged, TooNew
-    from linucb.kafka import replica
+    from linucb.bandit.model.formats import Damaged, TooNew
+    from linucb.replica import main
 
     try:
-        replica.serve(settings, pulse)
+        main.serve(settings, pulse)
     except Exception as error:
         # Logged, so that whatever collects the JSON lines gets the last one too.
         is_foreseen = isinstance(error, Failure | Misuse | Damaged | TooNew)

@@ -7,7 +7,7 @@ import typer
 from linucb.cli.common import AsJson, Config, connect, print_json, printable
 
 if TYPE_CHECKING:
-    from linucb.loop.summary import Summary
+    from linucb.core.model.summary import Summary
 
 model_app = typer.Typer()
 
@@ -19,8 +19,8 @@ def show(
     top: Annotated[int, typer.Option(min=1, help="How many of the most shown arms the table lists.")] = 30,
 ) -> None:
     """Print the current model, read from Kafka, whether or not a replica is running."""
-    from linucb.kafka.restoring import restore
-    from linucb.loop.summary import summary_of
+    from linucb.core.model.summary import summary_of
+    from linucb.kafka.restore import restore
 
     cluster = connect(config)
     summary = summary_of(restore(cluster), cluster.settings.policy)
@@ -36,8 +36,8 @@ def _print_table(summary: "Summary", top: int) -> None:
     from rich.console import Console
     from rich.table import Column, Table
 
-    from linucb.bandit.explaining import strongest
-    from linucb.loop.summary import ctr_interval
+    from linucb.bandit.explain import strongest
+    from linucb.core.model.summary import ctr_interval
 
     numbers = (Column(title, justify="right") for title in ("impressions", "CTR", "95% interval"))
     table = Table(Column("arm", overflow="fold"), "status", *numbers, "strongest features", box=box.SIMPLE_HEAD)

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from linucb.cli.common import AsJson, Config, connect, print_json, settings_from, stop_on_signals
-from linucb.failures import Failure
+from linucb.errors import Failure
 
 app = typer.Typer()
 
@@ -25,11 +25,11 @@ def demo(
     seed: Seed = 0,
 ) -> None:
     """Watch the service learn from simulated readers, on an embedded broker."""
-    from linucb.cli.progress import watch
     from linucb.kafka.cluster import Cluster
-    from linucb.kafka.embedded import embedded_service
-    from linucb.offline.world import World
-    from linucb.simulator import Simulator, Traffic
+    from linucb.simulation.embedded import embedded_service
+    from linucb.simulation.environment import World
+    from linucb.simulation.progress import watch
+    from linucb.simulation.traffic import Simulator, Traffic
 
     given = settings_from(config)
     given = given.model_copy(update={"arms": given.arms or tuple(_STORIES)})
@@ -54,11 +54,11 @@ def simulate(
     as_json: AsJson = False,
 ) -> None:
     """Send simulated readers to a running service. It learns from them, so keep this away from production."""
-    from linucb.bandit.arms import is_active
-    from linucb.cli.progress import watch
-    from linucb.kafka.restoring import restore
-    from linucb.offline.world import World
-    from linucb.simulator import Simulator, Traffic
+    from linucb.bandit.model.arms import is_active
+    from linucb.kafka.restore import restore
+    from linucb.simulation.environment import World
+    from linucb.simulation.progress import watch
+    from linucb.simulation.traffic import Simulator, Traffic
 
     cluster = connect(config)
     table = restore(cluster).arms

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from linucb.cli.common import AsJson, Config, connect, print_json
-from linucb.failures import Failure
+from linucb.errors import Failure
 
 app, model_app = typer.Typer(), typer.Typer()
 
@@ -17,8 +17,8 @@ _LINE = "{:>12}  {:20}  {:8}  {:>7}  {:>11}"
 @app.command()
 def snapshots(config: Config = None, as_json: AsJson = False) -> None:
     """List the snapshots, newest first. Each can be exported or rolled back to."""
-    from linucb.kafka.store import Store
-    from linucb.loop.snapshots import restorable
+    from linucb.core.model.snapshots import restorable
+    from linucb.kafka.snapshot_store import Store
 
     cluster = connect(config)
     if not cluster.has(topic := cluster.topic("snapshots")):
@@ -48,9 +48,9 @@ def export(
     version: Annotated[int | None, typer.Option(min=0, help="An earlier version; see `linucb snapshots`.")] = None,
 ) -> None:
     """Save the model to a file, which `linucb model import` and `Bandit.load` read."""
-    from linucb.bandit.library import write_atomically
-    from linucb.kafka.handover import refresh_bookmarks
-    from linucb.kafka.restoring import restore
+    from linucb.admin.handover import refresh_bookmarks
+    from linucb.bandit.api import write_atomically
+    from linucb.kafka.restore import restore
 
     cluster = connect(config)
     model = restore(cluster, version)

@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import Any, Self, TypedDict, Unpack
 
 from linucb.client.connection import Connection
-from linucb.loop.events import Candidate, Recommendation
-from linucb.settings import Settings, load_settings
+from linucb.events import Candidate, Recommendation
+from linucb.settings.service import Settings, load_settings
 
 TIMEOUT_SECONDS = 1.0
 _CONNECT_SECONDS = 10.0

@@ -23,15 +23,15 @@ import msgspec
 import orjson
 from confluent_kafka import Consumer, KafkaError, KafkaException, Message, Producer, TopicPartition
 
-from linucb.bandit.refusal import Refusal, quoted
-from linucb.kafka import properties
+from linucb.core.codec.encode import shaped
+from linucb.events import Context, Id, Recommendation, Refused
+from linucb.kafka import config
 from linucb.kafka.clients import new_client
 from linucb.kafka.clock import BrokerClock
-from linucb.kafka.properties import Properties
-from linucb.kafka.sending import ANY_PARTITION
-from linucb.loop.events import Context, Id, Recommendation, Refused
-from linucb.loop.shaping import shaped
-from linucb.settings import Settings
+from linucb.kafka.config import Properties
+from linucb.kafka.producer import ANY_PARTITION
+from linucb.limits import Refusal, quoted
+from linucb.settings.service import Settings
 
 _TURN_SECONDS, _ASK_SECONDS, _FLUSH_SECONDS = 0.1, 2, 5
 _QUEUE_KILOBYTES = 65_536
@@ -69,9 +69,9 @@ class Connection:
         lifetime_ms = min(max(settings.rewards.window_ms, 1000 * _FLUSH_SECONDS), _LONGEST_MS)
         sending = {"enable.idempotence": False, "message.timeout.ms": lifetime_ms, "delivery.report.only.error": True}
         queue = {"queue.buffering.max.kbytes": _QUEUE_KILOBYTES}
-        self._producer = self._client(Producer, properties.PRODUCER | queue, sending)
+        self._producer = self._client(Producer, config.PRODUCER | queue, sending)
         reading = {"group.id": f"{settings.name}.reader", "enable.auto.commit": False, "auto.offset.reset": "earliest"}
-        self._consumer = self._client(Consumer, properties.CONSUMER | properties.PROMPT, reading)
+        self._consumer = self._client(Consumer, config.CONSUMER | config.PROMPT, reading)
         self._service_clock: BrokerClock | None = None
         self._lock = threading.Lock()  # over the next two
         self._waiters: dict[str, _Waiter] = {}

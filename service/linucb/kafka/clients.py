@@ -6,10 +6,10 @@ from typing import Any, TypeVar
 
 from confluent_kafka import KafkaError, KafkaException
 
-from linucb.failures import Failure
-from linucb.kafka.properties import COMMON, OAUTHBEARER, Properties, given_properties, misuse_from
+from linucb.errors import Failure
+from linucb.kafka.config import COMMON, OAUTHBEARER, Properties, given_properties, misuse_from
 from linucb.kafka.tokens import PROVIDER, Token, TokenSource, token_source
-from linucb.settings import Settings
+from linucb.settings.service import Settings
 
 Client = TypeVar("Client")
 

@@ -28,14 +28,14 @@ from confluent_kafka.admin import (  # type: ignore[attr-defined]
     ResourceType,
 )
 
-from linucb.failures import Failure
-from linucb.kafka import properties
+from linucb.errors import Failure
+from linucb.kafka import config
 from linucb.kafka.clients import new_client
 from linucb.kafka.clock import BrokerClock
-from linucb.kafka.properties import Properties
-from linucb.settings import Settings
+from linucb.kafka.config import Properties
+from linucb.settings.service import Settings
+from linucb.telemetry.health import Pulse
 from linucb.telemetry.logs import librdkafka_logger, log
-from linucb.telemetry.pulse import Pulse
 
 TIMEOUT_SECONDS = 10
 _LEADER_CHECK_SECONDS = 0.5
@@ -58,7 +58,7 @@ class Cluster:
     def __init__(self, settings: Settings, pulse: Pulse | None = None) -> None:
         """Connects, or raises Failure with the cause."""
         self.pulse, self.clock = pulse or Pulse(), BrokerClock()
-        self.settings, self._given = settings, properties.given_properties(settings)
+        self.settings, self._given = settings, config.given_properties(settings)
         self.has_classic_groups = self._given.get("group.protocol", "classic") == "classic"
         self._last_error, self._is_turned_away = "no broker answered", False
         self._onlookers: dict[str, Consumer] = {}
@@ -73,16 +73,16 @@ class Cluster:
         self.settings, self.topic, self.group = settings, settings.topic, settings.group
 
     def producer(self, fixed: Properties | None = None) -> Producer:
-        own = properties.FIXED_PRODUCER | {"allow.auto.create.topics": self.is_embedded} | (fixed or {})
-        return self._client(Producer, properties.PRODUCER, own)
+        own = config.FIXED_PRODUCER | {"allow.auto.create.topics": self.is_embedded} | (fixed or {})
+        return self._client(Producer, config.PRODUCER, own)
 
     def consumer(
-        self, role: str = "reader", fixed: Properties | None = None, *, pace: Properties = properties.PROMPT
+        self, role: str = "reader", fixed: Properties | None = None, *, pace: Properties = config.PROMPT
     ) -> Consumer:
         """A member of the group for `role`. A "reader" is assigned its partitions, and never joins or commits."""
-        defaults = properties.CONSUMER | pace | (properties.CLASSIC_GROUP if self.has_classic_groups else {})
+        defaults = config.CONSUMER | pace | (config.CLASSIC_GROUP if self.has_classic_groups else {})
         own: Properties = {"group.id": self.group(role), "enable.auto.commit": False, "auto.offset.reset": "error"}
-        return self._client(Consumer, defaults, own | properties.FIXED_CONSUMER | (fixed or {}))
+        return self._client(Consumer, defaults, own | config.FIXED_CONSUMER | (fixed or {}))
 
     def has(self, topic: str) -> bool:
         try:
@@ -173,7 +173,7 @@ class Cluster:
 
     def read(self, topic: str, partition: int, offset: int) -> Iterator[Message]:
         """From an offset, or OFFSET_BEGINNING, to the partition's end. Raises OutOfRange."""
-        with closing(self.consumer(fixed={"enable.partition.eof": True}, pace=properties.TO_THE_END)) as reader:
+        with closing(self.consumer(fixed={"enable.partition.eof": True}, pace=config.TO_THE_END)) as reader:
             # A consumer that does not yet know the leader waits half a second before it looks for the beginning.
             with suppress(KafkaException):
                 reader.list_topics(topic, 0.5)
@@ -240,7 +240,7 @@ class Cluster:
                 return self.admin.list_topics(timeout=2)
             except KafkaException:
                 self.admin.poll(0)
-        servers = (properties.COMMON | self._given)["bootstrap.servers"]
+        servers = (config.COMMON | self._given)["bootstrap.servers"]
         raise Failure(
             f"cannot reach Kafka at {servers}: {self._last_error}. "
             'Check "bootstrap.servers" and the security properties under [kafka].'

@@ -11,7 +11,7 @@ from functools import lru_cache
 
 import orjson
 
-from linucb.failures import Failure, Misuse
+from linucb.errors import Failure, Misuse
 
 PROVIDER = "sasl.oauthbearer.provider"  # the one key of [kafka] that is ours, and not librdkafka's
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from linucb.failures import Failure
+from linucb.errors import Failure
 
 
 @contextmanager

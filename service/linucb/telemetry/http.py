@@ -9,10 +9,10 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from prometheus_client import CollectorRegistry, generate_latest
 from prometheus_client.exposition import CONTENT_TYPE_PLAIN_0_0_4
 
-from linucb.failures import Failure
-from linucb.settings import Http
+from linucb.errors import Failure
+from linucb.settings.service import Http
+from linucb.telemetry.health import Pulse
 from linucb.telemetry.logs import log
-from linucb.telemetry.pulse import Pulse
 
 
 @contextmanager

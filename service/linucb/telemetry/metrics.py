@@ -13,9 +13,9 @@ from prometheus_client.metrics import disable_created_metrics
 from prometheus_client.registry import Collector
 
 from linucb.bandit.arrays import Ints
-from linucb.bandit.refusal import Code
-from linucb.loop.changes import Outcome
-from linucb.loop.writer import Tally
+from linucb.core.join.changes import Outcome
+from linucb.core.join.writer import Tally
+from linucb.limits import Code
 
 MAX_ARM_SERIES = 200
 _RANKED_ARMS = 10 * MAX_ARM_SERIES

@@ -4,8 +4,8 @@ import os
 import time
 from pathlib import Path
 
-from linucb.kafka.deciding import Deciding
-from linucb.telemetry import pulse
+from linucb.replica.decide.task import Deciding
+from linucb.telemetry import health
 
 _gate, _handle = Path(os.environ["TEST_GATE"]), Deciding.handle
 
@@ -18,4 +18,4 @@ def _handle_once_open(self, contexts, *rest):
 
 
 Deciding.handle = _handle_once_open
-pulse.STUCK_AFTER_SECONDS = float(os.environ["TEST_STUCK_AFTER_SECONDS"])
+health.STUCK_AFTER_SECONDS = float(os.environ["TEST_STUCK_AFTER_SECONDS"])

@@ -1,0 +1,1 @@
+"""The work behind operators' commands, such as checks, catalogue edits, rollbacks and rebuilds."""

@@ -1,0 +1,43 @@
+"""Carries the inputs' offsets from an exported bandit to a new name, so that it repeats none of the old one's work."""
+
+from contextlib import closing
+
+from confluent_kafka import KafkaException
+
+from linucb.core.model.model import Model, State
+from linucb.core.model.updates import Bookmark, bookmarking
+from linucb.kafka.changelog import Follower
+from linucb.kafka.cluster import Cluster
+from linucb.kafka.consumer import GROUPS
+from linucb.replica.watermarks import INPUTS
+from linucb.telemetry.logs import log
+
+
+def refresh_bookmarks(cluster: Cluster, model: Model) -> None:
+    """Brings the model's bookmarks, which are up to a second old, to the offsets that the groups have committed."""
+    for role in INPUTS:
+        topic = cluster.topic(role)
+        try:
+            offsets = cluster.committed(GROUPS[role], topic, cluster.partitions(topic))
+            model.note_bookmarks({topic: Bookmark(cluster.topic_id(topic), offsets)} if offsets else {})
+        except KafkaException as error:
+            log.warning(
+                "kept the model's own offsets, since the group's cannot be read", topic=topic, detail=str(error)
+            )
+
+
+def take_over_inputs(cluster: Cluster, model: Model, exported: State) -> None:
+    """Bookmarks the inputs where the export stood, but no earlier than a new bandit would start."""
+    earliest_ms, bookmarks = cluster.clock.now_ms() - cluster.settings.rewards.window_ms, {}
+    for topic in map(cluster.topic, INPUTS):
+        partitions, topic_id = cluster.partitions(topic), cluster.topic_id(topic)
+        if (theirs := exported.bookmarks.get(topic)) and theirs.topic_id == topic_id:
+            earliest = cluster.offsets_at(topic, partitions, earliest_ms)
+            offsets = {each: max(offset, theirs.offsets.get(each, 0)) for each, offset in earliest.items()}
+            bookmarks[topic] = Bookmark(topic_id, offsets)
+        elif not exported.bookmarks:  # an earlier release kept only the time of the last update
+            offsets = cluster.offsets_at(topic, partitions, max(exported.time_ms, earliest_ms))
+            bookmarks[topic] = Bookmark(topic_id, offsets)
+    if bookmarks:
+        with closing(Follower(cluster, model)) as follower:
+            follower.commit(bookmarking(bookmarks))

@@ -1,0 +1,33 @@
+"""Reads the journal's past for offline work. It joins no group, so a running service never notices."""
+
+from collections.abc import Iterator
+
+from linucb.core.history.impression_log import Records
+from linucb.kafka.cluster import Cluster
+
+_SLICE_BYTES = 2**19
+
+
+def extents(cluster: Cluster, since_ms: int) -> dict[int, range]:
+    """By partition, the offsets from a time up to now."""
+    topic = cluster.topic("journal")
+    partitions = cluster.partitions(topic)
+    starts, ends = cluster.offsets_at(topic, partitions, since_ms), cluster.ends(topic, partitions)
+    return {each: range(starts[each], ends[each]) for each in partitions if starts[each] < ends[each]}
+
+
+def slices(cluster: Cluster, partition: int, offsets: range) -> Iterator[Records]:
+    """Raises OutOfRange if retention overtakes the reader."""
+    records: Records = []
+    size = 0
+    for message in cluster.read(cluster.topic("journal"), partition, offsets.start):
+        offset = message.offset() or 0
+        if offset >= offsets.stop:
+            break
+        if size >= _SLICE_BYTES:
+            yield records
+            records, size = [], 0
+        records.append((offset, message.timestamp()[1], message.value()))
+        size += len(message)
+    if records:
+        yield records

@@ -1,0 +1,48 @@
+"""Replaces the sums of a running model, between a snapshot that undoes it and one of the result."""
+
+from collections.abc import Sequence
+from contextlib import closing
+from typing import NamedTuple
+
+from linucb.admin.arms import publish
+from linucb.bandit.model.arms import Arms
+from linucb.bandit.model.file import ModelFile
+from linucb.core.model.model import Model
+from linucb.core.model.updates import Replace, Rewind
+from linucb.errors import Failure
+from linucb.events import Arm
+from linucb.kafka.changelog import Follower
+from linucb.kafka.cluster import Cluster
+from linucb.kafka.restore import restore
+from linucb.kafka.snapshot_store import Store
+
+
+class Replaced(NamedTuple):
+    undo_version: int
+    version: int
+
+
+def replace_model(
+    cluster: Cluster, shown: Model, source: Arms | Model, *, with_catalogue: bool, edits: Sequence[Arm] = ()
+) -> Replaced:
+    """`shown` is the model that the operator agreed to replace. A Model as `source` brings its place in the journal.
+
+    `edits` go to the arms topic first, so that a command that was cut short can simply be run again.
+    """
+    store, policy, model = Store(cluster), cluster.settings.policy, restore(cluster)
+    if model.state.replacements != shown.state.replacements:
+        raise Failure("someone else has just replaced the model, so nothing was changed; run the command again")
+    undo = store.write(model.to_file(policy), "undo", model.version)
+    file, kind = (source.to_file(policy), Rewind) if isinstance(source, Model) else (ModelFile(source, policy), Replace)
+    imported = store.write(file, "import", model.version)
+    if edits:
+        publish(cluster, edits)
+    with closing(Follower(cluster, model)) as follower:
+        follower.commit(kind(imported.name, with_catalogue))
+    model = follower.model
+    versions = {name: version for version, name in model.state.replacements}
+    if imported.name not in versions:
+        raise Failure("the journal has just had a gap, so the model was not replaced; run the command again")
+    # A later rebuild can start from this one, and so need not undo the replacement.
+    store.write(model.to_file(policy), "result", model.version)
+    return Replaced(undo.version, versions[imported.name])

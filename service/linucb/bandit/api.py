@@ -1,0 +1,210 @@
+"""`Bandit`: the service's engine for notebooks and scripts, with no broker."""
+
+import os
+import tempfile
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, Literal, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from linucb.bandit.arguments import Contexts, by_row, impressions_of, raise_first, rows_of, shown_among, times_of
+from linucb.bandit.arrays import Floats, Hashes, Ints, Mask, Strings
+from linucb.bandit.engine import Engine
+from linucb.bandit.explain import Explanation, explain
+from linucb.bandit.hashing import hashes_of
+from linucb.bandit.learner import Learner
+from linucb.bandit.model.arms import Arms, Status, is_active
+from linucb.bandit.model.file import ModelFile
+from linucb.bandit.model.outliers import DEFAULT_FACTOR, SMALLEST_FACTOR
+from linucb.bandit.model.statistics import amounts_of
+from linucb.bandit.requests import Requests, encode_requests
+from linucb.bandit.select.picks import Picks
+from linucb.limits import MAX_COUNT, Refusal
+from linucb.settings.layout import Layout
+from linucb.settings.policy import Policy
+
+Id = str | int
+
+
+class Choices(NamedTuple):
+    """One entry a context, or with `count` above 1 one row a context; an unfilled slot's arm is None."""
+
+    arms: Strings
+    scores: Floats
+    probabilities: Floats
+    random: Mask
+
+
+class Bandit:
+    """LinUCB. Any `[policy]` setting can be given by name.
+
+    >>> bandit = Bandit(arms=["a", "b"], dimension=2, alpha=1.0)
+    >>> bandit.learn([[1, 0]], ["a"], [1])
+    >>> bandit.recommend([[1, 0]]).arms.tolist()
+    ['a']
+
+    `arms` may map each id to its features, for the hybrid model. `named` declares named features, as
+    `[features.named]` does, and `reduction` names a file from `linucb features fit`.
+    Bad input raises `Refusal`, a `ValueError`, and changes nothing.
+    """
+
+    def __init__(
+        self,
+        arms: Iterable[Id] | Mapping[Id, ArrayLike] = (),
+        dimension: int | None = None,
+        *,
+        named: Mapping[str, Any] | None = None,
+        reduction: str | Path | None = None,
+        unknown_arms: Literal["add", "refuse"] = "add",
+        outlier_factor: float = DEFAULT_FACTOR,
+        seed: int | None = None,
+        **policy: Any,
+    ) -> None:
+        if unknown_arms not in ("add", "refuse"):
+            raise ValueError(f'unknown_arms is {unknown_arms!r}; expected "add" or "refuse"')
+        if not outlier_factor >= SMALLEST_FACTOR:
+            raise ValueError(f"outlier_factor is {outlier_factor}; expected at least {SMALLEST_FACTOR:g}")
+        declared = {"dimension": dimension, "named": named, "reduction": reduction}
+        layout = Layout.model_validate({key: value for key, value in declared.items() if value is not None})
+        self._refuse_unknown = unknown_arms == "refuse"
+        self._outlier_factor = outlier_factor
+        self._draw = np.random.PCG64(seed).random_raw
+        self._use(Arms(layout), Policy(**policy))
+        for arm in arms:
+            self.set_arm(arm, features=arms[arm] if isinstance(arms, Mapping) else None)
+
+    @property
+    def arms(self) -> list[str]:
+        """The active arms."""
+        table = self._engine.arms
+        return list(table.ids[is_active(table.status)])
+
+    @property
+    def columns(self) -> list[str]:
+        """What each weight of `theta` stands for."""
+        return list(self._engine.arms.layout.columns)
+
+    def theta(self, arm: Id) -> Floats:
+        """An arm's weights."""
+        self._engine.solution.refresh()
+        return np.array(self._engine.solution.theta[self._engine.arms.index[str(arm)]])
+
+    def set_arm(
+        self,
+        arm: Id,
+        status: Literal["active", "paused", "retired"] = "active",
+        features: ArrayLike | None = None,
+    ) -> None:
+        """Adds, pauses or retires an arm, as a record on the arms topic does."""
+        if status not in ("active", "paused", "retired"):
+            raise Refusal("invalid_field", f"status is {status!r}; expected active, paused or retired")
+        vector = None if features is None else np.asarray(features, np.float64).ravel().tolist()
+        self._engine.arms.describe(str(arm), Status[status.upper()], vector)
+
+    def recommend(
+        self,
+        X: Contexts,
+        *,
+        candidates: Sequence[Any] | None = None,
+        exclude: Sequence[Any] | None = None,
+        count: int = 1,
+        event_ids: Sequence[Id] | None = None,
+    ) -> Choices:
+        """Chooses for each context, and learns nothing.
+
+        `candidates` and `exclude` are one list for all contexts, or a list (or None) for each.
+        """
+        requests = self._requests(X, candidates, exclude, count, event_ids)
+        picks, refusals = self._engine.recommend(requests)
+        raise_first(refusals)
+        if count == 1:
+            return Choices(picks.arms, picks.scores, picks.probabilities, picks.random)
+        return _as_rankings(picks, (len(requests.X), count))
+
+    def explain(
+        self, X: Contexts, *, candidates: Sequence[Any] | None = None, exclude: Sequence[Any] | None = None
+    ) -> list[list[Explanation]]:
+        """For each context, its best arms with their estimates, bonuses and weightiest features."""
+        requests = self._requests(X, candidates, exclude, 1, None)
+        greedy = Engine(self._engine.arms, self._engine.policy.model_copy(update={"epsilon": 0.0}))
+        return list(explain(greedy, requests, list(range(len(requests.X)))).values())
+
+    def learn(
+        self,
+        X: Contexts,
+        arms: ArrayLike,
+        rewards: ArrayLike,
+        *,
+        slots: ArrayLike | None = None,
+        at_seconds: ArrayLike | None = None,
+    ) -> None:
+        """Learns one impression for each of `arms`. A reward of -1 means "never shown" and is skipped.
+
+        `arms` and `rewards` have the shape of `Choices.arms`. `slots` says where each was shown, from 0, if
+        that is not its column. `at_seconds` is the Unix time of each context, which forgetting needs.
+        """
+        table, policy = self._engine.arms, self._engine.policy
+        X, ids, values, count = impressions_of(table.layout, X, arms, rewards)
+        places = None
+        if policy.position_weights:
+            places = np.arange(len(X)) % count if slots is None else np.asarray(slots, np.int64).ravel()
+        times = times_of(at_seconds, len(X) // count).repeat(count) if policy.half_life_seconds else None
+        shown, X = shown_among(values), self._learner.weighted(X, places)
+        if shown is not None:
+            ids, X, values, times = ids[shown], X[shown], values[shown], None if times is None else times[shown]
+        self._learner.learn(ids.tolist(), X, amounts_of(1.0, values), times)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Writes what `Bandit.load` and `linucb model import` read."""
+        write_atomically(Path(path), ModelFile(self._engine.arms, self._engine.policy).to_bytes())
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str], **options: Any) -> Self:
+        """Reads a saved or exported model. `seed`, `unknown_arms` and any policy setting can be given anew."""
+        file = ModelFile.from_bytes(Path(path).read_bytes())
+        bandit = cls(**file.policy.model_dump() | options)
+        bandit._use(file.arms, bandit._engine.policy)
+        return bandit
+
+    def _requests(
+        self,
+        X: Contexts,
+        candidates: Sequence[Any] | None,
+        exclude: Sequence[Any] | None,
+        count: int,
+        event_ids: Sequence[Id] | None,
+    ) -> Requests:
+        if not 1 <= count <= MAX_COUNT:
+            raise Refusal("invalid_field", f"count is {count}; expected 1 to {MAX_COUNT}")
+        rows = rows_of(self._engine.arms.layout, X)
+        n = len(rows)
+        if event_ids is not None and len(event_ids) != n:
+            raise Refusal("invalid_field", f"X has {n} contexts and event_ids {len(event_ids)}")
+        seeds: Hashes = self._draw(n) if event_ids is None else hashes_of(list(map(str, event_ids)))
+        counts: Ints = np.empty(n, np.int64)
+        counts.fill(count)
+        lists = by_row("candidates", candidates, n), by_row("exclude", exclude, n)
+        requests, findings = encode_requests(self._engine.arms.layout, rows, seeds, counts, *lists)
+        raise_first(findings.refusals)
+        return requests
+
+    def _use(self, arms: Arms, policy: Policy) -> None:
+        self._engine = Engine(arms, policy, refuse_unknown=self._refuse_unknown)
+        self._learner = Learner(arms, policy, self._outlier_factor)
+
+
+def write_atomically(path: Path, data: bytes) -> None:
+    """A crash leaves the old file or the new one, never half of one."""
+    with tempfile.TemporaryDirectory(dir=path.parent) as folder:
+        draft = Path(folder, path.name)
+        draft.write_bytes(data)
+        draft.replace(path)
+
+
+def _as_rankings(picks: Picks, shape: tuple[int, int]) -> Choices:
+    choices = Choices(np.full(shape, None), np.full(shape, np.nan), np.full(shape, np.nan), np.zeros(shape, bool))
+    for column, values in zip(choices, (picks.arms, picks.scores, picks.probabilities, picks.random), strict=True):
+        column[picks.rows, picks.slots] = values
+    return choices

@@ -1,0 +1,1 @@
+"""Turns the raw features of contexts into numbers."""

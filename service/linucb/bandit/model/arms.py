@@ -1,0 +1,209 @@
+"""The table of arms: each one's id, place in the catalogue, features and sums.
+
+The arrays are longer than the table and zero past its end, so index -1 is always a blank arm. That is the
+index of an id that the table does not hold.
+"""
+
+from collections import deque
+from collections.abc import Sequence
+from copy import copy
+from enum import IntEnum
+from itertools import repeat
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from linucb.bandit.arrays import Floats, Hashes, Ints, Mask, Strings, blocks, integers, looked_up, strings, with_rows
+from linucb.bandit.hashing import hashes_of
+from linucb.bandit.model.forgetting import DECAY_PER_TICK, Clock
+from linucb.bandit.model.retired import RetiredIds
+from linucb.bandit.model.statistics import IMPRESSIONS, Rows, Sums
+from linucb.bandit.model.woodbury import FROM_WIDTH
+from linucb.limits import MAX_ARM_FEATURES, MAX_MAGNITUDE, MAX_SHARED_WEIGHTS, Code, Refusal, quoted
+from linucb.settings.layout import Layout
+
+UNKNOWN = -1
+_RECENT_ADDITIONS, _RECENT_NUMBERS = 8, 2**19
+
+
+class Status(IntEnum):
+    UNLISTED = 0  # only ever a candidate
+    STARTING = 1  # active, on the word of the settings alone
+    ACTIVE = 2
+    PAUSED = 3
+    RETIRED = 4
+
+    @property
+    def word(self) -> str:
+        return "active" if self is Status.STARTING else self.name.lower()
+
+
+def is_active(status: Ints) -> Mask:
+    return (status >= Status.STARTING) & (status <= Status.ACTIVE)
+
+
+def is_listed(status: Ints) -> Mask:
+    return (status >= Status.STARTING) & (status <= Status.PAUSED)
+
+
+def check_features(arm: str, features: Sequence[float], width: int) -> None:
+    """Refuses arm features beyond the limits, under either model, since `policy.model` can change later."""
+    name = f"the features of arm {quoted(arm)}"
+    if len(features) > (most := min(MAX_ARM_FEATURES, MAX_SHARED_WEIGHTS // width)):
+        code: Code = "out_of_range" if len(features) > MAX_ARM_FEATURES else "too_large"
+        raise Refusal(
+            code, f"{name} are {len(features)} values; the limit is {most} where a context has {width} columns"
+        )
+    if not all(abs(value) <= MAX_MAGNITUDE for value in features):
+        raise Refusal("out_of_range", f"{name} must be numbers within ±{MAX_MAGNITUDE:,.0f}")
+
+
+class Draft(NamedTuple):
+    revision: int
+    source: Floats
+    moments: Floats
+
+
+class Arms:
+    def __init__(self, layout: Layout) -> None:
+        self.layout = layout
+        self.clock = Clock()
+        self.index: dict[str, int] = {}
+        self.ids: Strings = np.zeros(1, object)
+        self.hashes: Hashes = np.zeros(1, np.uint64)
+        self.status: Ints = np.zeros(1, np.int64)
+        self.features: Floats = np.zeros((1, 0))
+        self.sums = Sums.zeros(1, layout.width)
+        self.retired = RetiredIds()  # those that have lost their row
+        # Revisions tell a solver what to solve again.
+        self.revision = self.catalogue_revision = 1
+        self.changed_at: Ints = np.zeros(1, np.int64)
+        self.recent: deque[tuple[int, Ints, Rows]] = deque(maxlen=_RECENT_ADDITIONS)  # (revision, arms, their rows)
+
+    def __len__(self) -> int:
+        return len(self.index)
+
+    def find(self, ids: Sequence[str]) -> Ints:
+        try:
+            return looked_up(self.index, ids)
+        except KeyError:
+            return integers(list(map(self.index.get, ids, repeat(UNKNOWN))))
+
+    def enter(self, ids: Sequence[Any]) -> Ints:
+        """Like `find`, but an id may be a number, and an unknown one joins the table, unlisted."""
+        try:
+            return looked_up(self.index, ids)
+        except KeyError:
+            ids = list(map(str, ids))
+            self._append([arm for arm in dict.fromkeys(ids) if arm not in self.index])
+            return looked_up(self.index, ids)
+
+    def status_of(self, ids: Sequence[str], arms: Ints | None = None) -> Ints:
+        """The status of each id, also of a retired arm that has lost its row. `arms` is `find(ids)`, if at hand."""
+        arms = self.find(ids) if arms is None else arms
+        status: Ints = self.status[arms]
+        if self.retired:
+            status[(status == Status.UNLISTED.value) & self.retired.contains(self.hashes_of(ids, arms))] = (
+                Status.RETIRED
+            )
+        return status
+
+    def hashes_of(self, ids: Sequence[str], arms: Ints) -> Hashes:
+        """The hash of each id. `arms` is `find(ids)`, so only the unknown ones are hashed anew."""
+        hashes = self.hashes[arms]
+        new = (arms == UNKNOWN).nonzero()[0]
+        hashes[new] = hashes_of([ids[each] for each in new.tolist()])
+        return hashes
+
+    def describe(self, arm: str, status: Status, features: Sequence[float] | None = None) -> None:
+        """Sets an arm's status, and its features if given. Retiring drops what it has learned. Raises Refusal."""
+        if features is not None:
+            check_features(arm, features, self.layout.width)
+        self.set_entry(arm, status, features)
+
+    def set_entry(self, arm: str, status: Status, features: Sequence[float] | None) -> None:
+        """Like `describe`, for what has been accepted and stored already, and so must not be refused."""
+        index = self.enter([arm])
+        self.retired = self.retired.without(self.hashes[index])
+        self.status[index] = status
+        if status is Status.RETIRED:
+            self.sums[index] = Sums.zeros(1, self.layout.width)
+            features = ()
+        if features is not None:
+            self.features = np.ascontiguousarray(with_rows(self.features.T, len(features)).T)
+            self.features[index] = 0
+            self.features[index, : len(features)] = features
+        self.catalogue_revision += 1
+        self._changed(index)
+
+    def learn(self, ids: Sequence[Any], X: Floats, amounts: Floats) -> None:
+        if len(X):
+            self.add(*Sums.of_rows(self.enter(ids), X, amounts))
+
+    def add(self, arms: Ints, sums: Sums) -> None:
+        """Adds `sums` to distinct `arms`. A retired arm learns nothing."""
+        for block in blocks(len(arms), self.sums.moments[0].size):
+            self.sums.moments[arms[block]] += sums.moments[block]
+        self.sums.totals[arms] += sums.totals
+        # Taking back an arm's last impression leaves rounding errors, which would keep it from tying.
+        blank = arms[(self.sums.totals[arms, IMPRESSIONS] == 0) | (self.status[arms] == Status.RETIRED.value)]
+        if len(blank):
+            self.sums[blank] = Sums.zeros(1, self.layout.width)
+        self._changed(arms)
+        if sums.rows and self.layout.width >= FROM_WIDTH and sums.rows.X.size <= _RECENT_NUMBERS:
+            self.recent.append((self.revision, arms, sums.rows._replace(X=sums.rows.X.copy())))
+
+    def advance(self, clock: Clock) -> None:
+        if clock.tick > self.clock.tick:
+            self.sums.decay(DECAY_PER_TICK ** (clock.tick - self.clock.tick))
+            self._changed(slice(0, len(self)))
+        self.clock = max(self.clock, clock)
+
+    def draft(self) -> Draft:
+        """The bulk of a `copy`. Another thread may take it, since a change is done before its revision is raised."""
+        revision, source = self.revision, self.sums.moments
+        return Draft(revision, source, source.copy())
+
+    def copy(self, draft: Draft | None = None) -> "Arms":
+        """With a draft, which it uses up, this costs by the arms that have changed since."""
+        if draft is None or draft.source is not self.sums.moments:
+            draft = self.draft()
+        stale = (self.changed_at > draft.revision).nonzero()[0]
+        draft.moments[stale] = draft.source[stale]
+        table = copy(self)
+        table.index, table.sums = self.index.copy(), Sums(draft.moments, self.sums.totals.copy())
+        for name in ("ids", "hashes", "status", "features", "changed_at", "recent"):
+            setattr(table, name, getattr(self, name).copy())
+        return table
+
+    def subset(self, arms: Ints) -> "Arms":
+        """A copy that holds only `arms`, in that order. It remembers which of the others were retired."""
+        table = Arms(self.layout)
+        others = np.delete(np.arange(len(self)), arms)
+        table.retired = self.retired.including(self.hashes[others[self.status[others] == Status.RETIRED]])
+        table.fill(self.ids[arms].tolist(), self.status[arms], self.features[arms], self.sums[arms])
+        table.clock = self.clock
+        return table
+
+    def fill(self, ids: Sequence[str], status: Ints, features: Floats, sums: Sums) -> None:
+        """Fills an empty table."""
+        self.features = np.zeros((1, features.shape[1]))
+        self._append(ids)
+        all_arms = slice(0, len(ids))
+        self.status[all_arms], self.features[all_arms], self.sums[all_arms] = status, features, sums
+
+    def _append(self, ids: Sequence[str]) -> None:
+        new = slice(len(self), len(self) + len(ids))
+        if new.stop >= len(self.ids):
+            rows = max(new.stop + 1, len(self.ids) * 3 // 2)
+            self.ids, self.hashes = with_rows(self.ids, rows), with_rows(self.hashes, rows)
+            self.status, self.features = with_rows(self.status, rows), with_rows(self.features, rows)
+            self.sums = Sums(with_rows(self.sums.moments, rows), with_rows(self.sums.totals, rows))
+            self.changed_at = with_rows(self.changed_at, rows)
+        self.index.update(zip(ids, range(new.start, new.stop), strict=True))
+        self.ids[new], self.hashes[new] = strings(ids), hashes_of(ids)
+        self._changed(new)
+
+    def _changed(self, arms: Ints | slice) -> None:
+        self.revision += 1
+        self.changed_at[arms] = self.revision

@@ -1,0 +1,55 @@
+"""Bounds what one impression can teach.
+
+Least squares weighs a row by the square of its features, so a single bot that sends 1,000,000 where readers send 1
+would outweigh all readers for good. A row far larger than those learned so far is therefore scaled down.
+"""
+
+import numpy as np
+
+from linucb.bandit.arrays import Floats
+from linucb.bandit.model.arms import Arms
+from linucb.bandit.model.statistics import IMPRESSIONS, WEIGHT
+from linucb.settings.policy import Policy
+
+DEFAULT_FACTOR, SMALLEST_FACTOR = 10.0, 4.0
+_LEARNED_AT = 3.0  # an outlier is learned at this many times the usual size, so a lasting change becomes usual
+_ENOUGH_ROWS = 100  # to know the usual size
+
+
+class OutlierLimit:
+    """A row's size is the root mean square of its columns, each measured in that column's own root mean square."""
+
+    def __init__(self, arms: Arms, policy: Policy, factor: float) -> None:
+        self._arms, self._factor = arms, factor
+        self._position_square = float(np.square(policy.position_weights or [1.0]).mean())
+        self._column_weights: Floats | None = None
+
+    def scales(self, X: Floats) -> Floats | None:
+        """What to multiply each row by before it is learned, or None if no row is an outlier."""
+        if self._arms.layout.named or not len(X):  # named features are clipped to their declared ranges
+            return None
+        squares, limit = X * X, self._factor**2
+        # The usual size changes slowly, so it is worked out again only to confirm an outlier.
+        if self._column_weights is not None and (squares @ self._column_weights).max() <= limit:
+            return None
+        usual = self._usual_squares(squares)
+        if not usual.any():
+            return None
+        # A column that is nearly always 0, such as a rare category, is measured like a typical column.
+        self._column_weights = 1 / (np.maximum(usual, min(usual.mean(), 1)) * len(usual))
+        sizes = squares @ self._column_weights
+        if sizes.max() <= limit:
+            return None
+        return np.where(sizes > limit, _LEARNED_AT / np.sqrt(np.maximum(sizes, limit)), 1)
+
+    def _usual_squares(self, squares: Floats) -> Floats:
+        """Each column's mean square in the model, or in the batch if the model is new. It is 0 if neither tells."""
+        sums = self._arms.sums
+        weight, impressions = sums.totals[:, [WEIGHT, IMPRESSIONS]].sum(axis=0)
+        usual: Floats = np.zeros(squares.shape[1])
+        if impressions >= _ENOUGH_ROWS and weight >= 1:
+            usual = np.einsum("kii->i", sums.S).clip(0) / (weight * self._position_square)
+        elif len(squares) >= _ENOUGH_ROWS:
+            lengths = squares.sum(axis=1)
+            usual = squares[lengths <= self._factor**2 * np.quantile(lengths, 0.9)].mean(axis=0)
+        return usual

@@ -1,0 +1,1 @@
+"""Chooses arms: upper confidence bounds, rankings and their propensities."""

@@ -1,0 +1,111 @@
+"""Upper bounds on scores, in float32, which is twice as fast as float64.
+
+A bound is never below the float64 score, so an arm whose bound is under another arm's exact score cannot
+win. A float32 dot product of m terms errs by at most about m·2⁻²⁴ times the sum of their magnitudes.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from linucb.bandit.arrays import Floats, Ints, Singles, blocks, triangle
+from linucb.bandit.model.ridge import Solution
+
+_ROUNDING = 2.0**-24 * 1.1
+_SPARE_ROUNDINGS = 12  # of the inputs, the square root and the final sum
+_UNDERFLOW = 1e-12
+_SHIFT = 0.625  # c, as a share of the mean eigenvalue; any would be valid
+
+
+class _Screen:
+    """Float32 copies of the weights of some arms, brought in step with a solution when they are needed."""
+
+    def __init__(self, solution: Solution, arms: Ints) -> None:
+        self._solution, self._arms = solution, arms
+        self._theta = np.empty((len(arms), solution.theta.shape[1]), np.float32)
+        self._largest_theta = 0.0
+        self._revision = -1
+
+    def slack(self, X: Floats) -> Floats:
+        """What must be added to each context's row of the last bounds, for the rounding of thetaᵀx."""
+        for_unit_length = self._largest_theta * (X.shape[1] + _SPARE_ROUNDINGS) * _ROUNDING
+        slack: Floats = np.sqrt(np.einsum("nd,nd->n", X, X)) * for_unit_length + _UNDERFLOW
+        return slack
+
+    def _stale(self) -> Iterator[tuple[Ints, Singles]]:
+        """Renews theta, and yields the columns that have changed with their M, a few at a time."""
+        solution = self._solution
+        if self._revision == solution.revision:
+            return
+        stale = (solution.solved_at[self._arms] > self._revision).nonzero()[0]
+        self._revision, self._theta[stale] = solution.revision, solution.theta[self._arms[stale]]
+        self._largest_theta = float(np.sqrt(np.einsum("kd,kd->k", self._theta, self._theta, dtype=float).max()))
+        for block in blocks(len(stale), solution.M[0].size):
+            yield stale[block], solution.M[self._arms[stale[block]]].astype(np.float32)
+
+
+class RoughScreen(_Screen):
+    """thetaᵀx + alpha·sqrt(λmax(M))·|x|. It is cheap, and close once an arm has seen contexts of every kind."""
+
+    def __init__(self, solution: Solution, arms: Ints) -> None:
+        super().__init__(solution, arms)
+        self._weights = np.empty((len(arms), self._theta.shape[1] + 1), np.float32)
+
+    def bounds(self, X: Floats) -> Singles:
+        for columns, M in self._stale():
+            self._weights[columns, :-1], self._weights[columns, -1] = self._theta[columns], _radii(M)
+        extended = np.empty((len(X), X.shape[1] + 1), np.float32)
+        extended[:, :-1], extended[:, -1] = X, self._solution.alpha * np.sqrt(np.einsum("nd,nd->n", X, X))
+        with np.errstate(over="ignore", invalid="ignore"):
+            return extended @ self._weights.T
+
+
+class FineScreen(_Screen):
+    """The score itself. The terms of xᵀ M x sum to at most Σᵢ xᵢ² Σⱼ |Mᵢⱼ|, so M's diagonal can cover the error."""
+
+    def __init__(self, solution: Solution, arms: Ints) -> None:
+        super().__init__(solution, arms)
+        d = self._theta.shape[1]
+        i, j = triangle(d)
+        self._triangle, self._diagonal = i * d + j, (i == j).nonzero()[0]
+        self._multiplicity = np.where(i == j, 1, 2).astype(np.float32)
+        self._M = np.empty((len(arms), len(i)), np.float32)
+
+    def bounds(self, X: Floats) -> Singles:
+        for columns, M in self._stale():
+            self._M[columns] = self._packed(M)
+        n, d = X.shape
+        bounds = np.empty((n, len(self._arms)), np.float32)
+        with np.errstate(over="ignore", invalid="ignore"):
+            for block in blocks(n, d * d // 8, least=256):
+                Xt = X[block].T.astype(np.float32, order="C")
+                scaled = Xt * np.float32(self._solution.alpha)
+                outer = np.empty((len(self._triangle), Xt.shape[1]), np.float32)
+                for i, start in enumerate(self._diagonal.tolist()):
+                    np.multiply(scaled[i], scaled[i:], outer[start : start + d - i])
+                part = np.matmul(outer.T, self._M.T, out=bounds[block])
+                np.sqrt(part, out=part)
+                part += Xt.T @ self._theta.T
+        return bounds
+
+    def _packed(self, M: Singles) -> Singles:
+        k, d, _ = M.shape
+        packed = M.reshape(k, d * d).take(self._triangle, axis=1)
+        packed *= self._multiplicity
+        magnitudes = (np.abs(M, out=M).reshape(-1, d) @ np.ones(d, np.float32)).reshape(k, d)
+        packed[:, self._diagonal] += magnitudes * ((len(self._triangle) + _SPARE_ROUNDINGS) * _ROUNDING)
+        return packed
+
+
+def _radii(M: Singles) -> Floats:
+    """At least sqrt(λmax), from (λmax − c)⁸ ≤ Σ (λ − c)⁸ = |(M − c·I)⁴|². Finding λmax itself takes far longer."""
+    k, d, _ = M.shape
+    diagonal = np.einsum("kii->ki", M)
+    scale = diagonal.mean(axis=1)
+    M /= scale[:, None, None]
+    diagonal -= _SHIFT
+    square = M @ M
+    fourth = (square @ square).reshape(k, -1)
+    largest = _SHIFT + np.vecdot(fourth, fourth).astype(np.float64) ** (1 / 8)
+    radii: Floats = np.sqrt(scale * largest) * (1 + 2 * (d + _SPARE_ROUNDINGS) ** 2 * _ROUNDING)
+    return radii

@@ -1,0 +1,76 @@
+"""Ranks contexts against their own candidates, at a cost that follows the lists and not the catalogue."""
+
+from collections.abc import Sequence
+from functools import reduce
+from operator import iadd
+
+import numpy as np
+
+from linucb.bandit.arrays import Floats, Ints, Mask, strings
+from linucb.bandit.model.arms import Status
+from linucb.bandit.model.ridge import Solution
+from linucb.bandit.requests import Requests
+from linucb.bandit.select.picks import NO_PICKS, Picks, picks_of
+from linucb.bandit.select.ranking import BARRED, random_share, rank
+from linucb.bandit.select.ucb import score_pairs
+from linucb.limits import Refusal, quoted
+
+
+def pick_candidates(
+    solution: Solution, requests: Requests, rows: Ints, count: int, unknown: dict[int, Refusal] | None
+) -> Picks:
+    """If `unknown` is given, a row that names an arm outside the catalogue is refused into it."""
+    lists = [requests.candidates[row] for row in rows.tolist()]
+    ids = reduce(iadd, lists, list[str]())
+    if not ids:
+        return NO_PICKS
+    lengths = np.fromiter(map(len, lists), np.int64, len(lists))
+    arms = solution.arms.find(ids)
+    allowed = _allowed(requests, rows, solution.arms.status_of(ids, arms), ids, lengths, unknown)
+    flat = score_pairs(*_features_by_pair(requests, rows, lengths), arms, solution)
+
+    present = np.arange(lengths.max()) < lengths[:, None]
+    scores, hashes = np.full(present.shape, BARRED), np.zeros(present.shape, np.uint64)
+    scores[present], hashes[present] = np.where(allowed, flat, BARRED), solution.arms.hashes_of(ids, arms)
+    eligible = np.count_nonzero(scores > BARRED, axis=1)
+    seeds, epsilon = requests.seeds[rows], solution.policy.epsilon
+    random = random_share(seeds, epsilon)
+    ranking = rank(scores, hashes, seeds, random, min(count, present.shape[1]))
+    pairs = ((lengths.cumsum() - lengths)[:, None] + ranking.columns).clip(max=len(ids) - 1)
+    chosen = strings([ids[pair] for pair in pairs.ravel().tolist()]).reshape(pairs.shape)
+    return picks_of(rows, ranking, chosen, eligible, random, epsilon)
+
+
+def _allowed(
+    requests: Requests,
+    rows: Ints,
+    status: Ints,
+    ids: Sequence[str],
+    lengths: Ints,
+    unknown: dict[int, Refusal] | None,
+) -> Mask:
+    allowed: Mask = status < Status.PAUSED.value
+    if requests.exclude:
+        excluded = {row: set(requests.exclude.get(row, ())) for row in rows.tolist()}
+        allowed &= [arm not in barred for row, barred in excluded.items() for arm in requests.candidates[row]]
+    if unknown is not None:
+        owners = rows.repeat(lengths)
+        unlisted = (allowed & (status == Status.UNLISTED.value)).nonzero()[0]
+        refused, first = np.unique(owners[unlisted], return_index=True)
+        for row, pair in zip(refused.tolist(), unlisted[first].tolist(), strict=True):
+            cause = 'which is not in the catalogue, and unknown_arms is "refuse"'
+            unknown[row] = Refusal("unknown_arm", f"candidates has {quoted(ids[pair])}, {cause}")
+        allowed &= ~np.isin(owners, refused)
+    return allowed
+
+
+def _features_by_pair(requests: Requests, rows: Ints, lengths: Ints) -> tuple[Floats, Ints]:
+    """A matrix of features, and its row for each candidate of `rows`."""
+    if not requests.candidate_features:
+        return requests.X, rows.repeat(lengths)
+    own = requests.candidate_features
+    parts = [
+        own[row] if row in own else requests.X[row : row + 1].repeat(length, axis=0)
+        for row, length in zip(rows.tolist(), lengths.tolist(), strict=True)
+    ]
+    return np.concatenate(parts), np.arange(lengths.sum())

@@ -1,0 +1,65 @@
+"""What the engine hands back: the filled slots of a batch."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from linucb.bandit.arrays import Floats, Ints, Mask, Strings
+from linucb.bandit.requests import Requests
+from linucb.bandit.select.ranking import Ranking, probabilities
+
+
+class Picks(NamedTuple):
+    """One entry for each filled slot, ordered by row and then by slot."""
+
+    rows: Ints
+    slots: Ints
+    arms: Strings
+    scores: Floats
+    probabilities: Floats
+    random: Mask
+    columns: Ints  # the arm's place among the row's candidates, where it has any
+
+    def select(self, which: Mask | Ints) -> "Picks":
+        return Picks._make(column[which] for column in self)
+
+
+NO_PICKS = Picks._make(np.zeros(0, kind) for kind in (int, int, object, float, float, bool, int))
+
+
+def picks_of(
+    rows: Ints, ranking: Ranking, arms: Strings, eligible: Ints | int, random: Mask | None, epsilon: float
+) -> Picks:
+    """`eligible` is how many arms each row had to choose from; a single number is at least the count."""
+    n, count = arms.shape
+    chances = ranking.greedy_chances
+    if random is not None:
+        chances = probabilities(chances, eligible, epsilon)
+    picks = Picks(
+        rows.repeat(count) if count > 1 else rows,
+        np.arange(n * count) % count if count > 1 else np.zeros(n, np.int64),
+        arms.ravel(),
+        ranking.scores.ravel(),
+        chances.ravel(),
+        np.zeros(n * count, bool) if random is None else random.repeat(count),
+        ranking.columns.ravel(),
+    )
+    return picks if isinstance(eligible, int) else picks.select(picks.slots < eligible.repeat(count))
+
+
+def in_order(parts: Sequence[Picks]) -> Picks:
+    picks = Picks._make(map(np.concatenate, zip(NO_PICKS, *parts, strict=True)))
+    return picks.select(picks.rows.argsort(kind="stable"))
+
+
+def features_of(picks: Picks, requests: Requests) -> Floats:
+    """The features that each pick was scored with."""
+    if len(picks.rows) == len(requests.X) and not (requests.candidate_features or picks.slots.any()):
+        return requests.X
+    X = requests.X.take(picks.rows, axis=0)
+    if requests.candidate_features:
+        for pick, (row, column) in enumerate(zip(picks.rows.tolist(), picks.columns.tolist(), strict=True)):
+            if row in requests.candidate_features:
+                X[pick] = requests.candidate_features[row][column]
+    return X

@@ -1,0 +1,178 @@
+"""From the bytes of input records to events, or to the reason why a record is not one."""
+
+import json
+import re
+import struct
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from types import GenericAlias
+from typing import Any, Generic, TypedDict, TypeVar, cast
+
+import msgspec
+
+from linucb.core.codec.envelope import MAX_NESTING, MAX_RECORD_BYTES, are_bare, excess_of, text_within_limits, unwrapped
+from linucb.events import Arm, Context, Id, Recommendation, Refused, Reward
+from linucb.limits import MAX_ID_LENGTH, Refusal, quoted
+from linucb.settings.layout import ABSENT, Layout, at_path
+from linucb.settings.rules import Fields, Rewards
+
+_MAX_ANSWERED_BYTES = 4 * MAX_RECORD_BYTES  # finding a refused record's id means reading all of it
+_UNREADABLE = (ValueError, RecursionError)
+
+_ENCODER = msgspec.json.Encoder()
+
+
+class _Heading(msgspec.Struct, gc=False):
+    event_id: Id
+    deadline_ms: float | None = None
+
+
+Event = TypeVar("Event", Context, Reward, Arm, _Heading)
+
+
+class Reader(Generic[Event]):
+    def __init__(self, kind: type[Event], paths: Mapping[str, str], defaults: Mapping[str, Any]) -> None:
+        """`paths` says where fields are kept, and `defaults` what stands in for absent ones."""
+        self._kind: type[Event] = kind
+        self._paths = {name: paths.get(name, name) for name in kind.__struct_fields__}
+        self._defaults = defaults
+        self._objects = _decoder_of_objects(self._paths.values())
+        is_plain = not defaults and all(name == path for name, path in self._paths.items())
+        plain = msgspec.json.Decoder(kind, strict=False).decode
+        self.decode: Callable[[bytes], Event] = plain if is_plain else self._decode_mapped
+        # May be replaced by a quicker one that raises for more records; `decode` then judges those.
+        self.decode_usual: Callable[[bytes], Event] = self.decode
+
+    def read(self, values: Sequence[bytes | None]) -> tuple[list[Event], dict[int, Refusal]]:
+        """The events among `values`, in order, and the refusals by index."""
+        events: list[Event] = []
+        refusals: dict[int, Refusal] = {}
+        texts = iter(cast(Sequence[bytes], values)) if are_bare(values) else map(text_within_limits, values)
+        while True:
+            try:
+                # `extend` keeps what came before an error, and `texts` goes on after it.
+                events.extend(map(self.decode_usual, texts))
+                return events, refusals
+            except _UNREADABLE:
+                index = len(events) + len(refusals)
+            if isinstance(found := self._read_one(values[index]), Refusal):
+                refusals[index] = found
+            else:
+                events.append(found)
+
+    def id_in(self, value: bytes | None) -> str | None:
+        """The event id of a refused record, if it has one that can be read."""
+        if not value or len(value) > _MAX_ANSWERED_BYTES:
+            return None
+        try:
+            # Unlike msgspec, json reads the NaN and Infinity that Python's own producers write.
+            event = json.loads(unwrapped(value))
+            event_id = str(msgspec.convert(at_path(event, self._paths["event_id"]), Id, strict=False))
+            event_id.encode()
+        except _UNREADABLE:
+            return None
+        return event_id if len(event_id) <= MAX_ID_LENGTH else None
+
+    def _read_one(self, value: bytes | None) -> Event | Refusal:
+        if not value:
+            return Refusal("invalid_json", "the record is empty")
+        if excess := excess_of(text := unwrapped(value)):
+            return Refusal("too_large", excess)
+        try:
+            return self.decode(text)
+        except _UNREADABLE as error:
+            return self._refusal(error)
+
+    def _decode_mapped(self, value: bytes) -> Event:
+        event, fields = self._objects.decode(value), dict(self._defaults)
+        for name, path in self._paths.items():
+            if path in event:
+                fields[name] = event[path]
+            elif "." in path and (found := event if path == "." else at_path(event, path)) is not ABSENT:
+                fields[name] = found
+        return msgspec.convert(fields, self._kind, strict=False)
+
+    def _refusal(self, error: Exception) -> Refusal:
+        if isinstance(error, RecursionError):
+            return Refusal("too_large", f"the record is nested over {MAX_NESTING} deep")
+        if not isinstance(error, msgspec.ValidationError):
+            return Refusal("invalid_json", f"the record is not UTF-8 JSON: {error}"[:300])
+        cause, _, place = str(error).partition(" - at `$.")
+        if missing := re.fullmatch(r"Object missing required field `(\w+)`", cause):
+            place, cause = f"{place.rstrip('`')}.{missing[1]}".lstrip("."), "is missing"
+        name, rest = re.match(r"(\w*)([^`]*)", place).groups()  # type: ignore[union-attr]
+        field = f"{self._paths.get(name, name)}{rest}" or "the record"
+        message = f"{field} {cause}" if missing else f"{field}: {cause[0].lower()}{cause[1:]}"
+        return Refusal("out_of_range" if "out of range" in cause else "invalid_field", message[:300])
+
+
+def _decoder_of_objects(paths: Collection[str]) -> "msgspec.json.Decoder[dict[str, Any]]":
+    """It skips the keys that no path starts with, which in an application's own events are most."""
+    keys = dict.fromkeys([*paths, *(path.partition(".")[0] for path in paths)], Any)
+    return msgspec.json.Decoder(dict if "." in paths else TypedDict("Event", keys, total=False))  # type: ignore[operator]
+
+
+class ContextReader(Reader[Context]):
+    """A list of features comes out packed: a whole batch of Python floats would not fit the cache."""
+
+    def __init__(self, fields: Fields, layout: Layout) -> None:
+        super().__init__(Context, fields.model_dump(), {})
+        self._headings = Reader(_Heading, fields.model_dump(), {})
+        if not layout.named:
+            self.decode_usual = _packing_decoder(fields, layout.dimension)
+
+    def headings(self, values: Sequence[bytes | None]) -> tuple[list[str | None], list[float | None]]:
+        """Only the id and the deadline of each record, or None for both if either cannot be read."""
+        headings, unreadable = self._headings.read(values)
+        event_ids: list[str | None] = [f"{each.event_id}" for each in headings]
+        deadlines_ms = [each.deadline_ms for each in headings]
+        if not unreadable:
+            return event_ids, deadlines_ms
+        found = zip(event_ids, deadlines_ms, strict=True)
+        pairs = [(None, None) if index in unreadable else next(found) for index in range(len(values))]
+        return [event_id for event_id, _ in pairs], [deadline_ms for _, deadline_ms in pairs]
+
+
+def _packing_decoder(fields: Fields, dimension: int) -> Callable[[bytes], Context]:
+    numbers = GenericAlias(tuple, (float,) * dimension)
+    kind: Any = msgspec.defstruct("Context", [("features", numbers | None, None)], bases=(Context,))
+    decode, pack = Reader(kind, fields.model_dump(), {}).decode, struct.Struct(f"{dimension}d").pack
+
+    def decode_and_pack(value: bytes) -> Context:
+        context: Context = decode(value)
+        if context.features:
+            context.features = pack(*context.features)  # type: ignore[assignment]
+        if context.candidates and type(context.candidates[0]) is dict:
+            for each in context.candidates:
+                if type(each) is dict and type(own := each.get("features")) is list and len(own) == dimension:
+                    each["features"] = pack(*own)  # type: ignore[typeddict-item]
+        return context
+
+    return decode_and_pack
+
+
+def encode_answers(answers: Iterable[Recommendation | Refused]) -> list[bytes]:
+    return _ENCODER.encode_lines(answers).split(b"\n")[:-1]
+
+
+def reward_reader(fields: Fields, rewards: Rewards) -> Reader[Reward]:
+    paths = {name: fields.path_of(name, is_reward=True) for name in Reward.__struct_fields__}
+    return Reader(Reward, paths, {} if rewards.default is None else {"reward": rewards.default})
+
+
+_ARMS = Reader(Arm, {}, {})
+
+
+def read_arm(key: bytes | None, value: bytes | None) -> Arm:
+    """A record of the arms topic. Its key is the arm's id, since compaction keeps one record for each key."""
+    try:
+        arm_id = str(msgspec.convert((key or b"").decode(), Id))
+    except ValueError:
+        raise Refusal("invalid_field", f"the key is {quoted(key)}; it must be the arm's id, in UTF-8") from None
+    if value is None:
+        return Arm(arm_id, "retired")
+    arms, refusals = _ARMS.read([value])
+    if refusals:
+        raise refusals[0]
+    if str(arms[0].arm) != arm_id:
+        raise Refusal("invalid_field", f"arm is {quoted(arms[0].arm)}, but the key is {quoted(arm_id)}")
+    return Arm(arm_id, arms[0].status, arms[0].features)

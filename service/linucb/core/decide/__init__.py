@@ -1,0 +1,1 @@
+"""Decide answers contexts, and writes impressions and rewards to the journal."""

@@ -1,0 +1,70 @@
+"""How much work a context makes, so that a batch can be answered in portions that fit in memory.
+
+A few bytes can ask for a lot: each candidate and each slot costs a whole row of features.
+"""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from linucb.bandit.arrays import Ints
+from linucb.bandit.explain import TOP_ARMS
+from linucb.bandit.requests import has_own_features
+from linucb.core.journal.records import MAX_RECORD_BYTES
+from linucb.events import Context
+from linucb.limits import Refusal
+
+PORTION_BYTES = 2**23  # of JSON, which can take 25 times as much once it is read
+PORTION_NUMBERS = 2**21
+MAX_OWN_NUMBERS = MAX_RECORD_BYTES // 8
+MAX_REPEATED_VALUES = 1_000_000
+_ROW_OVERHEAD = 32  # what a row's ids, scores and Python objects take, in numbers
+
+
+def portions(loads: Ints, most: int) -> Iterator[slice]:
+    """Runs whose loads add up to no more than `most`, or that hold one item. There is at least one."""
+    totals, start = loads.cumsum(), 0
+    while len(totals) - start > 1 and totals[-1] > (limit := totals[start] - loads[start] + most):
+        end = max(int(totals.searchsorted(limit, "right")), start + 1)
+        yield slice(start, end)
+        start = end
+    yield slice(start, len(loads))
+
+
+def loads_of(contexts: Sequence[Context], width: int, raw_width: int) -> tuple[Ints, dict[int, Refusal]]:
+    """About how many numbers each context takes to answer, and those that ask for too many to try.
+
+    `raw_width` is the width before any reduction.
+    """
+    loads, refusals = np.full(len(contexts), raw_width + _ROW_OVERHEAD), {}
+    for row in [row for row, c in enumerate(contexts) if c.candidates or c.count or c.explain]:
+        context = contexts[row]
+        candidates = context.candidates or ()
+        n = len(candidates)
+        repeated = n * _values_in(context.features) if n and type(context.features) is dict else 0
+        rows = n + (context.count or 1) + (TOP_ARMS if context.explain else 0)
+        loads[row] = rows * (raw_width + _ROW_OVERHEAD) + repeated
+        if (n * width > MAX_OWN_NUMBERS or repeated > MAX_REPEATED_VALUES) and has_own_features(candidates):
+            refusals[row] = _too_many(n, width, repeated)
+    return loads, refusals
+
+
+def _values_in(features: dict[str, Any]) -> int:
+    total, objects = 0, [features]
+    for found in objects:
+        total += len(found)
+        for value in found.values():
+            if type(value) is dict:
+                objects.append(value)
+            elif type(value) is list:
+                total += len(value)
+    return total
+
+
+def _too_many(candidates: int, width: int, repeated: int) -> Refusal:
+    if candidates * width > MAX_OWN_NUMBERS:
+        cause = f"make {candidates * width:,} numbers; the limit is {MAX_OWN_NUMBERS:,}"
+    else:
+        cause = f"repeat {repeated:,} values of the context's; the limit is {MAX_REPEATED_VALUES:,}"
+    return Refusal("too_large", f"{candidates:,} candidates with features of their own {cause}")

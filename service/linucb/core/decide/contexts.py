@@ -1,0 +1,157 @@
+"""Decide: from decoded contexts to journal records and recommendations. It keeps no state of its own."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from itertools import repeat
+from typing import NamedTuple
+
+import numpy as np
+
+from linucb.bandit.arrays import Floats, Ints, Mask, strings
+from linucb.bandit.engine import Engine
+from linucb.bandit.explain import Explanation, explain
+from linucb.bandit.hashing import hashes_of
+from linucb.bandit.model.outliers import OutlierLimit
+from linucb.bandit.requests import Requests, encode_requests, overlong
+from linucb.bandit.select.picks import Picks, features_of
+from linucb.core.journal.packing import Entries, Record, offers_of, pack
+from linucb.core.journal.records import MAX_RECORD_BYTES, ROW, Flag
+from linucb.core.model.model import Model
+from linucb.events import Context, Recommendation, Slot
+from linucb.limits import Refusal
+from linucb.settings.features import Findings, Oddity
+from linucb.settings.rules import Rules
+
+_SCORE_DECIMALS = 12  # the last bits depend on the size of the batch
+_STALE = Flag.STALE | Flag.PAUSED
+
+
+class Decision(NamedTuple):
+    """What to do about some contexts: write `records` to the journal, and only then send the answers."""
+
+    records: list[Record]
+    rows: Ints  # the contexts that have a recommendation
+    recommendations: Iterable[Recommendation]  # one for each of `rows`; it can be read once
+    refusals: dict[int, Refusal]  # by row
+    is_stale: Mask  # by row
+    oddities: Counter[tuple[str, Oddity]]
+    outliers: int
+
+
+class Decide:
+    def __init__(self, rules: Rules) -> None:
+        self._rules, self._paused_policy = rules, rules.policy.greedy
+        self._engine: Engine | None = None
+
+    def engine(self, model: Model) -> Engine:
+        """The engine for a model. While learning is paused, exploring would teach nothing, so it does not explore."""
+        rules = self._rules
+        policy = self._paused_policy if model.state.pause else rules.policy
+        if self._engine is None or self._engine.arms is not model.arms or self._engine.policy is not policy:
+            self._engine = None  # so that two solutions are never in memory at once
+            self._engine = Engine(model.arms, policy, refuse_unknown=rules.unknown_arms == "refuse")
+            self._outliers = OutlierLimit(model.arms, policy, rules.contexts.outlier_factor)
+        return self._engine
+
+    def __call__(
+        self, model: Model, contexts: list[Context], times_ms: Ints, deadlines_ms: Floats, now_ms: int
+    ) -> Decision:
+        """Takes each context's Kafka timestamp, and its deadline or NaN."""
+        rules, engine = self._rules, self.engine(model)
+        event_ids = [f"{context.event_id}" for context in contexts]
+        requests, findings, rankings, to_explain = self._requests(contexts, event_ids)
+        picks, unanswerable = engine.recommend(requests)
+        findings.refusals.update(unanswerable)
+
+        is_stale = np.isnan(deadlines_ms) & (times_ms < now_ms - rules.contexts.max_age_ms)
+        entries = self._entries(model, requests, picks, event_ids, times_ms, is_stale)
+        if (scales := self._outliers.scales(entries.X)) is not None:
+            entries.rows["weight"] *= scales
+        clock = model.arms.clock.at(now_ms / 1000, rules.policy.half_life_seconds)
+        picks, records = _fitting(picks, pack(entries, rules, model.version, clock), findings.refusals)
+
+        to_explain = [row for row in to_explain if row not in findings.refusals]
+        explanations = explain(engine, requests, to_explain) if to_explain else {}
+        rows, answers = _recommendations(picks, event_ids, model.version, rankings, explanations)
+        outliers = 0 if scales is None else int(np.count_nonzero(scales < 1))
+        return Decision(records, rows, answers, findings.refusals, is_stale, findings.oddities, outliers)
+
+    def _requests(
+        self, contexts: list[Context], event_ids: list[str]
+    ) -> tuple[Requests, Findings, list[int], list[int]]:
+        """Also returns the rows that ask for a ranking, and those that ask for an explanation."""
+        optional = [
+            (row, c) for row, c in enumerate(contexts) if c.candidates is not None or c.exclude or c.count or c.explain
+        ]
+        rankings = {row: context.count for row, context in optional if context.count and context.count > 1}
+        counts = np.ones(len(contexts), np.int64)
+        if rankings:
+            counts[list(rankings)] = list(rankings.values())
+        requests, findings = encode_requests(
+            self._rules.features,
+            [context.features for context in contexts],
+            hashes_of(event_ids),
+            counts,
+            {row: context.candidates for row, context in optional if context.candidates is not None},
+            {row: context.exclude for row, context in optional if context.exclude},
+        )
+        findings.refusals.update(overlong(self._rules.fields.event_id, event_ids))
+        if findings.refusals:
+            counts[list(findings.refusals)] = 0
+        return requests, findings, list(rankings), [row for row, context in optional if context.explain]
+
+    def _entries(
+        self, model: Model, requests: Requests, picks: Picks, event_ids: list[str], times_ms: Ints, is_stale: Mask
+    ) -> Entries:
+        rows = np.empty(len(picks.rows), ROW)
+        rows["key"], rows["time_ms"] = requests.seeds[picks.rows], times_ms[picks.rows]
+        rows["value"], rows["weight"] = picks.probabilities, self._rules.policy.weights_of(picks.slots)
+        rows["slot"], rows["slots"] = picks.slots, np.bincount(picks.rows)[picks.rows]
+        ignores_silence = self._rules.rewards.silence == "ignore"
+        shared = Flag.IGNORE_SILENCE * ignores_silence | Flag.PAUSED * bool(model.state.pause)
+        rows["flags"] = picks.random * Flag.RANDOM.value | is_stale[picks.rows] * _STALE | shared
+        offers = {}
+        if by_request := offers_of(requests):
+            firsts = (picks.slots == 0).nonzero()[0]
+            pairs = zip(firsts.tolist(), picks.rows[firsts].tolist(), strict=True)
+            offers = {pick: by_request[row] for pick, row in pairs if row in by_request}
+        return Entries(rows, strings(event_ids)[picks.rows], picks.arms, features_of(picks, requests), offers)
+
+
+def _fitting(picks: Picks, records: list[Record], refusals: dict[int, Refusal]) -> tuple[Picks, list[Record]]:
+    """Leaves out the events that are too large to journal, and refuses them into `refusals`."""
+    too_large = {
+        int(picks.rows[each.first_row]): size for each in records if (size := len(each.value)) > MAX_RECORD_BYTES
+    }
+    if not too_large:
+        return picks, records
+    for row, size in too_large.items():
+        cause = f"{size:,} bytes to journal; the limit is {MAX_RECORD_BYTES:,}"
+        refusals[row] = Refusal("too_large", f"candidates, exclude and count take {cause}")
+    fitting = [record for record in records if len(record.value) <= MAX_RECORD_BYTES]
+    return picks.select(~np.isin(picks.rows, list(too_large))), fitting
+
+
+def _recommendations(
+    picks: Picks, event_ids: list[str], version: int, rankings: list[int], explanations: Mapping[int, list[Explanation]]
+) -> tuple[Ints, Iterable[Recommendation]]:
+    """The rows that have picks, and their recommendations. `rankings` are the rows that asked for several arms."""
+    scores = picks.scores.round(_SCORE_DECIMALS)
+    first = (picks.slots == 0).nonzero()[0] if rankings else slice(None)
+    rows = picks.rows[first]
+    if len(rows) < len(event_ids):
+        event_ids = strings(event_ids)[rows].tolist()
+    # Read through memory views, each number and each answer is freed before the next is made.
+    columns = picks.arms[first].tolist(), scores[first].data, picks.probabilities[first].data
+    answers = map(Recommendation, event_ids, *columns, repeat(version), picks.random[first].data)
+    if not rankings and not explanations:
+        return rows, answers
+    by_row = dict(zip(rows.tolist(), answers, strict=True))
+    slots = list(map(Slot, picks.arms.tolist(), scores.tolist(), picks.probabilities.tolist()))
+    starts, ends = (picks.rows.searchsorted(rankings, side).tolist() for side in ("left", "right"))
+    for row, start, end in zip(rankings, starts, ends, strict=True):
+        if row in by_row:
+            by_row[row].ranking = slots[start:end]
+    for row in explanations.keys() & by_row.keys():
+        by_row[row].explanation = explanations[row]
+    return rows, by_row.values()

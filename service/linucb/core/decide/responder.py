@@ -1,0 +1,100 @@
+"""From context records to answer records: admission, Decide, and the last look at the clock before answers leave."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from itertools import compress
+from typing import NamedTuple
+
+import numpy as np
+
+from linucb.bandit.arrays import Ints
+from linucb.core.codec.decode import ContextReader, encode_answers
+from linucb.core.decide.admission import Admission, Portion, Shed
+from linucb.core.decide.contexts import Decide, Decision
+from linucb.core.model.model import Model
+from linucb.events import Reason, Refused
+from linucb.limits import Refusal
+from linucb.settings.rules import Rules
+
+
+class Draft(NamedTuple):
+    """A decided portion, whose answers may leave once the journal has `decision.records`."""
+
+    portion: Portion
+    decision: Decision
+    answers: list[bytes]  # one for each of `decision.rows`
+
+
+class Outputs(NamedTuple):
+    """What to send for one portion. Inputs are indexes into the batch."""
+
+    recommended: tuple[list[int], list[bytes]]  # inputs, in order, and their answers
+    refused: tuple[list[int], list[bytes]]  # the same for the refusals and the shed contexts
+    times_ms: Ints  # the timestamps of the contexts that got a recommendation
+    stale: int  # how many of those teach nothing, because their readers have left
+    unseen: list[str]  # the ids of impressions that were journaled in time but answered late, to be cancelled
+    refusals: dict[int, Refusal]  # by input; the bad ones, for the dead letters
+    shed: list[Shed]
+
+
+class Responder:
+    """For each batch, take the `drafts` one at a time: journal its records, then send its `outputs`."""
+
+    def __init__(self, rules: Rules) -> None:
+        self._rules, self._reader = rules, ContextReader(rules.fields, rules.features)
+        self._admission, self.decide = Admission(rules, self._reader), Decide(rules)
+
+    def drafts(
+        self,
+        model: Callable[[], Model],
+        values: Sequence[bytes | None],
+        times_ms: Ints,
+        refused: Mapping[int, Refusal],
+        now: Callable[[], int],
+    ) -> Iterator[Draft]:
+        """`refused` holds the inputs that the caller has already found fault with."""
+        for portion in self._admission.portions(values, times_ms, refused, now):
+            started_ms = now()
+            decision = self.decide(model(), portion.contexts, portion.times_ms, portion.deadlines_ms, started_ms)
+            answers = encode_answers(decision.recommendations)
+            self._admission.observe(portion, now() - started_ms)
+            yield Draft(portion, decision, answers)
+
+    def outputs(self, draft: Draft, values: Sequence[bytes | None], now_ms: int) -> Outputs:
+        """`now_ms` must not be before the journal's timestamps, so that whatever Join skips as too old is refused."""
+        portion, decision, answers = draft
+        rows, shed = decision.rows, portion.shed
+        times_ms, deadlines_ms = portion.times_ms[rows], portion.deadlines_ms[rows]
+        is_late = (deadlines_ms < now_ms) | (times_ms < now_ms - self._rules.rewards.window_ms)
+        is_stale = np.isnan(deadlines_ms) & (times_ms < now_ms - self._rules.contexts.max_age_ms)
+        unseen = _ids_of(portion, rows[(is_late | is_stale) & ~decision.is_stale[rows]])
+        if is_late.any():
+            refusal = Refusal("expired", f"the answer was ready too late, at the Unix time {now_ms} ms")
+            shed = [*shed, Shed(portion.inputs[rows[is_late]], [*_ids_of(portion, rows[is_late])], refusal)]
+            in_time = ~is_late
+            rows, times_ms, is_stale = rows[in_time], times_ms[in_time], is_stale[in_time]
+            answers = list(compress(answers, in_time.tolist()))
+
+        refusals = portion.refusals | {int(portion.inputs[row]): each for row, each in decision.refusals.items()}
+        refused = {
+            index: Refused(event_id, Reason(refusal.code, refusal.message))
+            for index, refusal in sorted(refusals.items())
+            if (event_id := self._reader.id_in(values[index])) is not None
+        }
+        for inputs, event_ids, refusal in shed:
+            reason = Reason(refusal.code, refusal.message)
+            pairs = zip(inputs.tolist(), event_ids, strict=True)
+            refused.update({index: Refused(event_id, reason) for index, event_id in pairs if event_id is not None})
+        in_order = sorted(refused)
+        return Outputs(
+            (portion.inputs[rows].tolist(), answers),
+            (in_order, encode_answers(map(refused.__getitem__, in_order))),
+            times_ms,
+            int(np.count_nonzero(is_stale)),
+            unseen,
+            refusals,
+            shed,
+        )
+
+
+def _ids_of(portion: Portion, rows: Ints) -> list[str]:
+    return [str(portion.contexts[row].event_id) for row in rows.tolist()]

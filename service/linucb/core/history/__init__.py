@@ -1,0 +1,1 @@
+"""Reads the journal's past again, to roll back, rebuild or export."""

@@ -1,0 +1,135 @@
+"""One journal partition as a log: each impression once, with the reward that stands for it.
+
+Join decides what counts. This module keeps the records until Join has closed their impressions, so its
+memory follows the window and not the journal.
+"""
+
+import math
+from collections import Counter, deque
+from collections.abc import Iterable, Iterator
+from itertools import groupby
+from typing import NamedTuple, cast
+
+import numpy as np
+from msgspec import Struct
+
+from linucb.bandit.arrays import Table
+from linucb.bandit.model.statistics import REWARD, WEIGHT
+from linucb.core.join.changes import CANCELLED, VOID, Changes, Outcome
+from linucb.core.join.join import Join
+from linucb.core.journal.records import FORMAT, ROW, Batch, Flag, Offer, details_of, offset_of, position_of
+
+Records = list[tuple[int, int, bytes | None]]  # offset, the broker's stamp in ms, and value
+
+_MARGIN_WINDOWS = 3
+_LEFT_OUT = {CANCELLED: "cancelled", VOID: "void"}
+
+
+class Impression(Struct, gc=False):
+    event_id: str
+    time_ms: int
+    arm: str | None
+    position: int
+    reward: float
+    probability: float
+    random: bool
+    model_version: int
+    candidates: list[str] | None
+    exclude: list[str]
+    candidate_features: list[list[float]] | None
+    features: list[float]  # without the slot's weight
+
+
+class Period(NamedTuple):
+    """The contexts from `since_ms` up to, but not including, `until_ms`."""
+
+    since_ms: float = 0
+    until_ms: float = math.inf
+
+    def widened(self, window_ms: int) -> "Period":
+        """The broker's stamps among which lie this period's impressions, early rewards and earlier twins."""
+        return Period(self.since_ms - _MARGIN_WINDOWS * window_ms, self.until_ms + _MARGIN_WINDOWS * window_ms)
+
+
+class _Held(NamedTuple):
+    openings: Table  # CHANGE
+    records: Records
+
+
+class Settling:
+    def __init__(self, width: int, period: Period, window_ms: int, *, with_open: bool) -> None:
+        self.left_out: Counter[str] = Counter()  # the period's impressions, by reason
+        self.damaged_records = 0
+        self._width, self._period, self._with_open = width, period, with_open
+        self.stamps = period.widened(window_ms)
+
+    def impressions(self, slices: Iterable[Records]) -> Iterator[list[Impression]]:
+        """Takes one partition's records in order, and stops reading once the period's windows have closed."""
+        join, held, holding = Join(self._width, 0), deque[_Held](), 0
+        standings: dict[int, float] = {}  # by position, for the held impressions that are no longer silent
+        for records in slices:
+            changes = join.fold(records)
+            self.damaged_records += int(np.count_nonzero(changes.counts["outcome"] == Outcome.DAMAGED))
+            opens = changes.openings()
+            standings.update(changes.rows[~opens][["impression", "after"]].tolist())
+            held.append(_Held(changes.rows[opens], records))
+            holding += len(held[-1].openings)
+            # Join closes the oldest first, so all but the last `pending` are closed.
+            while held and len(held[0].openings) <= holding - join.pending:
+                oldest = held.popleft()
+                yield self._settle(oldest, standings, holding - join.pending)
+                holding -= len(oldest.openings)
+                if oldest.records[-1][1] > self.stamps.until_ms:
+                    return
+        for part in held:
+            yield self._settle(part, standings, holding - join.pending)
+            holding -= len(part.openings)
+
+    def _settle(self, part: _Held, standings: dict[int, float], closed: int) -> list[Impression]:
+        rows, positions = part.openings, part.openings["impression"].tolist()
+        rows["after"] = list(map(standings.pop, positions, rows["after"].tolist()))
+        is_stale = rows["flags"] & Flag.STALE.value != 0
+        rows["flags"][~is_stale] &= ~np.uint8(Flag.PAUSED)  # a pause stops learning, and what happened is still true
+        worth = Changes.none(self._width)._replace(rows=rows).amounts()[:, [WEIGHT, REWARD]].tolist()
+        found = zip(self._unpack(part.records, positions), rows["after"].tolist(), worth, strict=True)
+        kept = []
+        for nth, (impression, standing, (teaches, reward)) in enumerate(found):
+            if not self._period.since_ms <= impression.time_ms < self._period.until_ms:
+                continue
+            if nth >= closed and not self._with_open:
+                self.left_out["open"] += 1
+            elif not teaches:
+                self.left_out["stale" if is_stale[nth] else _LEFT_OUT.get(standing, "unrewarded")] += 1
+            else:
+                impression.reward = reward
+                kept.append(impression)
+        return kept
+
+    def _unpack(self, records: Records, positions: list[int]) -> Iterator[Impression]:
+        values = {offset: value for offset, _, value in records}
+        for offset, inside in groupby(positions, offset_of):
+            impressions = _impressions_in(cast(Batch, FORMAT.decode(values[offset])), self._width)
+            yield from (impressions[position - position_of(offset)] for position in inside)
+
+
+def _impressions_in(batch: Batch, width: int) -> list[Impression]:
+    """With no reward yet. Every slot of an answer gets the offer that the journal keeps with the first."""
+    details, rows = details_of(batch), np.frombuffer(batch.rows, ROW)[["time_ms", "slot", "value", "flags"]].tolist()
+    offers = {offer.row: _offered(offer, width) for offer in details.offers}
+    columns = zip(details.event_ids, batch.arms, rows, _vectors(batch.features, width), strict=True)
+    impressions = []
+    for row, (event_id, arm, (time_ms, slot, probability, flags), x) in enumerate(columns):
+        offered, is_random = offers.get(row - slot, (None, [], None)), bool(flags & Flag.RANDOM)
+        impressions.append(
+            Impression(event_id, time_ms, arm, slot, 0.0, probability, is_random, batch.model_version, *offered, x)
+        )
+    return impressions
+
+
+def _offered(offer: Offer, width: int) -> tuple[list[str] | None, list[str], list[list[float]] | None]:
+    return offer.candidates, offer.exclude, _vectors(offer.features, width) or None
+
+
+def _vectors(data: bytes | memoryview, width: int) -> list[list[float]]:
+    vectors: list[list[float]] = np.frombuffer(data, "<f8").reshape(-1, width).tolist()
+    return vectors

@@ -1,0 +1,82 @@
+"""Unpacks consecutive journal batches into one set of columns, so that many small records cost like one."""
+
+from collections.abc import Sequence
+from functools import lru_cache
+from itertools import chain
+from typing import NamedTuple
+
+import numpy as np
+
+from linucb.bandit.arrays import Floats, Hashes, Ints, Mask, Strings, Table
+from linucb.core.join.changes import SILENT, standings_of
+from linucb.core.join.window import IMPRESSION, REWARD, UNUSED
+from linucb.core.journal.records import ROW, ROW_BITS, Batch
+
+
+class Stamped(NamedTuple):
+    offset: int
+    stamp_ms: int
+    batch: Batch
+
+
+class Arrivals(NamedTuple):
+    """Impressions and rewards in journal order. `X` has a row for each impression, with its weight applied."""
+
+    rows: Table  # ROW
+    positions: Ints
+    arms: Strings
+    ticks: Ints
+    caps: Ints
+    is_reward: Mask
+    X: Floats
+
+    @property
+    def keys(self) -> Hashes:
+        return self.rows["key"]
+
+    def impressions(self) -> tuple[Table, Strings, Floats]:
+        """The impressions as the window stores them."""
+        which = ~self.is_reward if len(self.X) < len(self.rows) else slice(None)
+        events = np.zeros(len(self.X), IMPRESSION)
+        events["position"], events["tick"], events["standing"] = self.positions[which], self.ticks[which], SILENT
+        events["slots"], events["flags"] = self.rows["slots"][which], self.rows["flags"][which]
+        return events, self.arms[which], self.X
+
+    def rewards(self) -> tuple[Table, Strings, Floats]:
+        """The rewards as the window stores them. They have no features."""
+        which = self.is_reward.nonzero()[0]
+        events = np.zeros(len(which), REWARD)
+        events["position"], events["used_by"] = self.positions[which], UNUSED
+        events["standing"] = standings_of(self.rows["value"][which])
+        return events, self.arms[which], np.empty((len(which), 0))
+
+
+def unpack(records: Sequence[Stamped], width: int) -> tuple[Arrivals, Ints]:
+    """Returns the rows that count, and the positions of the impressions that were journaled too late to count."""
+    batches = [record.batch for record in records]
+    rows = np.frombuffer(b"".join([batch.rows for batch in batches]), ROW)
+    by_record = np.array(
+        [(at << ROW_BITS, stamp - b.window_ms, b.cap, b.clock.tick, len(b.arms)) for at, stamp, b in records]
+    )
+    lengths = by_record[:, -1]
+    by_record[:, 0] -= lengths.cumsum() - lengths
+    bases, oldest_ms, caps, ticks, _ = by_record.repeat(lengths, axis=0).T
+    positions = bases + np.arange(len(rows))
+    arms = np.fromiter(map(_shared, chain.from_iterable([batch.arms for batch in batches])), object, len(rows))
+    is_reward = np.repeat([not batch.features for batch in batches], lengths)
+
+    X = np.frombuffer(b"".join([batch.features for batch in batches]), "<f8").reshape(-1, width)
+    if ((weights := rows["weight"][~is_reward]) != 1).any():
+        X = X * weights[:, None]
+
+    columns = rows, positions, arms, ticks, caps, is_reward
+    expired = (rows["time_ms"] < oldest_ms) & ~is_reward
+    if expired.any():
+        return Arrivals._make([*(column[~expired] for column in columns), X[~expired[~is_reward]]]), positions[expired]
+    return Arrivals(*columns, X), positions[:0]
+
+
+@lru_cache(maxsize=2**17)
+def _shared(arm: str | None) -> str | None:
+    """One string for all of an arm's open events. `sys.intern` would never free it on Python 3.12."""
+    return arm

@@ -1,0 +1,129 @@
+"""The rules for events that share an id: crediting rewards, skipping duplicates, voiding contradictions.
+
+Join handles an event whose id is new, which is nearly every impression, without coming here.
+"""
+
+import numpy as np
+
+from linucb.bandit.arrays import strings
+from linucb.core.join.changes import CANCELLED, CHANGE, COUNT, VOID, Changes, Outcome
+from linucb.core.join.window import UNUSED, OpenImpression, OpenReward, Window
+
+DUPLICATE = 64  # a flag of open impressions, above those of the journal
+
+
+class Matching:
+    """Applies the rules to some newly arrived events, in order, and collects the changes that come of them.
+
+    Events are named by their numbers in their windows. Each comes with the latest impression and the latest reward
+    of its id, and with where the two tails stood when it arrived, so the result does not depend on how the journal
+    is cut into slices.
+    """
+
+    def __init__(self, impressions: Window[OpenImpression], rewards: Window[OpenReward]) -> None:
+        self._impressions, self._rewards = impressions, rewards
+        self.duplicates: list[int] = []
+        self.depends_on: list[int] = []  # positions of closed impressions that a recovery must still see
+        self._changed: list[int] = []
+        self._rows: list[tuple[int, int, float, float, int, int]] = []
+        self._counts: list[tuple[int, Outcome]] = []
+
+    def reward(self, number: int, last_impression: int, last_reward: int, tail: int, reward_tail: int) -> None:
+        """Credits a reward to the open impression of its id. Without one, the reward waits."""
+        rewards = self._rewards
+        if last_reward >= reward_tail:
+            rewards.set(number, "link", number - last_reward)
+        if last_impression < tail:
+            return
+        reward, latest = rewards.event(number), self._impressions.event(last_impression)
+        rewards.set(number, "used_by", latest.position)
+        original, first = self._original(last_impression, latest, tail)
+        outcome = Outcome.UNMATCHED
+        if first:
+            outcome = self._credit(original, first, rewards.arm(number), reward.standing, reward.position)
+        self._counts.append((reward.position, outcome))
+
+    def impression(self, number: int, last_impression: int, last_reward: int, tail: int, reward_tail: int) -> None:
+        """Takes the first slot of an answer, which either repeats an open one or may have rewards waiting."""
+        first = self._impressions.event(number)
+        if last_impression >= tail:
+            self._duplicate(number, first, last_impression, tail)
+        elif last_reward >= reward_tail:
+            self._credit_early_rewards(number, first, last_reward, reward_tail)
+
+    @property
+    def has_output(self) -> bool:
+        return bool(self._counts or self._rows)
+
+    def changes(self, width: int) -> Changes:
+        window, changed = self._impressions, self._changed
+        X = np.array([window.features(number) for number in changed]).reshape(-1, width)
+        arms = strings([window.arm(number) for number in changed])
+        return Changes(np.array(self._rows, CHANGE), arms, X, np.array(self._counts, COUNT))
+
+    def _original(self, number: int, event: OpenImpression, tail: int) -> tuple[int, OpenImpression | None]:
+        """The impression that was learned for this id, and its first slot unless that has closed."""
+        if not event.link:
+            return number, event
+        original = number - event.link
+        return original, self._impressions.event(original) if original >= tail else None
+
+    def _duplicate(self, number: int, repeat: OpenImpression, last_impression: int, tail: int) -> None:
+        window = self._impressions
+        original, first = self._original(last_impression, window.event(last_impression), tail)
+        window.set(number, "link", number - max(original, tail - 1))
+        for slot in range(number, number + repeat.slots):
+            window.set(slot, "flags", repeat.flags | DUPLICATE)
+            self.duplicates.append(slot)
+        if not first:
+            outcome = Outcome.CONTEXT_LATE
+        elif self._arms(original, first) == self._arms(number, repeat):
+            outcome = Outcome.CONTEXT_SAME
+        else:
+            outcome = Outcome.CONTEXT_VOID
+            for slot in range(original, original + first.slots):
+                self._raise(slot, window.event(slot), VOID, repeat.position)
+        self._counts.append((repeat.position, outcome))
+
+    def _credit_early_rewards(self, number: int, first: OpenImpression, last_reward: int, reward_tail: int) -> None:
+        """A reward is used once, so those that an earlier impression of this id has had are passed over."""
+        rewards, early = self._rewards, []
+        while last_reward >= reward_tail:
+            reward = rewards.event(last_reward)
+            if reward.used_by != UNUSED:
+                self.depends_on.append(reward.used_by)
+                break
+            early.append((reward.standing, last_reward))
+            last_reward = last_reward - reward.link if reward.link else reward_tail - 1
+        at = first.position + first.slots - 1
+        # Highest first, so that each slot changes once however many rewards were waiting.
+        for nth, (standing, reward_number) in enumerate(sorted(early, reverse=True)):
+            rewards.set(reward_number, "used_by", first.position)
+            current = self._impressions.event(number) if nth else first
+            self._counts.append((at, self._credit(number, current, rewards.arm(reward_number), standing, at)))
+
+    def _credit(self, original: int, first: OpenImpression, arm: str | None, standing: float, at: int) -> Outcome:
+        if first.standing == VOID:
+            return Outcome.REWARD_VOID
+        window = self._impressions
+        if arm is None and first.slots > 1 and standing != CANCELLED:
+            return Outcome.WRONG_ARM
+        outcome = Outcome.WRONG_ARM
+        for slot in range(original, original + first.slots):
+            if arm is None or arm == window.arm(slot):
+                if self._raise(slot, first if slot == original else window.event(slot), standing, at):
+                    outcome = Outcome.CANCELLED if standing == CANCELLED else Outcome.CREDITED
+                elif outcome is Outcome.WRONG_ARM:
+                    outcome = Outcome.REPEAT
+        return outcome
+
+    def _raise(self, number: int, event: OpenImpression, standing: float, at: int) -> bool:
+        if standing <= event.standing:
+            return False
+        self._impressions.set(number, "standing", standing)
+        self._changed.append(number)
+        self._rows.append((at, event.position, event.standing, standing, event.tick, event.flags))
+        return True
+
+    def _arms(self, number: int, first: OpenImpression) -> list[str | None]:
+        return [self._impressions.arm(slot) for slot in range(number, number + first.slots)]

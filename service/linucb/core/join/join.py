@@ -1,0 +1,203 @@
+"""Join: the fold over one journal partition that turns impressions and rewards into changes to the model.
+
+It has no clock and no settings, and its output does not depend on how the records are sliced. Every event,
+duplicates and used rewards included, stays open until a mark or the cap closes it. Impressions and rewards are
+capped apart, so no flood of rewards can close an impression.
+
+What a new event does depends only on the open ones, and Join tracks how far back those depend in turn. So a new Join
+that reads from `recovery_offset` puts out, from `position` on, exactly what this one would.
+"""
+
+import math
+from bisect import bisect_right
+from collections import deque
+from collections.abc import Iterable
+
+import numpy as np
+
+from linucb.bandit.arrays import Floats, Ints, Mask, Strings, Table
+from linucb.bandit.model.forgetting import Clock
+from linucb.bandit.model.formats import Damaged
+from linucb.core.join.arrivals import Arrivals, Stamped, unpack
+from linucb.core.join.changes import CHANGE, COUNT, SILENT, UNSEEN, Changes, Outcome
+from linucb.core.join.credit import DUPLICATE, Matching
+from linucb.core.join.window import UNUSED, OpenImpression, OpenReward, Window
+from linucb.core.journal.records import FORMAT, ROW, Batch, Mark, offset_of, position_of
+
+CLOCK_SKEW = 1.1  # an event may close once it is this many windows old
+_EXPIRY_STEPS = 50  # a window
+
+
+class Join:
+    def __init__(self, width: int, offset: int) -> None:
+        self._width = width
+        self._impressions, self._rewards = Window(OpenImpression, width), Window(OpenReward, 0)
+        self.position = position_of(offset)  # everything below it has been folded
+        self.pending = 0  # open impressions, without duplicates
+        self.clock = Clock()
+        # (position, offset), both rising: the events from that position on depend on nothing before that offset
+        self._dependencies: deque[tuple[int, int]] = deque()
+        # (time in ms, offset): from that time on, a mark may close what is below the offset
+        self._expiries: deque[tuple[float, int]] = deque()
+
+    @property
+    def recovery_offset(self) -> int:
+        return self._dependencies[0][1] if self._dependencies else offset_of(self.position)
+
+    def closable_below(self, now_ms: float) -> int | None:
+        """The offset for a mark, if any open event has outlived its window."""
+        due = bisect_right(self._expiries, (now_ms, math.inf))
+        return self._expiries[due - 1][1] if due else None
+
+    def fold(self, records: Iterable[tuple[int, int, bytes | None]]) -> Changes:
+        """Takes (offset, broker's stamp in ms, value) in order. Skips a damaged record; raises TooNew."""
+        parts: list[Changes] = []
+        batches: list[Stamped] = []
+        for offset, stamp_ms, value in records:
+            self.position = position_of(offset + 1)
+            record = self._decode(value)
+            if isinstance(record, Batch):
+                batches.append(Stamped(offset, stamp_ms, record))
+                continue
+            parts += self._take(batches)
+            batches = []
+            at = np.array([position_of(offset)])
+            parts.append(self._mark(record, at) if record else self._counting(at, Outcome.DAMAGED))
+        return Changes.joined(parts + self._take(batches) or [Changes.none(self._width)])
+
+    def _decode(self, value: bytes | None) -> Batch | Mark | None:
+        try:
+            record = FORMAT.decode(value)
+        except Damaged:
+            return None
+        if isinstance(record, Mark):
+            return record
+        n = len(record.arms)
+        fits = len(record.rows) == n * ROW.itemsize and len(record.features) in (0, 8 * self._width * n)
+        return record if n and fits else None
+
+    def _take(self, batches: list[Stamped]) -> list[Changes]:
+        if not batches:
+            return []
+        self.clock = max(self.clock, *(record.batch.clock for record in batches))
+        arrivals, expired = unpack(batches, self._width)
+        parts = [self._counting(expired, Outcome.EXPIRED)] if len(expired) else []
+        if not len(arrivals.rows):
+            return parts
+        impressions, rewards, is_reward = self._impressions, self._rewards, arrivals.is_reward
+        ends, tails = _ends_and_tails(impressions.end, impressions.tail, ~is_reward, arrivals.caps)
+        reward_ends, reward_tails = _ends_and_tails(rewards.end, rewards.tail, is_reward, _reward_caps(arrivals.caps))
+        first, shown = impressions.end, arrivals.impressions()
+        impressions.append(*shown)
+        if reward_ends[-1] > rewards.end:
+            rewards.append(*arrivals.rewards())
+        matching = self._match(arrivals, np.where(is_reward, reward_ends, ends) - 1, tails, reward_tails)
+        self._note_dependency(int(arrivals.positions[0]), offset_of(min([self._oldest(), *matching.depends_on])))
+        self._note_expiries(batches)
+        parts.append(self._openings(*shown, np.array(matching.duplicates, np.int64) - first))
+        if matching.has_output:
+            parts.append(matching.changes(self._width))
+        if tails[-1] > impressions.tail or reward_tails[-1] > rewards.tail:
+            closed_at = (
+                arrivals.positions[moved.searchsorted(np.arange(tail, moved[-1]), "right")]
+                for tail, moved in ((impressions.tail, tails), (rewards.tail, reward_tails))
+            )
+            parts += self._close(*closed_at, by_cap=True)
+        return parts
+
+    def _match(self, arrivals: Arrivals, numbers: Ints, tails: Ints, reward_tails: Ints) -> Matching:
+        """Indexes the arrivals, and hands those that share an id with any other event to Matching."""
+        heads = (arrivals.rows["slot"] == 0).nonzero()[0]
+        rows = heads[arrivals.keys[heads].argsort(kind="stable")]
+        keys, is_reward, numbers = arrivals.keys[rows], arrivals.is_reward[rows], numbers[rows]
+        impressions, rewards = self._impressions, self._rewards
+        last_impressions, last_rewards = impressions.index.latest(keys), rewards.index.latest(keys)
+        impressions.index.add(keys[~is_reward], numbers[~is_reward], impressions.tail)
+        rewards.index.add(keys[is_reward], numbers[is_reward], rewards.tail)
+
+        shared = (last_impressions >= impressions.tail) | (last_rewards >= rewards.tail)
+        twins = (keys[1:] == keys[:-1]).nonzero()[0]
+        shared[twins] = shared[twins + 1] = True
+        matching, chosen = Matching(impressions, rewards), shared.nonzero()[0]
+        columns = keys, numbers, is_reward, last_impressions, last_rewards, tails[rows], reward_tails[rows]
+        # Ids do not affect each other, so they are taken one after another, each in order of arrival.
+        last_key = last_impression = last_reward = -1
+        for key, number, reward, *latest, tail, reward_tail in zip(
+            *(column[chosen].tolist() for column in columns), strict=True
+        ):
+            if key != last_key:
+                last_key, (last_impression, last_reward) = key, latest
+            if reward:
+                matching.reward(number, last_impression, last_reward, tail, reward_tail)
+                last_reward = number
+            else:
+                matching.impression(number, last_impression, last_reward, tail, reward_tail)
+                last_impression = number
+        return matching
+
+    def _openings(self, events: Table, arms: Strings, X: Floats, duplicates: Ints) -> Changes:
+        if len(duplicates):
+            events, arms, X = np.delete(events, duplicates), np.delete(arms, duplicates), np.delete(X, duplicates, 0)
+        self.pending += len(events)
+        rows = np.empty(len(events), CHANGE)
+        rows["at"] = rows["impression"] = events["position"]
+        rows["before"], rows["after"] = UNSEEN, SILENT
+        rows["tick"], rows["flags"] = events["tick"], events["flags"]
+        return Changes(rows, arms, X, np.zeros(0, COUNT))
+
+    def _mark(self, mark: Mark, at: Ints) -> Changes:
+        below = position_of(mark.below)
+        closed_at = (at.repeat(each.first_from(below) - each.tail) for each in (self._impressions, self._rewards))
+        return Changes.joined(self._close(*closed_at, by_cap=False))
+
+    def _close(self, impressions_at: Ints, rewards_at: Ints, *, by_cap: bool) -> list[Changes]:
+        """Closes the oldest impressions and rewards. The arrays hold, for each, the position of what closes it."""
+        impressions, rewards = self._impressions, self._rewards
+        originals = impressions.close(impressions.tail + len(impressions_at), "flags") & DUPLICATE == 0
+        unused = rewards.close(rewards.tail + len(rewards_at), "used_by") == UNUSED
+        self.pending -= int(originals.sum())
+        if impressions or rewards:
+            oldest = self._oldest()
+            while len(self._dependencies) > 1 and self._dependencies[1][0] <= oldest:
+                self._dependencies.popleft()
+            while self._expiries[0][1] <= offset_of(oldest):
+                self._expiries.popleft()
+        else:
+            self._dependencies.clear()
+            self._expiries.clear()
+        capped = self._counting(impressions_at[originals & by_cap], Outcome.CAPPED)
+        return [self._counting(rewards_at[unused], Outcome.UNMATCHED), capped]
+
+    def _oldest(self) -> int:
+        """The position of the oldest open event. There must be one."""
+        return min(each.event(each.tail).position for each in (self._impressions, self._rewards) if each)
+
+    def _note_dependency(self, position: int, offset: int) -> None:
+        while self._dependencies and self._dependencies[-1][1] >= offset:
+            position, _ = self._dependencies.pop()
+        self._dependencies.append((position, offset))
+
+    def _note_expiries(self, batches: list[Stamped]) -> None:
+        expiries = self._expiries
+        for offset, stamp_ms, batch in batches:
+            time_ms = stamp_ms + CLOCK_SKEW * batch.window_ms
+            if expiries and time_ms <= expiries[-1][0]:
+                expiries[-1] = expiries[-1][0], offset + 1
+            else:
+                expiries.append((time_ms + batch.window_ms / _EXPIRY_STEPS, offset + 1))
+
+    def _counting(self, at: Ints, outcome: Outcome) -> Changes:
+        counts = np.empty(len(at), COUNT)
+        counts["at"], counts["outcome"] = at, outcome
+        return Changes.none(self._width)._replace(counts=counts)
+
+
+def _reward_caps(caps: Ints) -> Ints:
+    """A reward needs to stay open only until its context comes, so a quarter of the impressions' cap is plenty."""
+    return np.minimum(caps, caps // 4 + 1000)
+
+
+def _ends_and_tails(end: int, tail: int, is_added: Mask, caps: Ints) -> tuple[Ints, Ints]:
+    """Where a window's end and its tail stand after each arrival, given which of the arrivals are added to it."""
+    ends = end + is_added.cumsum()
+    return ends, np.maximum.accumulate(np.maximum((ends - caps) * is_added, tail))

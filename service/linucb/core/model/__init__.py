@@ -1,0 +1,1 @@
+"""The model is the fold over the updates topic, which every replica follows."""

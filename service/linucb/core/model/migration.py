@@ -1,0 +1,75 @@
+"""Carries the sums of one model over to another, by the names of arms and features."""
+
+import numpy as np
+
+from linucb.bandit.model.arms import Arms, Status, check_features, is_listed
+from linucb.bandit.model.statistics import Sums
+from linucb.limits import Refusal
+from linucb.settings.layout import Layout
+
+
+def misfit(source: Arms, target: Arms, arm_limit: int) -> str | None:
+    """Why `source` cannot be carried over, if so. Columns without names fit only the very same layout."""
+    theirs, ours = source.layout, target.layout
+    by_name = all(each.named and not each.reduction for each in (theirs, ours))
+    if not by_name and theirs.declared() != ours.declared():
+        return f"it has {theirs} and the settings have {ours}; only named features without a reduction carry over"
+    if (listed := np.count_nonzero(is_listed(source.status))) > arm_limit:
+        return f"its catalogue has {listed:,} arms; with these features the limit is {arm_limit:,}"
+    try:
+        for index in np.flatnonzero(source.features.any(axis=1)).tolist():
+            check_features(source.ids[index], source.features[index].tolist(), ours.width)
+    except Refusal as refusal:
+        return refusal.message
+    return None
+
+
+def columns_left(source: Layout, target: Layout) -> tuple[list[str], list[str]]:
+    """The columns that are not carried over: those of `source`, and those of `target`."""
+    shared = {target.columns[here] for here, _ in target.shared_columns(source)}
+    dropped, new = ([column for column in each.columns if column not in shared] for each in (source, target))
+    return dropped, new
+
+
+def catalogue_changes(source: Arms, target: Arms) -> list[tuple[str, Status, list[float]]]:
+    """The (arm, status, features) that make `target`'s entries what they were in `source`. Later arms stay."""
+    ids, changes = list(source.index), []
+    for arm, then, now in zip(ids, source.status_of(ids).tolist(), target.status_of(ids).tolist(), strict=True):
+        if then == Status.UNLISTED and now != Status.RETIRED:
+            continue
+        old, new = (np.trim_zeros(table.features[table.find([arm])[0]].tolist(), "b") for table in (source, target))
+        if Status(then).word != Status(now).word or old != new:
+            changes.append((arm, Status.ACTIVE if then == Status.STARTING else Status(then), old))
+    return changes
+
+
+def with_catalogue_of(source: Arms, target: Arms) -> Arms:
+    """A copy of `target` after `catalogue_changes`."""
+    result = target.copy()
+    for change in catalogue_changes(source, target):
+        result.set_entry(*change)
+    return result
+
+
+def carried_over(source: Arms, target: Arms, *, with_catalogue: bool) -> Arms:
+    """`target`'s catalogue and layout with `source`'s sums, which count as of now.
+
+    A column that `source` lacks starts at zero, and a retired arm stays empty. With `with_catalogue`, an arm
+    that `target`'s catalogue does not mention takes its status and features from `source`.
+    """
+    result, ids = target.copy(), source.ids[: len(source)].tolist()
+    if with_catalogue:
+        result.retired = result.retired.including(source.retired.hashes)
+        unmentioned = target.status[target.find(ids)] == Status.UNLISTED
+        for index in (unmentioned & (source.status[: len(ids)] != Status.UNLISTED)).nonzero()[0].tolist():
+            status = max(Status(source.status[index]), Status.ACTIVE)
+            result.set_entry(ids[index], status, source.features[index].tolist())
+    arms = result.enter(ids)
+    result.sums.moments[:], result.sums.totals[:] = 0, 0
+
+    here, there = np.array(target.layout.shared_columns(source.layout), np.int64).reshape(-1, 2).T
+    old, new = source.sums[: len(ids)], Sums.zeros(len(ids), target.layout.width)
+    new.S[:, here[:, None], here] = old.S[:, there[:, None], there]
+    new.s[:, here], new.c[:, here], new.totals[:] = old.s[:, there], old.c[:, there], old.totals
+    result.add(arms, new)
+    return result

@@ -1,0 +1,76 @@
+"""How snapshots are described on their topic, and which of them are kept."""
+
+from collections.abc import Iterable
+from typing import Literal
+
+import msgspec
+from pydantic import Field
+
+from linucb.bandit.model.formats import Format
+from linucb.settings.policy import Section
+
+PART_BYTES = 900_000
+_HOUR_SECONDS = 3600
+_UNDO_SECONDS = 7 * 24 * _HOUR_SECONDS
+
+Kind = Literal["periodic", "undo", "import", "result"]
+
+
+class Snapshots(Section):
+    interval_seconds: float = Field(60, ge=0.1)
+    """How often a snapshot is written."""
+    keep: int = Field(10, ge=1)
+    """How many of the newest are kept, with the updates since the oldest of them."""
+    keep_hourly: int = Field(48, ge=0)
+    """For how many hours one more is kept, the first of each."""
+
+
+class Manifest(msgspec.Struct, frozen=True):
+    """Says where a model file's parts are. It is written before them, and again, complete, after them.
+
+    An `undo` snapshot is the model just before an operator replaced it, an `import` is what replaced it, and a
+    `result` is the model just after.
+    """
+
+    name: str
+    kind: Kind
+    version: int
+    time_seconds: float
+    arms: int
+    size: int
+    partition: int
+    offset: int  # no part lies before it
+    complete: bool
+
+    @property
+    def part_keys(self) -> list[bytes]:
+        return [f"{self.name}/{part}".encode() for part in range(-(-self.size // PART_BYTES))]
+
+
+FORMAT = Format("snapshot manifest", b"LS", 1, msgspec.msgpack.Decoder(Manifest))
+
+
+def restorable(manifests: Iterable[Manifest]) -> list[Manifest]:
+    """The snapshots that are the model at their version, newest first."""
+    whole = [manifest for manifest in manifests if manifest.complete and manifest.kind != "import"]
+    return sorted(whole, key=lambda manifest: (manifest.version, manifest.time_seconds), reverse=True)
+
+
+def retention(
+    manifests: list[Manifest], rules: Snapshots, replacements: Iterable[tuple[int, str]], now_seconds: float
+) -> tuple[list[Manifest], int]:
+    """The snapshots to drop, and the offset below which updates can go. Nothing goes by age alone."""
+    periodic = [manifest for manifest in restorable(manifests) if manifest.kind == "periodic"]
+    newest = list({manifest.version: manifest for manifest in periodic}.values())[: rules.keep]
+    first_needed = newest[-1].version + 1 if len(newest) == rules.keep else 0
+    by_hour = {manifest.time_seconds // _HOUR_SECONDS: manifest for manifest in periodic}
+    kept = {manifest.name for manifest in (*newest, *list(by_hour.values())[: rules.keep_hourly])}
+    kept.update(name for version, name in replacements if version >= first_needed)
+
+    def is_spent(manifest: Manifest) -> bool:
+        age = now_seconds - manifest.time_seconds
+        if not manifest.complete or manifest.kind == "import":
+            return age > _HOUR_SECONDS  # before that, its writer may still be at work
+        return manifest.kind == "periodic" or age > _UNDO_SECONDS
+
+    return [manifest for manifest in manifests if manifest.name not in kept and is_spent(manifest)], first_needed

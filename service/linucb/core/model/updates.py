@@ -1,0 +1,142 @@
+"""The records of the updates topic: what was learned, and the operations on the model."""
+
+from typing import Annotated, Any, Literal
+
+import msgspec
+from msgspec import Meta, Struct
+
+from linucb.bandit.model.forgetting import Clock
+from linucb.bandit.model.formats import Format
+from linucb.events import Arm
+
+MAX_RECORD_BYTES = 950_000
+
+Natural = Annotated[int, Meta(ge=0, le=2**63 - 1)]
+PauseEnd = Literal["reward", "click", "recovery"]
+
+
+class Genesis(Struct, tag="genesis"):
+    """The first record. It fixes what all replicas must agree on."""
+
+    layout: dict[str, Any]
+    partitions: int
+    arm_limit: int
+    arms_topic: str = ""
+    topic_ids: dict[str, str] = {}  # of the journal and the arms topic, by role
+
+
+class Stretch(Struct, array_like=True):
+    """The journal positions from `start` up to `end`, and where a new owner reads from after them."""
+
+    partition: Natural
+    start: Natural
+    end: Natural
+    recovery_offset: Natural
+
+
+class Bookmark(Struct):
+    """How far Decide has got in some partitions of an input topic. It outlasts the consumer group's offsets."""
+
+    topic_id: str
+    offsets: dict[int, int]
+
+
+class Update(Struct, tag="update", omit_defaults=True):
+    """What some stretches of the journal add to the sums. It is taken whole or not at all.
+
+    `arms` names every arm that they mention. A busy arm's share comes as sums, and the others' as rows.
+    """
+
+    epoch: int
+    time_ms: int
+    clock: Clock
+    stretches: list[Stretch]
+    impressions: int
+    clicks: int
+    credited: int
+    arms: list[str]
+    summed_arms: bytes  # int32 indexes into `arms`
+    sums: bytes  # float64, packed
+    row_arms: bytes  # int32
+    row_features: bytes  # float64
+    row_amounts: bytes  # float64
+    bookmarks: dict[str, Bookmark] = {}  # by topic; taken even if the rest is not
+    topic_ids: dict[str, str] = {}  # by role; likewise, where the model knows none yet
+
+
+def bookmarking(bookmarks: dict[str, Bookmark]) -> Update:
+    """An update that teaches nothing, and only records how far the inputs have been read."""
+    return Update(-1, 0, Clock(), [], 0, 0, 0, [], b"", b"", b"", b"", b"", bookmarks)
+
+
+class Gap(Struct, tag="gap"):
+    """The journal no longer holds what recovery needs; carry on from the stretch's end."""
+
+    stretch: Stretch
+
+
+class NewTopic(Struct, tag="new_topic"):
+    """The journal or the arms topic was deleted and created again, so the model reads it from its start.
+
+    Several replicas may notice. Only the first record counts, because it raises the epoch.
+    """
+
+    role: str
+    topic_id: str
+    epoch: int
+
+
+class Starting(Struct, tag="starting"):
+    """The `arms` of the settings, as a replica that has just started has them."""
+
+    arms: list[str]
+
+
+class Catalogue(Struct, tag="catalogue"):
+    """The valid records of one partition of the arms topic, from offset `start` up to `end`."""
+
+    partition: int
+    start: int
+    end: int
+    arms: list[Arm]
+
+
+class Pause(Struct, tag="pause"):
+    """The guard's pause lapses if rewards overtake it: `lapses_at_clicks` in all, or else any beyond `credited`."""
+
+    by: Literal["hand", "guard"]
+    credited: int = 0
+    until: PauseEnd = "reward"
+    lapses_at_clicks: int | None = None
+
+
+class Resume(Struct, tag="resume"):
+    pass
+
+
+class Replace(Struct, tag="replace"):
+    """Takes the sums from a model on the snapshots topic. With `catalogue`, its new arms keep their status."""
+
+    snapshot: str
+    catalogue: bool
+
+
+class Rewind(Struct, tag="rewind"):
+    """Takes the sums from a snapshot together with its place in the journal, and learns on from that place.
+
+    With `catalogue`, the snapshot's arms also get back their status and features.
+    """
+
+    snapshot: str
+    catalogue: bool
+
+
+Record = Genesis | Update | Gap | NewTopic | Starting | Catalogue | Pause | Resume | Replace | Rewind
+
+
+def _version_of(record: Record) -> int:
+    """A replica that reads only version 1 must stop at these records, since skipping one would split the model."""
+    return 2 if isinstance(record, NewTopic | Rewind) else 1
+
+
+FORMAT: Format[Record] = Format("update", b"LU", 2, msgspec.msgpack.Decoder(Record), _version_of)

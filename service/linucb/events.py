@@ -1,0 +1,80 @@
+"""The public events, defined once. The readers validate with these types, and schemas/ is generated from them."""
+
+from typing import Annotated, Any, Literal, NotRequired, TypedDict
+
+from msgspec import Meta, Struct
+
+from linucb.bandit.explain import Explanation
+from linucb.limits import MAX_ARM_FEATURES, MAX_CANDIDATES, MAX_COUNT, MAX_ID_LENGTH, MAX_MAGNITUDE, Code
+
+Id = Annotated[str, Meta(min_length=1, max_length=MAX_ID_LENGTH)] | int
+Features = list[float] | dict[str, Any] | None
+Bounded = Annotated[float, Meta(ge=-MAX_MAGNITUDE, le=MAX_MAGNITUDE)]
+
+
+class Candidate(TypedDict):
+    """An arm with features of its own. A list replaces the context's; named features are laid over them."""
+
+    arm: Id
+    features: NotRequired[Features]
+
+
+class Context(Struct, gc=False, omit_defaults=True):
+    """A request for a recommendation."""
+
+    event_id: Id
+    features: Features = None
+    candidates: Annotated[list[Id | Candidate], Meta(max_length=MAX_CANDIDATES)] | None = None
+    exclude: Annotated[list[Id], Meta(max_length=MAX_CANDIDATES)] | None = None
+    count: Annotated[int, Meta(ge=1, le=MAX_COUNT)] | None = None
+    deadline_ms: float | None = None
+    explain: bool | None = None
+
+
+class Slot(Struct, gc=False):
+    """One place in a ranking. `probability` is the chance that this arm took it, given the places before."""
+
+    arm: str
+    score: float
+    probability: float
+
+
+class Recommendation(Struct, gc=False, omit_defaults=True):
+    """The answer to a context."""
+
+    event_id: str
+    arm: str
+    score: float
+    probability: float
+    model_version: int
+    random: bool = False
+    ranking: list[Slot] | None = None
+    explanation: list[Explanation] | None = None
+
+
+class Reason(Struct):
+    code: Code
+    message: str
+
+
+class Refused(Struct):
+    """The answer to a context that gets no recommendation."""
+
+    event_id: str
+    error: Reason
+
+
+class Reward(Struct, gc=False, omit_defaults=True):
+    """Feedback on an impression: 1 or true, 0 or false, an amount up to `rewards.max`, or -1 for never shown."""
+
+    event_id: Id
+    reward: float | bool | None
+    arm: Id | None = None
+
+
+class Arm(Struct, omit_defaults=True):
+    """An entry of the catalogue. Without `features`, the arm keeps those that it has."""
+
+    arm: Id
+    status: Literal["active", "paused", "retired"] = "active"
+    features: Annotated[list[Bounded], Meta(max_length=MAX_ARM_FEATURES)] | None = None

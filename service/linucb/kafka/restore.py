@@ -1,0 +1,102 @@
+"""Reads the model from Kafka: the newest good snapshot, then the updates after it."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+
+from confluent_kafka import Message
+
+from linucb.bandit.model.file import ModelFile
+from linucb.bandit.model.formats import Damaged
+from linucb.core.model.model import Model
+from linucb.core.model.snapshots import Manifest, restorable
+from linucb.core.model.updates import FORMAT, Genesis, Record
+from linucb.errors import Failure
+from linucb.kafka.cluster import Cluster, OutOfRange
+from linucb.kafka.snapshot_store import Store
+from linucb.telemetry.logs import log
+
+
+class NoModel(Failure):
+    """No replica has ever started under this name."""
+
+
+def restore(cluster: Cluster, version: int | None = None) -> Model:
+    """The model at a version, or the current one. It never passes off a blank model as a damaged one."""
+    topic = cluster.topic("updates")
+    if not cluster.patiently(lambda: cluster.has(topic)):
+        raise NoModel(f"there is no model yet: topic {topic} does not exist. Run `linucb serve`, or check `name`.")
+    first, end = cluster.patiently(lambda: (cluster.starts(topic, [0])[0], cluster.ends(topic, [0])[0]))
+    model = _newest_snapshot(cluster, first, version)
+    if model is None and first > 0:
+        raise Failure(
+            f"{topic} starts at version {first}, and no good snapshot leads to the version that is wanted; "
+            "`linucb snapshots` lists those that are left, and `linucb model export --version` saves one"
+        )
+    if model and model.version == version:
+        return model
+    try:
+        model = _replay(cluster, model, version) if end else model
+    except OutOfRange:
+        if cluster.patiently(lambda: cluster.starts(topic, [0]))[0] > first:
+            return restore(cluster, version)
+        end = 0
+    if model is None:
+        raise NoModel(f"there is no model yet: topic {topic} is empty. Run `linucb serve`.")
+    if not end:
+        raise Failure(
+            f"a snapshot has version {model.version}, but {topic} ends before that, so it was cut or made anew. "
+            f"Run `linucb model export --version {model.version}`, and import the file under a new name."
+        )
+    if version not in (None, model.version):
+        raise Failure(f"there is no version {version}; the model is at {model.version}")
+    return model
+
+
+def apply(cluster: Cluster, model: Model, message: Message) -> bool:
+    """Folds one record of the updates topic, and returns whether it counted. Raises TooNew."""
+    return model.apply(message.offset() or 0, _decode(message), partial(_fetch, cluster))
+
+
+def good_snapshots(cluster: Cluster, is_wanted: Callable[[Manifest], bool]) -> Iterator[Model]:
+    """Newest first, each read only when it is reached. Raises TooNew."""
+    store = Store(cluster)
+    for manifest in filter(is_wanted, restorable(store.manifests())):
+        try:
+            yield Model.from_file(store.read(manifest))
+        except Damaged as error:
+            log.warning("skipped a damaged snapshot", version=manifest.version, detail=str(error))
+
+
+def _newest_snapshot(cluster: Cluster, first_update: int, version: int | None) -> Model | None:
+    def is_wanted(manifest: Manifest) -> bool:
+        leads_on = manifest.version + 1 >= first_update and (version is None or manifest.version < version)
+        return leads_on or manifest.version == version
+
+    return next(good_snapshots(cluster, is_wanted), None)
+
+
+def _replay(cluster: Cluster, model: Model | None, version: int | None) -> Model | None:
+    for message in cluster.read(cluster.topic("updates"), 0, model.version + 1 if model else 0):
+        if model:
+            apply(cluster, model, message)
+        elif isinstance(record := _decode(message), Genesis):
+            model = Model.begin(record, message.offset() or 0)
+        if model and model.version == version:
+            break
+    return model
+
+
+def _decode(message: Message) -> Record | None:
+    try:
+        return FORMAT.decode(message.value())
+    except Damaged as error:
+        log.warning("skipped a damaged update", version=message.offset(), detail=str(error))
+        return None
+
+
+def _fetch(cluster: Cluster, name: str) -> ModelFile:
+    store = Store(cluster)
+    for manifest in store.manifests():
+        if manifest.name == name:
+            return store.read(manifest)
+    raise Damaged(f"the updates name snapshot {name}, which is gone; a replica can start from any later snapshot")

@@ -1,0 +1,47 @@
+"""The rights that the service needs on a cluster with ACLs. It needs no others, given that its topics exist."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from linucb.kafka.consumer import GROUPS
+from linucb.settings.service import Settings
+
+# As `kafka-acls.sh` and Strimzi spell them. Read, Write and Delete each imply Describe.
+Operation = Literal["Read", "Write", "Delete", "Describe", "DescribeConfigs"]
+
+_BY_ROLE: dict[str, tuple[Operation, ...]] = {
+    "contexts": ("Read",),
+    "rewards": ("Read",),
+    "arms": ("Read", "DescribeConfigs"),
+    "recommendations": ("Write", "DescribeConfigs"),
+    "dead-letters": ("Write", "DescribeConfigs"),
+    "journal": ("Read", "Write", "DescribeConfigs"),
+    "updates": ("Read", "Write", "Delete", "DescribeConfigs"),  # Delete trims what the snapshots cover
+    "snapshots": ("Read", "Write", "DescribeConfigs"),
+}
+
+
+@dataclass(frozen=True)
+class Right:
+    resource_type: Literal["topic", "group"]
+    name: str
+    pattern_type: Literal["literal", "prefixed"]
+    operations: tuple[Operation, ...]
+
+    @property
+    def command(self) -> str:
+        """Grants it."""
+        operations = " ".join(f"--operation {operation}" for operation in self.operations)
+        resource = f"--{self.resource_type} {self.name} --resource-pattern-type {self.pattern_type}"
+        return f"kafka-acls.sh --add --allow-principal User:PRINCIPAL {operations} {resource}"
+
+
+def rights_of(settings: Settings) -> list[Right]:
+    """Every name is literal, since the prefix `shop.` would also cover a bandit named `shop.eu`."""
+    return [
+        *(Right("topic", settings.topic(role), "literal", operations) for role, operations in _BY_ROLE.items()),
+        *(Right("topic", name, "literal", ("Write",)) for name in settings.topics.replies),
+        *(Right("group", settings.group(role), "literal", ("Read",)) for role in GROUPS.values()),
+        # A reader never joins or commits, but its client looks up the group's coordinator.
+        Right("group", settings.group("reader"), "literal", ("Describe",)),
+    ]

@@ -1,0 +1,1 @@
+"""Off-policy evaluation: estimates from a log how other policies would have done."""

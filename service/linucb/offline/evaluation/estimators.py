@@ -1,0 +1,155 @@
+"""Replay, IPS, self-normalised IPS and doubly robust estimates, from running sums.
+
+For a row with reward r, which the logged policy showed with chance μ and the judged one would with chance π,
+and with w = π / μ and a predicted reward q:
+
+    replay = Σ π r / Σ π      ips = Σ w r / n      snips = Σ w r / Σ w      dr = Σ (E_π q + w (r − q)) / n
+
+Each is a ratio of two sums. The sums of the products of all terms, event by event, therefore give the
+variance of any estimate, and of the difference between any two.
+"""
+
+import math
+from collections.abc import Sequence
+from statistics import NormalDist
+from typing import NamedTuple
+
+import numpy as np
+
+from linucb.bandit.arrays import Floats, Strings, with_rows
+from linucb.bandit.model.arms import Arms
+from linucb.bandit.model.ridge import solve
+from linucb.bandit.model.statistics import amounts_of
+from linucb.offline.evaluation.replay import Play
+from linucb.offline.evaluation.rounds import Round
+from linucb.settings.layout import Layout
+from linucb.settings.policy import Policy
+
+# A policy's terms.
+ROWS, WEIGHT, WEIGHTED, ROBUST, MATCH, MATCHED = range(6)
+TERMS = 6
+# Numerator and denominator, and the term that says how much a row counts.
+_RATIOS = {
+    "replay": (MATCHED, MATCH, MATCH),
+    "ips": (WEIGHTED, ROWS, WEIGHT),
+    "snips": (WEIGHTED, WEIGHT, WEIGHT),
+    "dr": (ROBUST, ROWS, WEIGHT),
+}
+_Z = NormalDist().inv_cdf(0.975)
+_L2 = 20.0  # clicks are rare, and a noisy prediction adds more variance than it removes
+
+
+class Estimate(NamedTuple):
+    """With its 95% interval. All are NaN where no row showed what the policy chose."""
+
+    value: float
+    low: float
+    high: float
+    effective_sample_size: float
+
+
+UNKNOWN = Estimate(math.nan, math.nan, math.nan, 0.0)
+
+
+class RewardModel:
+    """The mean reward plus a ridge regression for each arm. It knows only earlier rounds, so it adds no bias."""
+
+    def __init__(self, layout: Layout) -> None:
+        self._table = Arms(layout)
+        self._theta = np.zeros((1, layout.width))
+        self._rows, self._total, self._mean = 0, 0.0, 0.0
+
+    def learn(self, round_: Round) -> None:
+        batch = round_.batch
+        self._table.learn(batch.arms.tolist(), batch.X, amounts_of(1.0, batch.rewards))
+        self._rows, self._total = self._rows + len(batch), self._total + float(batch.rewards.sum())
+        self._mean = self._total / self._rows
+        shown = np.unique(self._table.find(batch.arms.tolist()))
+        centred = Policy(l2=_L2, no_click_value=-self._mean, click_value=1 - self._mean)
+        self._theta = with_rows(self._theta, len(self._table.ids))
+        self._theta[shown] = solve(self._table.sums[shown], centred)[0]
+
+    def predict(self, arms: Strings, X: Floats) -> Floats:
+        predictions: Floats = self._mean + np.vecdot(X, self._theta[self._table.find(arms.tolist())])
+        return predictions
+
+    def predict_random(self, round_: Round, catalogue: Sequence[str]) -> Floats:
+        """The mean prediction over the arms that each row had to choose from."""
+        X, find = round_.batch.X, self._table.find
+        totals: Floats = X @ self._theta[find(catalogue)].sum(axis=0)
+        for row, arms in round_.offered.items():
+            totals[row] = (self._theta[find(arms)] * round_.offered_features.get(row, X[row])).sum()
+        return self._mean + totals / round_.choices
+
+
+def terms_of(round_: Round, plays: Sequence[Play], model: RewardModel, catalogue: Sequence[str]) -> Floats:
+    """(rows, policies, TERMS), with the logged policy first."""
+    r = round_.batch.rewards
+    terms = np.ones((len(r), 1 + len(plays), TERMS))
+    terms[:, 0, [WEIGHTED, ROBUST, MATCHED]] = r[:, None]
+    if round_.chances is None:
+        return terms
+    surprise, at_random = r - model.predict(round_.batch.arms, round_.batch.X), model.predict_random(round_, catalogue)
+    for own, play in zip(terms.swapaxes(0, 1)[1:], plays, strict=True):
+        w = play.chances / round_.chances
+        expected = play.epsilon * at_random + (1 - play.epsilon) * model.predict(play.arms, play.X)
+        own[:, WEIGHT:] = np.column_stack([w, w * r, expected + w * surprise, play.chances, play.chances * r])
+    return terms
+
+
+class Tally:
+    def __init__(self, policies: int) -> None:
+        self.sums = np.zeros((policies, TERMS))
+        self._squares, self._cubes = np.zeros((2, policies, TERMS))
+        self._products = np.zeros((policies * TERMS, policies * TERMS))
+        self._top = 1.0
+
+    def add(self, round_: Round, terms: Floats) -> None:
+        by_event = np.add.reduceat(terms.reshape(len(terms), -1), round_.starts)
+        self.sums += terms.sum(axis=0)
+        self._squares += (terms * terms).sum(axis=0)
+        self._cubes += (terms * terms * terms).sum(axis=0)
+        self._products += by_event.T @ by_event
+        self._top = max(self._top, float(round_.batch.rewards.max()))
+
+    def effective(self, policy: int, term: int) -> float:
+        """How many equal terms would carry as much information: (Σ t)² / Σ t²."""
+        return float(self.sums[policy, term] ** 2 / (self._squares[policy, term] or 1))
+
+    def estimate(self, policy: int, name: str) -> Estimate:
+        """The normal interval, moved and widened as Wilson's is, since a few clicks are far from normal."""
+        above, below, rows = _RATIOS[name]
+        if not self.sums[policy, rows]:
+            return UNKNOWN
+        value, slopes = self._ratio(policy, above, below)
+        skew = _Z**2 * self._one_click(policy, name) / 2
+        centre = value + skew * (1 - 2 * min(max(value / self._top, 0), 1))
+        reach = math.hypot(_Z * self._error(slopes), skew)
+        return Estimate(value, min(max(centre - reach, 0.0), value), centre + reach, self.effective(policy, rows))
+
+    def beats(self, policy: int, other: int, z: float) -> bool:
+        """Whether one self-normalised estimate leads by `z` standard errors, and by the clicks the other may lack."""
+        (one, slopes), (two, others) = (self._ratio(each, WEIGHTED, WEIGHT) for each in (policy, other))
+        return one - two > z * self._error(slopes - others) + z * z * self._one_click(other, "snips")
+
+    def mean_weight(self, policy: int) -> tuple[float, float]:
+        """With its standard error. It is 1 where the logged policy could show all that this one chooses."""
+        value, slopes = self._ratio(policy, WEIGHT, ROWS)
+        return value, self._error(slopes)
+
+    def _one_click(self, policy: int, name: str) -> float:
+        """How far an estimate moves with a click on the rows that carry its variance, which may have had none."""
+        _, below, rows = _RATIOS[name]
+        rewards = self.sums[0, WEIGHTED]  # of the logged policy, whose weights are 1
+        size = self._squares[0, WEIGHTED] / rewards if rewards else self._top
+        return float(size * self._cubes[policy, rows] / self._squares[policy, rows] / self.sums[policy, below])
+
+    def _ratio(self, policy: int, above: int, below: int) -> tuple[float, Floats]:
+        """A ratio of two sums, and how it moves with each sum."""
+        total = float(self.sums[policy, below]) or math.nan
+        value, slopes = float(self.sums[policy, above]) / total, np.zeros_like(self.sums)
+        slopes[policy, [above, below]] = 1 / total, -value / total
+        return value, slopes.ravel()
+
+    def _error(self, slopes: Floats) -> float:
+        return math.sqrt(abs(slopes @ self._products @ slopes))

@@ -1,0 +1,127 @@
+"""A log cut into rounds of whole events, with the chance that the logged policy had of each row.
+
+Adjacent rows that share an event id are one ranking, and their probabilities are those of the service: each
+given the slots before it. Such a row is judged together with those slots, by the product of the probabilities.
+A row that stands alone, or whose ranking was uniformly random, is judged by its own slot only.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, fields
+from itertools import pairwise
+
+import numpy as np
+
+from linucb.bandit.arrays import Floats, Ints, Mask
+from linucb.offline.logs.reader import Batch
+
+# Rounds grow with the rows seen so far, so that a short log still gives a curve and a long one is quick.
+_SHORTEST, _LONGEST, _GROWTH = 128, 4096, 16
+_ROUNDING = 5e-3  # of a probability that was saved with three digits
+
+
+@dataclass(frozen=True)
+class Round:
+    batch: Batch
+    starts: Ints  # the first row of each event
+    slots: Ints
+    offered: dict[int, list[str]]  # the arms to choose from, for the rows where that is not the catalogue
+    offered_features: dict[int, Floats]
+    choices: Ints  # how many arms each row had to choose from
+    is_uniform: Mask
+    is_chained: Mask  # judged together with the row before
+    is_orphan: Mask  # in a later slot of a ranking whose earlier slots the log lacks
+    chances: Floats | None
+
+    def __len__(self) -> int:
+        return len(self.batch)
+
+    def chained(self, values: Floats) -> Floats:
+        return _chained(values, self.slots, self.is_chained)
+
+    @property
+    def random_chances(self) -> Floats:
+        """The chance that random choice has of each row."""
+        return self.chained(1 / np.maximum(self.choices - self.slots * self.is_chained, 1))
+
+
+def whole_events(batches: Iterable[Batch]) -> Iterator[Batch]:
+    """The same rows, cut to the length of a round and never inside an event."""
+    seen, rest = 0, None
+    for batch in batches:
+        batch = _joined(rest, batch) if rest else batch
+        starts, start = _starts(batch), 0
+        while (nth := starts.searchsorted(start + min(max(seen // _GROWTH, _SHORTEST), _LONGEST))) < len(starts):
+            end = int(starts[nth])
+            yield batch.take(np.arange(start, end))
+            seen, start = seen + end - start, end
+        rest = batch.take(np.arange(start, len(batch)))
+        if len(rest) > 2 * _LONGEST:  # one id on every row is no ranking, and must not fill the memory
+            yield rest
+            rest = None
+    if rest:
+        yield rest
+
+
+def round_of(batch: Batch, catalogue: Sequence[str], *, assume_uniform: bool) -> Round:
+    n, starts = len(batch), _starts(batch)
+    slots = np.zeros(n, np.int64) if batch.slots is None else batch.slots
+    offered, own = _offered(batch, catalogue)
+    choices = np.full(n, max(len(catalogue), 1))
+    choices[list(offered)] = [max(len(arms), 1) for arms in offered.values()]
+    chances = 1 / choices if assume_uniform and batch.probabilities is None else batch.probabilities
+    is_uniform = is_chained = is_orphan = np.zeros(n, bool)
+    if chances is not None:
+        is_uniform = abs(chances * choices - 1) < _ROUNDING
+    if chances is not None and batch.event_ids is not None:
+        lengths = np.diff(starts, append=n)
+        is_uniform |= abs(chances * (choices - slots) - 1) < _ROUNDING
+        is_uniform = np.logical_and.reduceat(is_uniform, starts).repeat(lengths)
+        is_later = (slots > 0) & ~is_uniform
+        in_place = slots == np.arange(n) - starts.repeat(lengths)
+        in_place = _chained(in_place.astype(np.float64), slots, is_later & in_place) > 0
+        is_chained, is_orphan = is_later & in_place, is_later & ~in_place
+        chances = _chained(np.where(is_uniform, 1 / choices, chances), slots, is_chained)
+    return Round(batch, starts, slots, offered, own, choices, is_uniform, is_chained, is_orphan, chances)
+
+
+def steps_of(round_: Round, rows: int) -> Iterator[slice]:
+    """Runs of whole events, of about so many rows."""
+    _, firsts = np.unique(round_.starts // rows, return_index=True)
+    return (slice(start, end) for start, end in pairwise([*round_.starts[firsts].tolist(), len(round_)]))
+
+
+def _chained(values: Floats, slots: Ints, is_chained: Mask) -> Floats:
+    products = values.copy()
+    for slot in np.unique(slots[is_chained]):
+        rows = (is_chained & (slots == slot)).nonzero()[0]
+        products[rows] *= products[rows - 1]
+    return products
+
+
+def _starts(batch: Batch) -> Ints:
+    if batch.event_ids is None:
+        return np.arange(len(batch))
+    return np.flatnonzero(np.append(True, batch.event_ids[1:] != batch.event_ids[:-1]))
+
+
+def _offered(batch: Batch, catalogue: Sequence[str]) -> tuple[dict[int, list[str]], dict[int, Floats]]:
+    offered, own = dict(batch.candidates), dict(batch.candidate_features)
+    for row, excluded in batch.exclude.items():
+        arms, barred = offered.get(row, catalogue), set(excluded)
+        offered[row] = [arm for arm in arms if arm not in barred]
+        if row in own:
+            own[row] = own[row][[arm not in barred for arm in arms]]
+    return offered, own
+
+
+def _joined(first: Batch, second: Batch) -> Batch:
+    parts = {}
+    for name in (each.name for each in fields(Batch)):
+        one, other = getattr(first, name), getattr(second, name)
+        if name == "arm_features":
+            parts[name] = {**one, **other}
+        elif isinstance(one, dict):
+            parts[name] = one | {row + len(first): value for row, value in other.items()}
+        else:
+            parts[name] = None if one is None or other is None else np.concatenate([one, other])  # type: ignore[assignment]
+    return Batch(**parts)  # type: ignore[arg-type]

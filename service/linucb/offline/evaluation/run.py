@@ -1,0 +1,127 @@
+"""Judges several policies in one pass over a log."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from linucb.bandit.model.arms import Arms, Status
+from linucb.errors import Failure
+from linucb.offline.evaluation.estimators import RewardModel, Tally, terms_of
+from linucb.offline.evaluation.progress import History, Period
+from linucb.offline.evaluation.replay import Pace, Player, random_play
+from linucb.offline.evaluation.rounds import Round, round_of, whole_events
+from linucb.offline.logs.arm_features import checked_features
+from linucb.offline.logs.reader import Batch
+from linucb.settings.policy import Policy
+from linucb.settings.rules import Rules
+
+LOGGED, UNIFORM = 0, 1  # the policies that every evaluation has, before those of the plan
+
+
+@dataclass(frozen=True)
+class Plan:
+    policies: Mapping[str, Policy]
+    start: Arms | None = None  # a trained model, where the policies do not start blank
+    learns: bool = True
+    pace: Pace = field(default_factory=Pace)
+    arm_features: Mapping[str, Sequence[float]] = field(default_factory=dict)
+    assume_uniform: bool = False
+
+
+@dataclass
+class Facts:
+    """Counts of the log's rows."""
+
+    impressions: int = 0
+    clicks: int = 0
+    uniform: int = 0
+    certain: int = 0  # shown with a chance of 1, though there was a choice
+    orphans: int = 0
+    out_of_order: int = 0
+    without_chance: int = 0
+    latest_seconds: float | None = None
+
+    def add(self, round_: Round) -> None:
+        batch = round_.batch
+        self.impressions += len(batch)
+        self.clicks += int(np.count_nonzero(batch.rewards))
+        self.uniform += int(round_.is_uniform.sum())
+        self.orphans += int(round_.is_orphan.sum())
+        if round_.chances is None:
+            self.without_chance += len(batch)
+        else:
+            self.certain += int(((round_.chances == 1) & (round_.choices > 1)).sum())
+        if batch.seconds is not None:
+            times = np.append(self.latest_seconds or 0, batch.seconds)
+            self.out_of_order += int((np.diff(times) < 0).sum())
+            self.latest_seconds = float(times[-1])
+
+
+class Evaluation:
+    def __init__(self, rules: Rules, plan: Plan) -> None:
+        self.plan, self.names = plan, ["logged", "uniform", *plan.policies]
+        self.players = [
+            Player(
+                _unlisted(plan.start) if plan.start else Arms(rules.features),
+                policy,
+                rules,
+                plan.pace,
+                learns=plan.learns,
+            )
+            for policy in plan.policies.values()
+        ]
+        self.tally, self.history, self.facts = Tally(len(self.names)), History(), Facts()
+        self._model = RewardModel(rules.features)
+        self._catalogue: Sequence[str] = ()
+        self._described: dict[str, Sequence[float]] = {}
+        self._describe(plan.arm_features)
+
+    def run(self, batches: Iterable[Batch], catalogue: Callable[[], Sequence[str]]) -> "Evaluation":
+        """`catalogue` gives the arms of the rows that have no candidates, and is called only if there are any."""
+        for batch in whole_events(batches):
+            if not self._catalogue and len(batch.candidates) < len(batch):
+                self._catalogue = catalogue()
+                for player in self.players:
+                    player.list_arms(self._catalogue)
+            self._describe(batch.arm_features)
+            self._check_needs(batch)
+            self._add(round_of(batch, self._catalogue, assume_uniform=self.plan.assume_uniform))
+        return self
+
+    def _add(self, round_: Round) -> None:
+        self.facts.add(round_)
+        playing = [] if round_.chances is None else [random_play(round_), *(p.play(round_) for p in self.players)]
+        terms = terms_of(round_, playing, self._model, self._catalogue)
+        terms = np.pad(terms, [(0, 0), (0, len(self.names) - terms.shape[1]), (0, 0)])
+        self.tally.add(round_, terms)
+        self._model.learn(round_)
+        choices: list[Counter[str]] = [Counter() for _ in self.names]
+        choices[LOGGED].update(round_.batch.arms.tolist())
+        for counts, play in zip(choices[UNIFORM + 1 :], playing[1:], strict=False):
+            counts.update(filter(None, play.arms.tolist()))
+        self.history.add(Period(len(round_), terms.sum(axis=0), choices, self.facts.latest_seconds))
+
+    def _describe(self, features: Mapping[str, Sequence[float]]) -> None:
+        """The first word on an arm's features stands, so a file wins over the log."""
+        new = {arm: checked_features(arm, vector) for arm, vector in features.items() if arm not in self._described}
+        self._described |= new
+        for player in self.players:
+            player.describe(new)
+
+    def _check_needs(self, batch: Batch) -> None:
+        policies, start = self.plan.policies.values(), self.plan.start
+        is_described = not self._described.keys().isdisjoint(batch.arms) or (start and start.features.any())
+        if not self.facts.impressions and not is_described and any(each.model == "hybrid" for each in policies):
+            raise Failure("the hybrid model needs features for the log's arms; give them with --arm-features FILE")
+        needs_times = self.plan.pace.click_delay_seconds or any(each.half_life_seconds for each in policies)
+        if needs_times and self.plan.learns and batch.seconds is None:
+            raise Failure("--click-delay and policy.half_life_seconds need the log's times; name them in fields.time")
+
+
+def _unlisted(trained: Arms) -> Arms:
+    """A policy can be judged only on the arms that the log had, whatever its own catalogue says."""
+    table = trained.copy()
+    table.status[:] = Status.UNLISTED
+    return table

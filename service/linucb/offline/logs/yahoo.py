@@ -1,0 +1,54 @@
+"""The line format of the Yahoo! R6A click log: `time arm click |user 1:0.5 ... |arm 1:0.5 ... |arm ...`.
+
+The arms after the user are the pool, from which the logged arm was drawn uniformly.
+"""
+
+import re
+from functools import lru_cache
+from typing import Any
+
+from linucb.limits import MAX_DIMENSION, quoted
+
+_FEATURES = 6
+_LINE = re.compile(r"(\d+) (\S+) (\S+) \|user([^|]*)\|?(.*)")
+
+
+def is_yahoo_line(line: str) -> bool:
+    return _LINE.match(line) is not None
+
+
+def yahoo_row(line: str) -> dict[str, Any]:
+    """Raises ValueError."""
+    if not (match := _LINE.match(line.strip())):
+        raise ValueError(f"the line is {quoted(line)}; expected time, arm, click and |user")
+    seconds, arm, click, user, rest = match.groups()
+    pool = _pool(rest)
+    return {
+        "time_ms": int(seconds) * 1000,
+        "arm": arm,
+        "reward": click,
+        "probability": 1 / len(pool),
+        "features": _vector("user", user.split()),
+        "candidates": list(pool),
+        "arm_features": pool,
+    }
+
+
+@lru_cache(maxsize=64)  # the pool changes a few times an hour
+def _pool(text: str) -> dict[str, list[float]]:
+    if not (parts := [part.split() for part in text.split("|") if part.strip()]):
+        raise ValueError("no arms follow the user")
+    return {arm: _vector(arm, pairs) for arm, *pairs in parts}
+
+
+def _vector(owner: str, pairs: list[str]) -> list[float]:
+    vector = [0.0] * _FEATURES
+    for pair in pairs:
+        index, _, value = pair.partition(":")
+        try:
+            place = range(1, MAX_DIMENSION + 1).index(int(index))
+            vector += [0.0] * (place + 1 - len(vector))
+            vector[place] = float(value)
+        except ValueError:
+            raise ValueError(f"{quoted(owner)} has {quoted(pair)}; expected index:number, from 1") from None
+    return vector

@@ -1,0 +1,32 @@
+"""Learns a whole log, as the service would have learned those impressions."""
+
+from collections.abc import Iterable, Sequence
+
+from linucb.bandit.learner import Learner
+from linucb.bandit.model.arms import Arms, Status
+from linucb.bandit.model.statistics import amounts_of
+from linucb.errors import Failure
+from linucb.offline.logs.reader import Batch
+from linucb.settings.rules import Rules
+
+
+def trained(batches: Iterable[Batch], rules: Rules) -> Arms:
+    """The catalogue is the settings' `arms`, so that importing the result revives no arm of the past.
+
+    Without those, it is every arm that the log shows outside a list of candidates.
+    """
+    table, policy = Arms(rules.features), rules.policy
+    learner = Learner(table, policy, rules.contexts.outlier_factor)
+    listed = dict.fromkeys(rules.arms)
+    features: dict[str, Sequence[float]] = {}
+    for batch in batches:
+        if policy.half_life_seconds and batch.seconds is None:
+            raise Failure("policy.half_life_seconds needs each row's time; name its column in fields.time")
+        arms = batch.arms.tolist()
+        learner.learn(arms, learner.weighted(batch.X, batch.slots), amounts_of(1.0, batch.rewards), batch.seconds)
+        features.update(batch.arm_features)
+        if not rules.arms:
+            listed.update((arm, None) for row, arm in enumerate(arms) if row not in batch.candidates)
+    for arm in listed | features:
+        table.describe(arm, Status.ACTIVE if arm in listed else Status.UNLISTED, features.get(arm))
+    return table

@@ -1,0 +1,124 @@
+"""Turns the arms topic into operations, and runs the dead-feed guard on the keeper.
+
+The keeper is the replica that has the arms topic's first partition. Two at once do no harm: the model takes
+each stretch of that topic once.
+"""
+
+import time
+from collections import defaultdict
+from collections.abc import Iterator
+
+from confluent_kafka import KafkaError, KafkaException, Message
+
+from linucb.core.journal.records import position_of
+from linucb.core.model.catalogue import RECORDS_AN_EDIT, valid_arms
+from linucb.core.model.guard import Guard
+from linucb.core.model.updates import Catalogue
+from linucb.kafka.changelog import Follower
+from linucb.kafka.cluster import Cluster
+from linucb.kafka.config import SELDOM_ASSIGNED, Properties
+from linucb.kafka.consumer import Member
+from linucb.replica.decide.dead_letters import DeadLetters
+from linucb.replica.scheduler import idle
+from linucb.replica.topic_identity import identify
+from linucb.replica.watermarks import unread
+from linucb.telemetry.logs import log
+
+_CYCLE_SECONDS = 0.02
+_BACKLOG_POLL_SECONDS = 0.5
+
+
+class Keeping:
+    def __init__(self, cluster: Cluster, follower: Follower, dead_letters: DeadLetters) -> None:
+        self._cluster, self._follower, self._dead_letters = cluster, follower, dead_letters
+        self._is_identified = False
+        self._guard = Guard(cluster.settings.rewards)
+        self._offsets: dict[int, int] = {}
+        topic = cluster.topic("arms")
+        starts = cluster.patiently(lambda: cluster.starts(topic, cluster.partitions(topic)))
+        ends = cluster.patiently(lambda: cluster.ends(topic, starts))
+        self._ends_at_start = {partition: end for partition, end in ends.items() if end > starts[partition]}
+        # The end-of-partition event carries the model past compacted records and transaction markers.
+        fixed: Properties = {"auto.offset.reset": "earliest", "enable.partition.eof": True}
+        self._member = Member(cluster, "arms", self._begin, lambda *_: None, fixed, SELDOM_ASSIGNED)
+
+    @property
+    def is_keeper(self) -> bool:
+        return 0 in self._member.owned
+
+    @property
+    def has_catalogue(self) -> bool:
+        """Whether the model has taken in all that the arms topic held when this replica started."""
+        taken = self._follower.model.state.arms_offsets
+        return self._is_identified and all(taken.get(each, 0) >= end for each, end in self._ends_at_start.items())
+
+    def keeping(self) -> Iterator[bool]:
+        """A task for the replica's loop."""
+        yield from identify(self._cluster, self._follower, "arms")
+        self._is_identified = True
+        guarding = self._guarding()
+        while True:
+            due = time.monotonic() + _CYCLE_SECONDS
+            by_partition: defaultdict[int, list[Message]] = defaultdict(list)
+            for message in self._member.take(RECORDS_AN_EDIT):
+                if (error := message.error()) and error.code() != KafkaError._PARTITION_EOF:
+                    self._member.report(error)
+                else:
+                    by_partition[message.partition() or 0].append(message)
+            for partition, messages in by_partition.items():
+                yield from self._edit(partition, messages)
+            next(guarding)
+            while not by_partition and time.monotonic() < due:
+                yield False
+
+    def close(self) -> None:
+        self._member.close()
+
+    def _guarding(self) -> Iterator[bool]:
+        """Runs the guard, and pauses only if the clicks are still missing once every backlog has been learned."""
+        while True:
+            yield False
+            now = time.monotonic()
+            if not (self._guard.check(self._follower.model.state, now) and self.is_keeper):
+                continue
+            try:
+                yield from self._await_backlogs()
+            except KafkaException as error:
+                self._cluster.report(error.args[0])
+                yield from idle(_BACKLOG_POLL_SECONDS)
+                continue
+            pause = self._guard.check(self._follower.model.state, now)
+            if pause and (yield from self._follower.settled(pause)):
+                log.error("too few clicks for a whole window; learning is paused until they are back")
+
+    def _await_backlogs(self) -> Iterator[bool]:
+        """Idles until the model has every reward that is in Kafka now."""
+        cluster = self._cluster
+        ends = cluster.ends(cluster.topic("rewards"))
+        while unread(cluster, "rewards", ends):
+            yield from idle(_BACKLOG_POLL_SECONDS)
+        ends = cluster.ends(cluster.topic("journal"), range(len(self._follower.model.state.positions)))
+        while any(self._follower.model.state.positions[each] < position_of(end) for each, end in ends.items()):
+            yield False
+
+    def _edit(self, partition: int, messages: list[Message]) -> Iterator[bool]:
+        start, end = self._offsets[partition], (messages[-1].offset() or 0) + (not messages[-1].error())
+        if end == start:
+            return
+        yield from identify(self._cluster, self._follower, "arms")
+        if self._taken(partition) == start:
+            records = [message for message in messages if not message.error()]
+            arms, refusals = valid_arms(self._follower.model, [(each.key(), each.value()) for each in records])
+            self._dead_letters.send(records, refusals)
+            self._dead_letters.sender.wait()
+            yield from self._follower.settled(Catalogue(partition, start, end, arms))
+        self._offsets[partition] = end
+        if self._taken(partition) != end:
+            self._member.restart([partition])
+
+    def _taken(self, partition: int) -> int:
+        return self._follower.model.state.arms_offsets.get(partition, 0)
+
+    def _begin(self, partitions: list[int]) -> dict[int, int]:
+        self._offsets.update({partition: self._taken(partition) for partition in partitions})
+        return self._offsets

@@ -1,0 +1,43 @@
+"""Writes to the journal. The broker stamps each record, and those stamps set the replica's clock."""
+
+import time
+from collections.abc import Iterable
+from functools import partial
+
+from confluent_kafka import Message
+
+from linucb.core.journal.packing import Record
+from linucb.core.journal.records import FORMAT, Mark
+from linucb.kafka.cluster import Cluster
+from linucb.kafka.producer import Sender
+
+
+class JournalWriter:
+    def __init__(self, cluster: Cluster) -> None:
+        self._cluster, self._topic, self._sender = cluster, cluster.topic("journal"), Sender(cluster)
+        self._latest_ms = 0
+
+    def send(self, records: Iterable[Record]) -> None:
+        """Queues the records, and returns at once."""
+        receipt = partial(self._on_receipt, time.monotonic())
+        for record in records:
+            self._sender.send(self._topic, record.value, partition=record.partition, receipt=receipt)
+
+    def wait(self) -> int:
+        """Blocks until the broker has all that was sent. Returns the time, which is not before any of their stamps."""
+        self._latest_ms = 0
+        self._sender.wait()
+        return max(self._cluster.clock.now_ms(), self._latest_ms)
+
+    def _on_receipt(self, sent_at: float, receipt: Message) -> None:
+        if not self._cluster.is_embedded:  # its stamps are not times
+            _, stamp_ms = receipt.timestamp()
+            self._latest_ms = max(self._latest_ms, stamp_ms)
+            self._cluster.clock.observe(stamp_ms, sent_at)
+
+
+def set_clock(cluster: Cluster) -> None:
+    """Asks the broker for its time, by writing a mark that closes nothing. Call it before the clock is relied on."""
+    writer = JournalWriter(cluster)
+    writer.send([Record(0, FORMAT.encode(Mark(0)), 0)])
+    writer.wait()

@@ -1,0 +1,129 @@
+"""Where each context's answer goes, and which of its headers go with it."""
+
+import re
+from collections.abc import Iterable
+from itertools import chain
+from operator import itemgetter
+from typing import Any, NamedTuple, cast
+
+import orjson
+from confluent_kafka import KafkaException, Message
+
+from linucb.kafka.cluster import TIMEOUT_SECONDS, Cluster
+from linucb.kafka.producer import Headers
+from linucb.limits import Refusal
+from linucb.replica.decide.outputs import Outputs
+from linucb.telemetry.logs import log
+from linucb.telemetry.metrics import Metrics
+
+MAX_KEY_BYTES = MAX_HEADER_BYTES = 100_000
+_HEADER_FRAMING_BYTES, _MAX_NAME_LENGTH = 10, 100
+_REPLY_TOPIC, _REPLY_PARTITION = "kafka_replyTopic", "kafka_replyPartition"
+_COPIED = re.compile(r".*(correlation|trace).*|baggage|b3|(x-)?request[-_]?id|(x-b3|x-datadog|uberctx)-.*", re.I)
+
+
+class Envelopes(NamedTuple):
+    """By input."""
+
+    topics: list[str]
+    keys: list[bytes | None]
+    partitions: list[int]
+    headers: list[Headers | None]
+    refusals: dict[int, Refusal]
+
+
+class Router:
+    def __init__(self, cluster: Cluster, outputs: Outputs, metrics: Metrics) -> None:
+        self._outputs, self._metrics = outputs, metrics
+        self._topic = cluster.topic("recommendations")
+        self._partition_counts = dict.fromkeys((self._topic, *cluster.settings.topics.replies), 1)
+        cluster.patiently(self.refresh)
+
+    def refresh(self) -> None:
+        """Notices added partitions. It asks the producer, which refuses a partition that it has not heard of."""
+        for topic in self._partition_counts:
+            metadata = self._outputs.producer(topic).list_topics(topic, TIMEOUT_SECONDS).topics[topic]
+            if metadata.error and topic == self._topic:
+                raise KafkaException(metadata.error)
+            self._partition_counts[topic] = len(metadata.partitions) or self._partition_counts[topic]
+
+    def envelopes(self, messages: list[Message]) -> Envelopes:
+        refusals: dict[int, Refusal] = {}
+        count, partitions = self._partition_counts[self._topic], cast(list[int], list(map(Message.partition, messages)))
+        if max(set(partitions)) >= count:
+            partitions = [partition % count for partition in partitions]
+        keys, given = _keys_of(messages, refusals), _headers_of(messages, refusals)
+        names = set(map(itemgetter(0), chain.from_iterable(filter(None, given))))
+        topics = [self._topic] * len(messages)
+        if _REPLY_TOPIC in names or _REPLY_PARTITION in names:
+            for index, headers in enumerate(given):
+                if headers:
+                    topics[index], partitions[index] = self._reply_address(messages[index], dict(headers))
+        return Envelopes(topics, keys, partitions, _copied(given, names, refusals), refusals)
+
+    def send(self, envelopes: Envelopes, inputs: list[int], answers: Iterable[bytes]) -> None:
+        """`inputs` are in order."""
+        topics, keys, partitions, headers, _ = envelopes
+        if len(inputs) < len(keys):
+            topics, keys, partitions, headers = (_among(column, inputs) for column in envelopes[:4])
+        self._outputs.send_answers(zip(topics, answers, keys, partitions, headers, strict=True))
+
+    def undelivered(self) -> list[str]:
+        """Returns and forgets the event ids of the recommendations that Kafka refused."""
+        dropped = self._outputs.undelivered
+        if not dropped:
+            return []
+        answers = [orjson.loads(dropped.popleft()) for _ in range(len(dropped))]
+        return [answer["event_id"] for answer in answers if "error" not in answer]
+
+    def _reply_address(self, message: Message, named: dict[str, bytes | None]) -> tuple[str, int]:
+        topic = (named.get(_REPLY_TOPIC) or b"").decode(errors="replace") or self._topic
+        wanted = named.get(_REPLY_PARTITION) or b""
+        if topic not in self._partition_counts:
+            self._metrics.reply_topics_ignored.inc()
+            log.warning("a reply topic is not in topics.replies; answering on the usual one", topic=topic[:250])
+            topic, wanted = self._topic, b""
+        partition = int.from_bytes(wanted) if len(wanted) == 4 else message.partition() or 0
+        return topic, partition % self._partition_counts[topic]
+
+
+def _keys_of(messages: list[Message], refusals: dict[int, Refusal]) -> list[bytes | None]:
+    keys = list(map(Message.key, messages))
+    if max(set(map(len, filter(None, keys))), default=0) > MAX_KEY_BYTES:
+        for index, key in enumerate(keys):
+            if key and len(key) > MAX_KEY_BYTES:
+                keys[index], refusals[index] = None, Refusal("too_large", f"the key is over {MAX_KEY_BYTES:,} bytes")
+    return keys
+
+
+def _headers_of(messages: list[Message], refusals: dict[int, Refusal]) -> list[Any]:
+    found: list[Any] = []
+    rest = iter(messages)
+    while len(found) < len(messages):
+        try:
+            found.extend(map(Message.headers, rest))
+        except (UnicodeDecodeError, SystemError):
+            refusals[len(found)] = Refusal("invalid_field", "a header's name is not UTF-8")
+            found.append(None)
+    return found
+
+
+def _copied(given: list[Any], names: set[str], refusals: dict[int, Refusal]) -> list[Any]:
+    """The correlation and trace headers of each context. `names` holds those of all."""
+    wanted = {name for name in names if len(name) <= _MAX_NAME_LENGTH and _COPIED.fullmatch(name)}
+    if not wanted:
+        return [None] * len(given)
+    copied = [headers and [each for each in headers if each[0] in wanted] for headers in given]
+    values = filter(None, map(itemgetter(1), chain.from_iterable(filter(None, copied))))
+    longest = _MAX_NAME_LENGTH + max(set(map(len, values)), default=0) + _HEADER_FRAMING_BYTES
+    if longest * max(map(len, filter(None, copied))) > MAX_HEADER_BYTES:
+        for index, headers in enumerate(copied):
+            size = sum(len(name) + len(value or b"") + _HEADER_FRAMING_BYTES for name, value in headers or ())
+            if size > MAX_HEADER_BYTES:
+                cause = f"the correlation and trace headers are over {MAX_HEADER_BYTES:,} bytes"
+                copied[index], refusals[index] = None, Refusal("too_large", cause)
+    return copied
+
+
+def _among(column: list[Any], inputs: list[int]) -> list[Any]:
+    return list(map(column.__getitem__, inputs))

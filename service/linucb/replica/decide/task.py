@@ -1,0 +1,109 @@
+"""Runs Decide, in its fixed order: the journal; once that is acknowledged, answers and dead letters; then offsets."""
+
+import time
+from collections.abc import Callable
+
+from confluent_kafka import Message
+
+from linucb.core.decide.responder import Draft, Outputs, Responder
+from linucb.core.decide.rewards import Forward
+from linucb.kafka.changelog import Follower
+from linucb.kafka.cluster import Cluster
+from linucb.limits import Refusal
+from linucb.replica.decide.dead_letters import DeadLetters
+from linucb.replica.decide.inputs import Intake, times_of
+from linucb.replica.decide.journal_writer import JournalWriter
+from linucb.replica.decide.replies import Envelopes, Router
+from linucb.telemetry.metrics import Metrics
+
+_REWARDS_EVERY_SECONDS = 0.02  # no caller waits for them, and a few cost as much as one
+_REWARDS_A_TURN = 2000  # about 5 ms of work; a turn takes more if it has more contexts
+
+
+class Deciding:
+    def __init__(
+        self, cluster: Cluster, follower: Follower, router: Router, dead_letters: DeadLetters, metrics: Metrics
+    ) -> None:
+        self._follower, self._router, self._dead_letters, self._metrics = follower, router, dead_letters, metrics
+        self._responder, self._forward = Responder(cluster.settings), Forward(cluster.settings)
+        self._responder.decide.engine(follower.model)
+        self._journal, self._keeps_expired = JournalWriter(cluster), cluster.settings.contexts.keep_expired
+        self._contexts = Intake(cluster, "contexts", dead_letters.sender, follower)
+        self._rewards = Intake(cluster, "rewards", dead_letters.sender, follower)
+        self._pulse, self._now_ms = cluster.pulse, cluster.clock.now_ms
+        self._rewards_are_behind, self._rewards_due = False, 0.0
+
+    def take(self, timeout_seconds: float) -> tuple[list[Message], list[Message]]:
+        """Contexts and rewards, for `handle`. Each turn has its share of both, so neither can starve the other."""
+        contexts = self._contexts.take(0 if self._rewards_are_behind else timeout_seconds)
+        if not self._rewards_are_behind and time.monotonic() < self._rewards_due:
+            return contexts, []
+        most = _REWARDS_A_TURN + len(contexts)
+        rewards = self._rewards.take(0, most)
+        self._rewards_are_behind = len(rewards) >= most
+        self._rewards_due = time.monotonic() + _REWARDS_EVERY_SECONDS
+        return contexts, rewards
+
+    def handle(self, contexts: list[Message], rewards: list[Message], meanwhile: Callable[[float], None]) -> None:
+        """While the broker writes the journal, calls `meanwhile` with the seconds that the work has just taken."""
+        started, refusals = time.monotonic(), dict[int, Refusal]()
+        if rewards:
+            records, refusals = self._forward(list(map(Message.value, rewards)), times_of(rewards, self._now_ms()))
+            self._journal.send(records)
+        if contexts:
+            self._answer(contexts, meanwhile, started)
+        else:
+            meanwhile(time.monotonic() - started)
+            self._store_offsets()
+        self._cancel(self._router.undelivered())
+        self._journal.wait()
+        self._dead_letters.send(rewards, refusals)
+        self._contexts.handled()
+        self._rewards.handled()
+
+    def close(self) -> None:
+        self._contexts.close()
+        self._rewards.close()
+
+    def _answer(self, messages: list[Message], meanwhile: Callable[[float], None], started: float) -> None:
+        responder, envelopes = self._responder, self._router.envelopes(messages)
+        values, times_ms = list(map(Message.value, messages)), times_of(messages, self._now_ms())
+        for draft in responder.drafts(lambda: self._follower.model, values, times_ms, envelopes.refusals, self._now_ms):
+            self._journal.send(draft.decision.records)
+            meanwhile(time.monotonic() - started)
+            self._store_offsets()
+            outputs = responder.outputs(draft, values, self._journal.wait())
+            self._send(messages, envelopes, outputs)
+            self._count(draft, outputs)
+            self._pulse.beat()
+            started = time.monotonic()
+
+    def _send(self, messages: list[Message], envelopes: Envelopes, outputs: Outputs) -> None:
+        for inputs, answers in (outputs.recommended, outputs.refused):
+            if inputs:
+                self._router.send(envelopes, inputs, answers)
+        self._cancel(outputs.unseen)
+        self._dead_letters.send(messages, outputs.refusals)
+        for shed in outputs.shed:
+            if self._keeps_expired:
+                self._dead_letters.send(messages, dict.fromkeys(shed.inputs.tolist(), shed.refusal))
+            else:
+                self._metrics.dead_letters.labels(shed.refusal.code).inc(len(shed.inputs))
+
+    def _cancel(self, event_ids: list[str]) -> None:
+        if event_ids:
+            self._journal.send(self._forward.cancel(event_ids, self._now_ms()))
+
+    def _store_offsets(self) -> None:
+        self._contexts.store_if_due()
+        self._rewards.store_if_due()
+
+    def _count(self, draft: Draft, outputs: Outputs) -> None:
+        metrics = self._metrics
+        metrics.recommendations.inc(len(outputs.times_ms))
+        metrics.latency.observe(self._now_ms() - outputs.times_ms)
+        if outputs.stale or draft.decision.outliers:
+            metrics.stale_contexts.inc(outputs.stale)
+            metrics.outliers.inc(draft.decision.outliers)
+        for (feature, kind), count in draft.decision.oddities.items():
+            metrics.feature_oddities.labels(feature, kind).inc(count)

@@ -1,0 +1,110 @@
+"""Periodic snapshots and their retention. A thread does the work, and the loop only finishes its copy of the model."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from queue import Empty, SimpleQueue
+
+from confluent_kafka import KafkaException, TopicPartition
+
+from linucb.bandit.model.arms import Draft
+from linucb.bandit.model.file import ModelFile
+from linucb.core.model.model import Model
+from linucb.core.model.snapshots import Manifest, restorable, retention
+from linucb.errors import Failure
+from linucb.kafka.changelog import Follower
+from linucb.kafka.cluster import TIMEOUT_SECONDS, Cluster
+from linucb.kafka.snapshot_store import Store
+from linucb.kafka.topics.specs import prepare
+from linucb.replica.catalogue import Keeping
+from linucb.telemetry.logs import log
+from linucb.telemetry.metrics import Metrics
+
+
+class Snapshotting:
+    def __init__(self, cluster: Cluster, follower: Follower, keeping: Keeping, metrics: Metrics) -> None:
+        self._cluster, self._follower, self._keeping, self._metrics = cluster, follower, keeping, metrics
+        self._store, self._rules = Store(cluster), cluster.settings.snapshots
+        self._requests: SimpleQueue[tuple[Draft, SimpleQueue[tuple[int, ModelFile]]]] = SimpleQueue()
+        self._written: Manifest | None = None
+        self._newest_seconds = self._store.now_seconds()
+        metrics.snapshot_age.set_function(lambda: self._store.now_seconds() - self._newest_seconds)
+
+    def copying(self) -> Iterator[bool]:
+        """A task for the replica's loop, where the model is never half way through an update."""
+        while True:
+            if not self._requests.empty():
+                self._finish_copy(*self._requests.get())
+            yield False
+
+    def tend(self) -> float:
+        """Reports the newest snapshot, and on the keeper writes one if it is due. Returns the seconds to wait."""
+        manifests, interval = self._store.manifests(), self._rules.interval_seconds
+        self._report(manifests)
+        # Going by the topic, and not by a timer, keeps snapshots coming however often the keeper changes.
+        if self._keeping.is_keeper and self._store.now_seconds() >= self._newest_seconds + interval and self._write():
+            manifests = self._store.manifests()
+            self._report(manifests)
+            self._trim(manifests)
+        until_due = self._newest_seconds + interval - self._store.now_seconds()
+        return min(max(until_due, interval / 10), interval)
+
+    def _finish_copy(self, draft: Draft, reply: SimpleQueue[tuple[int, ModelFile]]) -> None:
+        model = self._follower.model
+        reply.put((model.version, model.to_file(self._cluster.settings.policy, draft)))
+
+    def _write(self) -> bool:
+        if self._written and self._written.version == self._follower.model.version:
+            self._store.confirm(self._written)
+            return True
+        reply: SimpleQueue[tuple[int, ModelFile]] = SimpleQueue()
+        self._requests.put((self._follower.model.arms.draft(), reply))
+        while not self._cluster.pulse.stopping.is_set():
+            with suppress(Empty):
+                version, file = reply.get(timeout=0.2)
+                self._written = self._store.write(file, "periodic", version)
+                log.info("wrote a snapshot", version=version, bytes=self._written.size)
+                return True
+        return False
+
+    def _report(self, manifests: list[Manifest]) -> None:
+        whole = restorable(manifests)
+        if self._written and self._written.name not in {manifest.name for manifest in whole}:
+            self._written = None
+        if times := [manifest.time_seconds for manifest in whole if manifest.kind == "periodic"]:
+            self._newest_seconds = max(times)
+            self._metrics.last_snapshot.set(self._newest_seconds)
+
+    def _trim(self, manifests: list[Manifest]) -> None:
+        cluster, replacements = self._cluster, self._follower.model.state.replacements
+        spent, first_needed = retention(manifests, self._rules, replacements, self._store.now_seconds())
+        if first_needed and not cluster.is_embedded:
+            below = TopicPartition(cluster.topic("updates"), 0, first_needed)
+            try:
+                for future in cluster.admin.delete_records([below], request_timeout=TIMEOUT_SECONDS).values():
+                    future.result()
+            except KafkaException as error:
+                self._metrics.background_failures.labels("trim").inc()
+                log.warning("old updates cannot be deleted; `linucb check` names what is missing", detail=str(error))
+        self._store.drop(spent)
+
+
+def ensure_restorable(cluster: Cluster, model: Model) -> None:
+    """Writes a snapshot if no replica could start without one, as after the snapshots topic has been deleted.
+
+    The model must not move meanwhile.
+    """
+    first_update = cluster.starts(cluster.topic("updates"), [0])[0]
+    if not (first_update or model.state.replacements) or model.version + 1 < first_update:
+        return
+    if not cluster.has(cluster.topic("snapshots")):
+        with suppress(Failure):  # it may be about another topic
+            prepare(cluster)
+    store = Store(cluster)
+    manifests = store.manifests()
+    names = {manifest.name for manifest in manifests}
+    # An import or a rollback can be replayed only with the snapshot that it names.
+    gone = [version for version, name in model.state.replacements if name not in names]
+    needed = max([first_update - 1, *gone])
+    if needed >= 0 and all(manifest.version < needed for manifest in restorable(manifests)):
+        store.write(model.to_file(cluster.settings.policy), "periodic", model.version)
+        log.warning("no snapshot led to the model, so one was written", version=model.version)

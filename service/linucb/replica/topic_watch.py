@@ -1,0 +1,48 @@
+"""Notices topics that are deleted or made anew under a running replica."""
+
+import time
+
+from linucb.errors import Failure
+from linucb.kafka.cluster import Cluster
+from linucb.kafka.topics.specs import prepare, topics_of
+from linucb.telemetry.logs import log
+
+GRACE_SECONDS = 10  # whoever deleted a topic may be about to create it with settings of their own
+
+
+class TopicWatch:
+    """It outlasts the restarts of a replica's parts, so that the grace is not counted again after each."""
+
+    def __init__(self, cluster: Cluster) -> None:
+        self._names = {topic.role: topic.name for topic in topics_of(cluster.settings)}
+        self._missing_since: dict[str, float] = {}
+        self._ids: dict[str, str] = {}
+        self.remember(cluster)
+
+    def remember(self, cluster: Cluster) -> None:
+        """Takes the topics as they are now. No position depends on the dead-letter topic, so it is left out."""
+        self._ids = {role: cluster.topic_id(name) for role, name in self._names.items() if role != "dead-letters"}
+
+    def create_missing(self, cluster: Cluster) -> list[str]:
+        """Creates the topics that have been missing for longer than the grace. Returns the roles of the others."""
+        now = time.monotonic()
+        missing = [role for role, name in self._names.items() if not cluster.has(name)]
+        for role in set(missing) - self._missing_since.keys():
+            log.error("a topic has been deleted, and will be created again", topic=self._names[role])
+        self._missing_since = {role: self._missing_since.get(role, now) for role in missing}
+        if missing and now - min(self._missing_since.values()) >= GRACE_SECONDS:
+            prepare(cluster)
+            return []
+        return missing
+
+    def is_made_anew(self, cluster: Cluster, role: str) -> bool:
+        return cluster.has(self._names[role]) and cluster.topic_id(self._names[role]) != self._ids[role]
+
+    def check(self, cluster: Cluster) -> None:
+        """Stops the run if a topic has been made anew, since the clients' positions in it no longer hold."""
+        try:
+            self.create_missing(cluster)
+        finally:
+            for role in self._ids:
+                if self.is_made_anew(cluster, role):
+                    cluster.pulse.stop(Failure(f"topic {self._names[role]} was made anew"))

@@ -1,0 +1,40 @@
+"""Closes windows by the progress of the inputs, so that a backlog or an outage turns no click into a miss."""
+
+from linucb.core.journal.records import FORMAT, Mark
+from linucb.kafka.cluster import Cluster
+from linucb.kafka.consumer import GROUPS
+from linucb.kafka.producer import Sender
+from linucb.replica.join import Learning
+
+# Contexts count too: an early reward must not close while its context waits in a backlog.
+INPUTS = ("contexts", "rewards")
+
+
+class Marker:
+    def __init__(self, cluster: Cluster, learning: Learning) -> None:
+        self._cluster, self._learning, self._sender = cluster, learning, Sender(cluster)
+        self.period_seconds = cluster.settings.rewards.window_seconds / 10
+
+    def mark(self) -> None:
+        """Notes what is old enough and where the inputs end; blocks until Decide has got there; writes the marks."""
+        cluster, closable = self._cluster, self._learning.closable
+        if not closable:
+            return
+        ends = {role: cluster.ends(cluster.topic(role)) for role in INPUTS}
+        while any(unread(cluster, role, ends[role]) for role in INPUTS):
+            if cluster.pulse.stopping.wait(0.1):
+                return
+        if cluster.pulse.stopping.is_set():
+            return
+        journal_ends = cluster.ends(journal := cluster.topic("journal"), closable)
+        for partition, below in closable.items():
+            if below <= journal_ends[partition]:  # or else the journal was made anew meanwhile
+                self._sender.send(journal, FORMAT.encode(Mark(below)), partition=partition)
+        self._sender.wait()
+
+
+def unread(cluster: Cluster, role: str, ends: dict[int, int]) -> int:
+    """How many of an input's records before `ends` Decide has not yet committed."""
+    topic = cluster.topic(role)
+    committed, starts = cluster.committed(GROUPS[role], topic, ends), cluster.starts(topic, ends)
+    return sum(max(end - max(committed.get(each, 0), starts[each]), 0) for each, end in ends.items())

@@ -1,0 +1,1 @@
+"""Every setting, declared and validated once. `service.Settings` holds them all, and `loading` reads them."""

@@ -1,0 +1,123 @@
+"""The settings that the loop reads."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, model_validator
+
+from linucb.bandit.model.outliers import DEFAULT_FACTOR, SMALLEST_FACTOR
+from linucb.limits import MAX_ID_LENGTH, MAX_MAGNITUDE
+from linucb.settings.layout import Layout
+from linucb.settings.policy import Policy, Section
+
+_OPEN_BYTES = 2 * 10**9
+_BYTES_PER_OPEN_EVENT = 64
+
+Path = Annotated[str, Field(min_length=1)]
+ArmId = Annotated[str, Field(min_length=1, max_length=MAX_ID_LENGTH, coerce_numbers_to_str=True)]
+
+
+class Fields(Section):
+    """Where an application's events and logs keep each field. A path is keys joined by dots; `.` is the whole event."""
+
+    event_id: Path = "event_id"
+    """The id of a context, and of a reward unless `reward_event_id` is set."""
+    features: Path = "features"
+    """A context's features."""
+    candidates: Path = "candidates"
+    """A context's candidates."""
+    exclude: Path = "exclude"
+    """The arms that a context excludes."""
+    count: Path = "count"
+    """How many arms a context asks for."""
+    deadline_ms: Path = "deadline_ms"
+    """A context's deadline."""
+    explain: Path = "explain"
+    """Whether a context asks for an explanation."""
+    reward_event_id: Path | None = None
+    """The id of the context that a reward is for."""
+    reward: Path = "reward"
+    """A reward's value."""
+    arm: Path = "arm"
+    """The arm that a reward is for, or that a row of a log showed."""
+    probability: Path = "probability"
+    """In a log, the chance that the logged policy had of showing that arm."""
+    position: Path = "position"
+    """In a log, the slot in which the arm was shown."""
+    first_position: int = Field(0, ge=0, le=1)
+    """What a log calls the first slot: 0 or 1."""
+    time: Path = "time_ms"
+    """In a log, when the arm was shown: ISO 8601, or Unix seconds or milliseconds."""
+
+    def path_of(self, name: str, *, is_reward: bool) -> str:
+        path: str = getattr(self, name)
+        return self.reward_event_id or path if is_reward and name == "event_id" else path
+
+
+class Contexts(Section):
+    max_age_seconds: float = Field(30, gt=0)
+    """An older context without a deadline is answered and counted, and teaches nothing: its reader has left."""
+    outlier_factor: float = Field(DEFAULT_FACTOR, ge=SMALLEST_FACTOR, le=1e100)
+    """A list of features that is this many times the usual size is scaled down before it is learned, and counted."""
+    keep_expired: bool = False
+    """Whether contexts that are refused as `expired` are copied to the dead letters too, which is slow."""
+
+    @property
+    def max_age_ms(self) -> float:
+        return self.max_age_seconds * 1000
+
+
+class Rewards(Section):
+    window_seconds: float = Field(600, ge=0.1, le=90 * 86_400)
+    """How long an impression waits for its reward."""
+    silence: Literal["no_click", "ignore"] = "no_click"
+    """What an impression without a reward teaches: that nobody clicked, or nothing."""
+    max: float = Field(1.0, ge=1, le=MAX_MAGNITUDE)
+    """A larger reward is refused, since one mistyped price would own an arm for good."""
+    default: float | None = Field(None, ge=0)
+    """The reward of an event that has no reward field. Unless it is set, such an event is refused."""
+    pause_when: Literal["few_clicks", "no_rewards", "never"] = "few_clicks"
+    """When the guard pauses learning: at under a fifth of the expected clicks, only at no rewards at all, or never."""
+
+    @model_validator(mode="after")
+    def _default_is_allowed(self) -> Self:
+        if self.default is not None and self.default > self.max:
+            raise ValueError("default must not be above max")
+        return self
+
+    @property
+    def window_ms(self) -> int:
+        return round(self.window_seconds * 1000)
+
+
+class Journal(Section):
+    partitions: int = Field(12, ge=1, le=256)
+    """How many replicas can share the learning. Fixed when the bandit first starts."""
+    retention_days: float = Field(7, gt=0)
+    """How long the journal is kept, for recovery and for offline work. Applied when the topic is created."""
+    max_open_events: int | None = Field(None, ge=1, le=2**31 - 1)
+    """The cap: beyond this many open impressions, the oldest close early. Unless set, what fits in 2 GB."""
+
+
+class Rules(Section):
+    arms: tuple[ArmId, ...] = ()
+    """The starting catalogue. The arms topic adds to it and overrides it."""
+    unknown_arms: Literal["add", "refuse"] = "add"
+    """Whether a candidate that is not in the catalogue is a new arm, or gets its context refused."""
+    features: Layout = Layout()
+    fields: Fields = Fields()
+    policy: Policy = Policy()
+    contexts: Contexts = Contexts()
+    rewards: Rewards = Rewards()
+    journal: Journal = Journal()
+
+    @model_validator(mode="after")
+    def _journal_outlasts_recovery(self) -> Self:
+        if self.journal.retention_days * 86_400 < 3 * self.rewards.window_seconds:
+            raise ValueError("journal.retention_days must cover three times rewards.window_seconds")
+        return self
+
+    @property
+    def cap(self) -> int:
+        """The most open events in one journal partition."""
+        fitting = _OPEN_BYTES // (_BYTES_PER_OPEN_EVENT + 8 * self.features.width)
+        return max(1, (self.journal.max_open_events or fitting) // self.journal.partitions)

@@ -1,0 +1,1 @@
+"""Simulated readers, and an embedded broker to try the service on."""

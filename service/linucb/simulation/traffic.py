@@ -1,0 +1,131 @@
+"""Simulated readers on Kafka: they send contexts, read the answers, and click a little later."""
+
+import heapq
+import time
+import uuid
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import orjson
+from confluent_kafka import Consumer, TopicPartition
+
+from linucb.bandit.arrays import Floats
+from linucb.core.codec.encode import shaped
+from linucb.kafka.cluster import Cluster
+from linucb.kafka.producer import Sender
+from linucb.simulation.environment import World
+
+_PATIENCE_SECONDS = 10
+_MOST_A_TURN = 2000
+
+
+@dataclass
+class Score:
+    """Running totals. The last three are expected clicks, which are steadier than the clicks that fell."""
+
+    seconds: float = 0.0
+    contexts: int = 0
+    answers: int = 0
+    refusals: int = 0
+    clicks: int = 0
+    chosen: float = 0.0
+    random: float = 0.0
+    perfect: float = 0.0
+
+
+@dataclass(frozen=True)
+class Traffic:
+    arms: Sequence[str]
+    per_second: float
+    seconds: float
+    click_delay_seconds: float = 0.2  # on average
+    as_candidates: bool = False  # for a service whose catalogue lacks the arms
+
+
+class Simulator:
+    def __init__(self, cluster: Cluster, world: World, traffic: Traffic) -> None:
+        self._cluster, self._world, self._traffic = cluster, world, traffic
+        self._sender = Sender(cluster, with_receipts=False)
+        self._prefix = f"sim-{uuid.uuid4().hex[:8]}-"
+        self._waiting: dict[str, tuple[float, Floats]] = {}  # by event id, oldest first: when sent, and interests
+        self._rewards: list[tuple[float, str, int]] = []  # a heap by when each is due
+        self._score = Score()
+
+    def run(self, report_seconds: float) -> Iterator[Score]:
+        """Yields the totals now and then, and once more when all is answered and every reward sent."""
+        cluster, traffic, score = self._cluster, self._traffic, self._score
+        topic = cluster.topic("recommendations")
+        with closing(cluster.consumer(fixed={"auto.offset.reset": "earliest"})) as answers:
+            ends = cluster.ends(topic)
+            answers.assign([TopicPartition(topic, *end) for end in ends.items()])
+            started, next_report = time.monotonic(), report_seconds
+            while not cluster.pulse.stopping.is_set() and (
+                score.seconds < traffic.seconds or self._waiting or self._rewards
+            ):
+                score.seconds = time.monotonic() - started
+                self._ask(
+                    min(int(min(score.seconds, traffic.seconds) * traffic.per_second) - score.contexts, _MOST_A_TURN)
+                )
+                self._read(answers)
+                self._reward()
+                if next_report <= score.seconds < traffic.seconds:
+                    next_report += report_seconds
+                    yield replace(score)
+        self._sender.wait()
+        yield replace(score)
+
+    def _ask(self, count: int) -> None:
+        if count <= 0:
+            return
+        features, interests = self._world.readers(count)
+        extra = {"candidates": self._traffic.arms} if self._traffic.as_candidates else {}
+        for own, mix in zip(features, interests, strict=True):
+            event_id = f"{self._prefix}{self._score.contexts}"
+            self._score.contexts += 1
+            self._waiting[event_id] = self._score.seconds, mix
+            self._send("contexts", {"event_id": event_id, "features": own, **extra})
+
+    def _read(self, consumer: Consumer) -> None:
+        score, world = self._score, self._world
+        shown: list[tuple[str, str, Floats]] = []
+        for message in consumer.consume(_MOST_A_TURN, 0.005):
+            answer = {} if message.error() else orjson.loads(message.value() or b"{}")
+            if asked := self._waiting.pop(answer.get("event_id", ""), None):
+                if "arm" in answer:
+                    shown.append((answer["event_id"], answer["arm"], asked[1]))
+                else:
+                    score.refusals += 1
+        if not shown:
+            return
+        event_ids, arms, mixes = zip(*shown, strict=True)
+        interests = np.array(mixes)
+        chances, of_all = (
+            np.vecdot(interests, world.click_rates(arms)),
+            interests @ world.click_rates(self._traffic.arms).T,
+        )
+        clicked = world.random.random(len(shown)) < chances
+        score.answers, score.clicks = score.answers + len(shown), score.clicks + int(clicked.sum())
+        score.chosen += float(chances.sum())
+        score.random += float(of_all.mean(axis=1).sum())
+        score.perfect += float(of_all.max(axis=1).sum())
+        delays = world.random.uniform(0, 2 * self._traffic.click_delay_seconds, len(shown))
+        for event_id, click, delay in zip(event_ids, clicked.tolist(), delays.tolist(), strict=True):
+            if click or self._cluster.settings.rewards.silence == "ignore":
+                heapq.heappush(self._rewards, (score.seconds + delay, event_id, int(click)))
+
+    def _reward(self) -> None:
+        now = self._score.seconds
+        while self._waiting and self._waiting[oldest := next(iter(self._waiting))][0] < now - _PATIENCE_SECONDS:
+            del self._waiting[oldest]
+            heapq.heappush(self._rewards, (now, oldest, -1))
+        while self._rewards and self._rewards[0][0] <= now:
+            _, event_id, reward = heapq.heappop(self._rewards)
+            self._send("rewards", {"event_id": event_id, "reward": reward})
+        self._sender.poll()
+
+    def _send(self, role: str, fields: dict[str, Any]) -> None:
+        event = shaped(fields, self._cluster.settings.fields, is_reward=role == "rewards")
+        self._sender.send(self._cluster.topic(role), orjson.dumps(event, option=orjson.OPT_SERIALIZE_NUMPY))

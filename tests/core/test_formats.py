@@ -1,0 +1,159 @@
+"""The stored formats. The samples were written by the release that brought each version: never write them again.
+
+A sample has one record a line, in Base64. Together they tell one story, in which `member` is the only feature: a is
+shown four times to members, clicked once and cancelled once; b (as a non-member) and d (unknown, in a slot of weight
+0.5) share a ranking, and d earns 3.
+"""
+
+from base64 import b64decode
+from contextlib import suppress
+from pathlib import Path
+from typing import get_args
+
+import msgspec
+import pytest
+from xxhash import xxh3_64_digest
+
+from linucb import Bandit
+from linucb.bandit.model.file import ModelFile
+from linucb.bandit.model.formats import Damaged, TooNew
+from linucb.core.join.writer import next_update
+from linucb.core.journal import records as journal
+from linucb.core.model import snapshots, updates
+from linucb.core.model.model import Model
+from linucb.core.model.summary import summary_of
+from linucb.settings.policy import Policy
+from tests.support.fuzzing import mutations
+from tests.support.memory import Loop
+from tests.support.oracle import PlainLinUCB, differences
+
+READERS = {
+    "journal": journal.FORMAT.decode,
+    "updates": updates.FORMAT.decode,
+    "manifest": snapshots.FORMAT.decode,
+    "model": lambda data: Model.from_file(ModelFile.from_bytes(data)),
+}
+SAMPLES = {
+    name: list(map(b64decode, (Path(__file__).parent / "samples" / f"{name}-1.b64").read_text().split()))
+    for name in READERS
+}
+
+
+def faults_of(model):
+    plain = PlainLinUCB(2)
+    for arm, x, reward in [("a", [1, 1], 1), *[("a", [1, 1], 0)] * 2, ("b", [1, -1], 0), ("d", [0.5, 0], 3)]:
+        plain.learn(arm, x, reward)
+    return differences({arm: vars(shown) for arm, shown in summary_of(model, Policy()).arms.items()}, plain)
+
+
+def sealed(body):
+    return body + xxh3_64_digest(body)
+
+
+def loop_with_the_sample_journal():
+    loop = Loop(features={"dimension": 2}, journal={"partitions": 1})
+    for value in SAMPLES["journal"]:
+        loop.append(0, value)
+    return loop
+
+
+def test_the_sample_journal_is_read():
+    loop = loop_with_the_sample_journal()
+    loop.learn()
+    assert (faults_of(loop.model), loop.pending) == ([], 0)
+    details = journal.details_of(journal.FORMAT.decode(SAMPLES["journal"][1]))
+    assert details.event_ids == ["ranked"] * 2
+    assert [(offer.candidates, offer.exclude) for offer in details.offers] == [(["b", "d", "a"], ["a"])]
+
+
+def test_the_sample_updates_are_read():
+    genesis, *records = map(updates.FORMAT.decode, SAMPLES["updates"])
+    model = Model.begin(genesis)
+    file = ModelFile(model.arms, Policy())
+    assert all(model.apply(version, record, lambda _: file) for version, record in enumerate(records, 1))
+    assert faults_of(model) == []
+    stored = READERS["model"](SAMPLES["model"][0]).state
+    assert msgspec.structs.replace(model.state, click_feed=stored.click_feed) == stored
+    assert {type(record) for record in (genesis, *records)} == set(get_args(updates.Record)) - {
+        updates.NewTopic,
+        updates.Rewind,
+    }
+
+
+def test_the_sample_updates_of_version_2_are_read_and_only_those_are_written_as_version_2():
+    values = list(map(b64decode, (Path(__file__).parent / "samples" / "updates-2.b64").read_text().split()))
+    records = list(map(updates.FORMAT.decode, values))
+    assert records == [updates.Rewind("sample", True), updates.NewTopic("journal", "another", 1)]
+    for value in (*SAMPLES["updates"], *values):
+        assert updates.FORMAT.encode(updates.FORMAT.decode(value))[:3] == value[:3]
+
+
+def test_the_sample_model_file_is_read_as_a_snapshot_and_by_the_library(tmp_path):
+    model = READERS["model"](SAMPLES["model"][0])
+    paused = summary_of(model, Policy()).arms["c"]
+    assert (faults_of(model), paused.status, paused.features) == ([], "paused", [0.5, 2])
+    (tmp_path / "model").write_bytes(SAMPLES["model"][0])
+    assert Bandit.load(tmp_path / "model").theta("d") == pytest.approx([1.2, 0])
+
+
+def test_the_sample_manifest_is_read():
+    manifest = snapshots.FORMAT.decode(SAMPLES["manifest"][0])
+    assert (manifest.version, manifest.offset, manifest.part_keys) == (8, 17, [b"sample/0", b"sample/1"])
+    assert snapshots.restorable([manifest]) == [manifest]
+
+
+@pytest.mark.parametrize("name", READERS)
+def test_a_later_version_is_refused_with_the_remedy(name):
+    with pytest.raises(TooNew, match=r"format 9.*upgrade"):
+        READERS[name](sealed(SAMPLES[name][0][:-8].replace(b"\x01", b"\x09", 1)))
+
+
+@pytest.mark.parametrize("name", READERS)
+def test_any_damage_is_noticed_and_never_taken_for_a_later_version(name):
+    for sample in SAMPLES[name]:
+        for data in (None, *(sample[:end] for end in range(len(sample))), *mutations(sample, 500)):
+            with pytest.raises(Damaged):
+                READERS[name](data)
+
+
+@pytest.mark.parametrize("name", READERS)
+def test_nonsense_under_a_true_checksum_is_read_or_called_damaged(name):
+    damaged = 0
+    for sample in SAMPLES[name]:
+        for body in mutations(sample[:-8], 3000 // len(SAMPLES[name])):
+            try:
+                with suppress(TooNew):
+                    READERS[name](sealed(body))
+            except Damaged:
+                damaged += 1
+    assert 500 < damaged < 3000
+
+
+def test_join_counts_a_damaged_record_and_carries_on():
+    loop, batch = loop_with_the_sample_journal(), journal.FORMAT.decode(SAMPLES["journal"][0])
+    misshapen = [msgspec.structs.replace(batch, **{field: b"\0" * 8}) for field in ("rows", "features")]
+    for value in (b"", b"{}", *mutations(SAMPLES["journal"][0], 20), *map(journal.FORMAT.encode, misshapen)):
+        loop.journal[0].insert(1, (0, loop.now_ms, value))
+    loop.journal[0] = [(offset, *record[1:]) for offset, record in enumerate(loop.journal[0])]
+    loop.learn()
+    assert (faults_of(loop.model), loop.outcomes["damaged"]) == ([], 24)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"arms": ["new"]},
+        {"row_arms": b"\xff" * 4},
+        {"sums": b""},
+        {"row_features": b"\xff" * 16},
+        {"stretches": [updates.Stretch(1, 0, 1, 0)]},
+    ],
+)
+def test_a_misshapen_update_changes_nothing(change):
+    loop = loop_with_the_sample_journal()
+    loop.fold()
+    update, _ = next_update(loop.model, loop.shares, loop.now_ms)
+    assert not loop.submit(msgspec.structs.replace(update, **change))
+    assert list(loop.arms()) == ["a", "b"]
+    assert loop.submit(update)
+    assert faults_of(loop.model) == []

@@ -1,0 +1,47 @@
+import time
+
+import orjson
+
+from linucb.kafka.cluster import Cluster
+from linucb.kafka.producer import Sender
+from linucb.kafka.topics.specs import prepare
+from linucb.replica.decide.outputs import Outputs
+from linucb.replica.decide.replies import Router
+from linucb.settings.service import load_settings
+from linucb.simulation.embedded import embedded_broker
+from linucb.telemetry.metrics import Metrics
+from tests.support.deployment import Deployment
+from tests.support.waiting import until
+
+
+def test_replies_that_stall_hold_back_offsets_until_they_are_dropped_and_reported_as_undelivered(tmp_path):
+    metrics = Metrics()
+    with embedded_broker() as address:
+        cluster = Cluster(load_settings(Deployment(address, tmp_path, topics={"replies": ["replies"]}).config()))
+        prepare(cluster)
+        outputs = Outputs(cluster, metrics)
+        router = Router(cluster, outputs, metrics)
+    answers = [{"event_id": "answered", "arm": "a"}, {"event_id": "refused", "error": {}}]
+    outputs.send_answers(("replies", orjson.dumps(answer), None, 0, None) for answer in answers)
+    checkpoint = outputs.checkpoint()
+
+    outputs.drop_stalled()
+    assert not outputs.has_settled(checkpoint)
+    until(lambda: outputs.drop_stalled() or outputs.has_settled(checkpoint))
+
+    assert (router.undelivered(), router.undelivered()) == (["answered"], [])
+    assert metrics.registry.get_sample_value("linucb_refused_outputs_total", {"topic": "replies"}) == 2
+
+
+def test_records_have_the_brokers_time_when_the_local_clock_is_wrong(deploy):
+    service, broker_ms = deploy(), round(time.time() - 3600) * 1000
+    service.create("recommendations", 1)
+    cluster = Cluster(load_settings(service.config()))
+    cluster.clock.observe(broker_ms, time.monotonic())
+    sender, topic = Sender(cluster), service.topic("recommendations")
+
+    sender.send(topic, b"one")
+    sender.send_all([(topic, b"many", None, 0, None)])
+    sender.wait()
+
+    assert [abs(each.timestamp()[1] - broker_ms) < 600_000 for each in service.read("recommendations")] == [True] * 2

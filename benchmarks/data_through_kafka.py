@@ -14,6 +14,7 @@ from benchmarks import learning
 from benchmarks.stage import PARTITIONS, staged
 from benchmarks.tables import header, row
 from linucb import Bandit
+from linucb.bandit.features.encoder import Encoder
 from linucb.settings.layout import Layout
 from tests.support.broker import real_broker
 
@@ -51,7 +52,7 @@ def lost_through(service, contexts, labels, per_second):
 def compare(address, name):
     rows, named, classes = learning.labelled(name)
     arms, labels = np.unique(classes, return_inverse=True)
-    X = Layout(named=named).encode(rows)[0]
+    X = Encoder(Layout(named=named))(rows)[0]
     lost = [learning.lost(Bandit(range(len(arms)), X.shape[1], seed=SEED), X, labels.astype(str), SEED)]
     drawn = np.random.default_rng(SEED).integers(len(rows), size=learning.ROUNDS)
     contexts = [orjson.dumps({"event_id": number, "features": rows[index]}) for number, index in enumerate(drawn)]

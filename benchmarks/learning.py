@@ -9,6 +9,7 @@ import numpy as np
 
 from benchmarks.tables import header, row
 from linucb import Bandit
+from linucb.bandit.features.encoder import Encoder
 from linucb.settings.layout import Layout
 from tests.support.oracle import PlainLinUCB
 
@@ -79,7 +80,7 @@ def against_fixed_alphas():
     for name in ("mushroom", "segment"):
         rows, named, labels = labelled(name)
         # Encoded once, not in every round: the columns are the same.
-        X = Layout(named=named).encode(rows)[0]
+        X = Encoder(Layout(named=named))(rows)[0]
         auto, *fixed = (mean_lost(X, labels, alpha=alpha) for alpha in ("auto", *ALPHAS))
         row(name, *(f"{each:.1f}" for each in (auto, *fixed)), f"{auto / min(fixed):.2f}")
 

@@ -23,7 +23,7 @@ from linucb.offline.evaluation.rounds import round_of, whole_events
 from linucb.offline.evaluation.run import Evaluation, Plan
 from linucb.offline.evaluation.verdict import verdict_of
 from linucb.offline.logs.reader import arms_in, read_log
-from linucb.settings.service import load_settings
+from linucb.settings.loading import load_settings
 from tests.support.logged import plan_for
 
 SETTINGS = Path(__file__).parents[1] / "examples" / "open-bandit.toml"

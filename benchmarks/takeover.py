@@ -13,7 +13,7 @@ from linucb.bandit.hashing import hashes_of
 from linucb.bandit.model.forgetting import Clock
 from linucb.core.journal.packing import Entries, pack
 from linucb.core.journal.records import ROW
-from linucb.settings.service import load_settings
+from linucb.settings.loading import load_settings
 from tests.faults.caller import Caller
 from tests.faults.watching import members
 from tests.support.broker import real_broker

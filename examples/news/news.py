@@ -14,7 +14,7 @@ from linucb.admin.arms import is_taken_in, publish
 from linucb.events import Arm
 from linucb.kafka.cluster import Cluster
 from linucb.kafka.restore import restore
-from linucb.settings.service import load_settings
+from linucb.settings.loading import load_settings
 from linucb.simulation.embedded import embedded_service
 from linucb.telemetry.logs import configure_logs
 

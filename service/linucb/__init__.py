@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from linucb.bandit.api import Bandit, Choices
     from linucb.client import AsyncClient, Client
+    from linucb.errors import Refusal
     from linucb.events import Recommendation
-    from linucb.limits import Refusal
 
 __all__ = ["AsyncClient", "Bandit", "Choices", "Client", "Recommendation", "Refusal"]
 
@@ -17,7 +17,7 @@ _HOMES = {
     "Recommendation": "events",
     "Bandit": "bandit.api",
     "Choices": "bandit.api",
-    "Refusal": "limits",
+    "Refusal": "errors",
 }
 
 

@@ -4,8 +4,8 @@ from typing import Annotated, Any, Literal, NotRequired, TypedDict
 
 from msgspec import Meta, Struct
 
-from linucb.bandit.explain import Explanation
-from linucb.limits import MAX_ARM_FEATURES, MAX_CANDIDATES, MAX_COUNT, MAX_ID_LENGTH, MAX_MAGNITUDE, Code
+from linucb.errors import Code
+from linucb.limits import MAX_ARM_FEATURES, MAX_CANDIDATES, MAX_COUNT, MAX_ID_LENGTH, MAX_MAGNITUDE
 
 Id = Annotated[str, Meta(min_length=1, max_length=MAX_ID_LENGTH)] | int
 Features = list[float] | dict[str, Any] | None
@@ -37,6 +37,15 @@ class Slot(Struct, gc=False):
     arm: str
     score: float
     probability: float
+
+
+class Explanation(Struct, frozen=True):
+    """One arm's score, which is `estimate + bonus`. `features` holds the largest terms of the estimate."""
+
+    arm: str
+    estimate: float
+    bonus: float
+    features: dict[str, float]
 
 
 class Recommendation(Struct, gc=False, omit_defaults=True):

@@ -72,7 +72,7 @@ def test_an_unusable_value_refuses_its_row_alone(features, code, cause):
 def test_bent_values_are_counted_by_feature():
     _, findings = LAYOUT.encode([{"age": 200, "device": "fridge"}, {"age": 20, "tags": ["z"]}])
 
-    assert findings.oddities == {
+    assert findings.anomalies == {
         ("age", "clipped"): 1,
         ("device", "other"): 1,
         ("device", "missing"): 1,

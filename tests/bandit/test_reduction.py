@@ -5,11 +5,12 @@ import numpy as np
 import pytest
 
 from linucb import Bandit
+from linucb.bandit.features.encoder import Encoder
 from linucb.core.model.model import genesis_for
-from linucb.core.model.updates import FORMAT, MAX_RECORD_BYTES
+from linucb.core.model.updates import FORMAT, MAX_UPDATE_BYTES
 from linucb.errors import Misuse
 from linucb.settings.layout import Layout
-from linucb.settings.service import load_settings
+from linucb.settings.loading import load_settings
 from linucb.simulation.environment import World
 from tests.support.memory import Loop
 
@@ -28,23 +29,23 @@ def reduced(**changes):
 
 def test_components_are_a_constant_and_a_matrix_product():
     layout = Layout(**reduced())
-    X, findings = layout.encode([[1, 2, 3], [1, 2]])
+    X, findings = Encoder(layout)([[1, 2, 3], [1, 2]])
     assert X[0].tolist() == [1, 4.5, 7]
     assert layout.columns == ["(intercept)", "component 1", "component 2"]
     assert findings.refusals[1].message == "features has 2 values; expected a list of 3 numbers"
     assert layout == Layout(**layout.declared())
-    assert layout.encode([])[0].shape == (0, 3)
+    assert Encoder(layout)([])[0].shape == (0, 3)
 
 
 def test_named_features_are_encoded_and_then_reduced():
     layout = Layout(named=NAMED, reduction=reduction(fitted_on=Layout(named=NAMED).declared()))
-    assert layout.encode([{"age": 75, "member": False}])[0].tolist() == [[1, 0.5, 0]]
-    assert not layout.encode(World(layout).readers(5)[0])[1].refusals
+    assert Encoder(layout)([{"age": 75, "member": False}])[0].tolist() == [[1, 0.5, 0]]
+    assert not Encoder(layout)(World(layout).readers(5)[0])[1].refusals
 
 
 @pytest.mark.parametrize("method", ["components", "clusters"])
 def test_the_largest_features_stay_within_the_bounds_of_the_sums(method):
-    X, _ = Layout(**reduced(method=method)).encode([[1e6, -1e6, 1e6]])
+    X, _ = Encoder(Layout(**reduced(method=method)))([[1e6, -1e6, 1e6]])
     assert X.tolist() == [[1, 1e6, -1e6] if method == "components" else [1, 1, 0]]
 
 
@@ -69,7 +70,7 @@ def test_only_the_constant_carries_over_to_another_reduction():
 def test_the_largest_reduction_fits_the_first_update():
     numbers = {"weights": np.full((1000, 90), 0.1).tolist(), "offsets": [0.1] * 90}
     layout = Layout(dimension=1000, reduction=reduction(fitted_on={"dimension": 1000}, **numbers))
-    assert len(FORMAT.encode(genesis_for(layout, 12))) <= MAX_RECORD_BYTES
+    assert len(FORMAT.encode(genesis_for(layout, 12))) <= MAX_UPDATE_BYTES
 
 
 @pytest.mark.parametrize(
@@ -97,6 +98,6 @@ def test_columns_that_were_encoded_earlier_are_reduced_once_or_refused():
     raw, context = Layout(named=NAMED), [{"age": 75, "member": False}]
     layout = Layout(named=NAMED, reduction=reduction(fitted_on=raw.declared()))
     for earlier in (raw, layout):
-        X, _ = layout.after(earlier.fingerprint).encode(earlier.encode(context)[0])
+        X, _ = Encoder(layout.after(earlier.fingerprint))(Encoder(earlier)(context)[0])
         assert X.tolist() == [[1, 0.5, 0]]
     assert layout.after(Layout(**reduced()).fingerprint) is raw.after(layout.fingerprint) is None

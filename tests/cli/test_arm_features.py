@@ -8,7 +8,7 @@ import pytest
 from linucb import Bandit
 from linucb.bandit.model.arms import Arms, Status
 from linucb.bandit.model.file import ModelFile
-from linucb.limits import Refusal
+from linucb.errors import Refusal
 from linucb.settings.layout import Layout
 from linucb.settings.policy import Policy
 from tests.support.deployment import Deployment

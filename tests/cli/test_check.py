@@ -7,7 +7,7 @@ import pytest
 from linucb.admin import check
 from linucb.kafka import config
 from linucb.kafka.cluster import Cluster
-from linucb.settings.service import load_settings
+from linucb.settings.loading import load_settings
 from linucb.simulation.embedded import embedded_broker
 from tests.support.deployment import Deployment, X
 from tests.support.waiting import until

@@ -10,10 +10,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from linucb.admin.proposal import Proposal, propose
+from linucb.bandit.features.encoder import Encoder
 from linucb.cli.init import init, settings_text
 from linucb.core.codec.decode import ContextReader, reward_reader
 from linucb.errors import Misuse
-from linucb.settings.service import Settings, load_settings
+from linucb.settings.loading import load_settings
+from linucb.settings.service import Settings
 
 
 def visits(count=200):
@@ -63,7 +65,7 @@ def test_the_proposed_settings_read_every_sample_and_leave_out_ids_and_times(tmp
         [json.dumps(each).encode() for each in contexts]
     )
     assert not refused and (read[5].event_id, read[5].candidates) == ("r5", ["a", "b"])
-    assert not settings.features.encode([context.features for context in read])[1].refusals
+    assert not Encoder(settings.features)([context.features for context in read])[1].refusals
     (click,), _ = reward_reader(settings.fields, settings.rewards).read([json.dumps(CLICKS[5]).encode()])
     assert (click.event_id, click.reward, click.arm) == ("r5", True, "a")
 

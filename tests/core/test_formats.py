@@ -16,12 +16,12 @@ from xxhash import xxh3_64_digest
 
 from linucb import Bandit
 from linucb.bandit.model.file import ModelFile
-from linucb.bandit.model.formats import Damaged, TooNew
 from linucb.core.join.writer import next_update
 from linucb.core.journal import records as journal
 from linucb.core.model import snapshots, updates
 from linucb.core.model.model import Model
 from linucb.core.model.summary import summary_of
+from linucb.errors import Damaged, TooNew
 from linucb.settings.policy import Policy
 from tests.support.fuzzing import mutations
 from tests.support.memory import Loop

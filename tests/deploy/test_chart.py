@@ -9,7 +9,8 @@ import yaml
 
 from linucb.kafka.topics.acls import rights_of
 from linucb.kafka.topics.specs import topics_of
-from linucb.settings.service import Settings, load_settings
+from linucb.settings.loading import load_settings
+from linucb.settings.service import Settings
 from tests.support.chart import EVERYTHING, needs, one, render, staged
 from tests.support.deployment import merged
 from tools.generate_deploy import PLAIN_VALUES, chart_files, rendered_files

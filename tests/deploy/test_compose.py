@@ -1,6 +1,6 @@
 import yaml
 
-from linucb.settings.service import load_settings
+from linucb.settings.loading import load_settings
 from tests.support.chart import needs
 from tools.programs import CHART, run
 

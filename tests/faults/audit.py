@@ -11,7 +11,7 @@ from linucb.core.model.updates import Pause
 from linucb.kafka.changelog import Follower
 from linucb.kafka.cluster import Cluster
 from linucb.kafka.restore import restore
-from linucb.settings.service import load_settings
+from linucb.settings.loading import load_settings
 from tests.faults.caller import EXPIRED
 from tests.support.oracle import differences, joined, recomputed
 from tests.support.waiting import until

@@ -6,10 +6,9 @@ from confluent_kafka import ConsumerGroupState
 
 from linucb.core.journal.records import offset_of
 from linucb.kafka.cluster import Cluster
-from linucb.kafka.consumer import GROUPS
+from linucb.kafka.consumer import GROUPS, INPUTS, unread
 from linucb.kafka.restore import restore
-from linucb.replica.watermarks import INPUTS, unread
-from linucb.settings.service import load_settings
+from linucb.settings.loading import load_settings
 from tests.support.waiting import until
 
 

@@ -10,7 +10,7 @@ from linucb.errors import Failure
 from linucb.kafka.cluster import Cluster
 from linucb.kafka.config import GATHERING, PROMPT
 from linucb.kafka.topics import specs
-from linucb.settings.service import load_settings
+from linucb.settings.loading import load_settings
 from tests.support.deployment import Deployment
 from tests.support.waiting import until
 

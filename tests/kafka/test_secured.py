@@ -32,7 +32,7 @@ from linucb.errors import Failure, Misuse
 from linucb.kafka.cluster import Cluster
 from linucb.kafka.tokens import PROVIDER, token_source
 from linucb.kafka.topics.specs import prepare, problems
-from linucb.settings.service import load_settings
+from linucb.settings.loading import load_settings
 from tests.support.broker import Unavailable
 from tests.support.deployment import X
 from tests.support.managed import PASSWORD, USER, ManagedBroker, token_server

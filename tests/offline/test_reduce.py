@@ -4,6 +4,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from linucb.bandit.features.encoder import Encoder
 from linucb.errors import Failure, Misuse
 from linucb.offline import reduce
 from linucb.offline.logs.reader import Batch
@@ -29,7 +30,7 @@ def three_tastes(count=6000, seed=0):
 
 
 def encoded(reduction, X):
-    return Layout(dimension=12, reduction=reduction).encode(X)[0]
+    return Encoder(Layout(dimension=12, reduction=reduction))(X)[0]
 
 
 def test_components_match_a_plain_decomposition_whatever_the_units():

@@ -10,7 +10,7 @@ from confluent_kafka import Consumer, Producer, TopicPartition
 from linucb.kafka.cluster import Cluster
 from linucb.kafka.topics.specs import prepare
 from linucb.replica.watermarks import Marker
-from linucb.settings.service import load_settings
+from linucb.settings.loading import load_settings
 from tests.faults.watching import learned, taking_input, throughout
 from tests.support.deployment import X
 from tests.support.waiting import until

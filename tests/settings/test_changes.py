@@ -13,7 +13,8 @@ from linucb.errors import Failure, Misuse
 from linucb.kafka.bootstrap import check_agreement
 from linucb.kafka.cluster import Cluster
 from linucb.kafka.topics.specs import prepare, problems
-from linucb.settings.service import Settings, known_keys, load_settings
+from linucb.settings.loading import known_keys, load_settings
+from linucb.settings.service import Settings
 from tests.support.memory import Loop
 from tests.support.operating import Operated
 from tests.support.oracle import differences

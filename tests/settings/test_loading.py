@@ -2,7 +2,7 @@ import pytest
 from confluent_kafka import Producer
 
 from linucb.errors import Misuse
-from linucb.settings.service import load_settings
+from linucb.settings.loading import load_settings
 
 
 @pytest.fixture

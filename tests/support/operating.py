@@ -10,7 +10,7 @@ from linucb.core.model.summary import summary_of
 from linucb.kafka.cluster import Cluster
 from linucb.kafka.restore import restore
 from linucb.kafka.snapshot_store import Store
-from linucb.settings.service import load_settings
+from linucb.settings.loading import load_settings
 from tests.support.deployment import Deployment
 
 

@@ -13,12 +13,12 @@ from linucb.bandit.model.arms import Status
 from linucb.core.codec.decode import read_arm
 from linucb.core.model.catalogue import valid_arms
 from linucb.core.model.model import Model
-from linucb.errors import Failure
+from linucb.errors import Failure, Refusal
 from linucb.events import Arm
 from linucb.kafka.cluster import Cluster, OutOfRange
-from linucb.kafka.producer import ANY_PARTITION, Sender
+from linucb.kafka.config import ANY_PARTITION
+from linucb.kafka.producer import Sender
 from linucb.kafka.restore import apply, restore
-from linucb.limits import Refusal
 
 
 class _Entry(NamedTuple):

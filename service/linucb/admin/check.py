@@ -18,16 +18,14 @@ from confluent_kafka import (
 )
 from confluent_kafka.admin import ConsumerGroupDescription  # type: ignore[attr-defined]
 
-from linucb.bandit.model.formats import Damaged, TooNew
 from linucb.core.model.model import Model
-from linucb.errors import Failure, Misuse
+from linucb.errors import Damaged, Failure, Misuse, TooNew, quoted
 from linucb.kafka.bootstrap import arms_removed_by, found_or_blank, starting_record
 from linucb.kafka.cluster import DENIED, TIMEOUT_SECONDS, UNSUPPORTED, Cluster
 from linucb.kafka.config import CLASSIC_GROUP, LONGER_SESSION_TIMEOUTS_MS, Properties
 from linucb.kafka.consumer import GROUPS
 from linucb.kafka.topics.acls import Right, rights_of
 from linucb.kafka.topics.specs import Problem
-from linucb.limits import quoted
 
 # As on a new cluster, where the first question about any group creates the topic of their offsets.
 _NOT_YET = (KafkaError.COORDINATOR_LOAD_IN_PROGRESS, KafkaError.COORDINATOR_NOT_AVAILABLE, KafkaError.NOT_COORDINATOR)

@@ -8,8 +8,7 @@ from linucb.core.model.model import Model, State
 from linucb.core.model.updates import Bookmark, bookmarking
 from linucb.kafka.changelog import Follower
 from linucb.kafka.cluster import Cluster
-from linucb.kafka.consumer import GROUPS
-from linucb.replica.watermarks import INPUTS
+from linucb.kafka.consumer import GROUPS, INPUTS
 from linucb.telemetry.logs import log
 
 

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from linucb.bandit.features.encoder import Encoder
 from linucb.events import Context
 from linucb.limits import MAX_DIMENSION
 from linucb.settings.layout import Layout
@@ -153,7 +154,7 @@ def _labelled(kind: str, values: list[Any]) -> dict[str, Any]:
 def _width(feature: dict[str, Any], values: list[Any]) -> int:
     """Its columns; too many if the service would refuse any of the values."""
     layout = Layout.model_validate({"named": {"it": feature}})
-    _, findings = layout.encode([{"it": value} for value in values])
+    _, findings = Encoder(layout)([{"it": value} for value in values])
     return MAX_DIMENSION if findings.refusals else layout.width - 1
 
 

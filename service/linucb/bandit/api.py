@@ -12,18 +12,21 @@ from numpy.typing import ArrayLike
 from linucb.bandit.arguments import Contexts, by_row, impressions_of, raise_first, rows_of, shown_among, times_of
 from linucb.bandit.arrays import Floats, Hashes, Ints, Mask, Strings
 from linucb.bandit.engine import Engine
-from linucb.bandit.explain import Explanation, explain
+from linucb.bandit.explain import explain
+from linucb.bandit.features.encoder import Encoder
 from linucb.bandit.hashing import hashes_of
 from linucb.bandit.learner import Learner
 from linucb.bandit.model.arms import Arms, Status, is_active
 from linucb.bandit.model.file import ModelFile
-from linucb.bandit.model.outliers import DEFAULT_FACTOR, SMALLEST_FACTOR
 from linucb.bandit.model.statistics import amounts_of
 from linucb.bandit.requests import Requests, encode_requests
 from linucb.bandit.select.picks import Picks
-from linucb.limits import MAX_COUNT, Refusal
+from linucb.errors import Refusal
+from linucb.events import Explanation
+from linucb.limits import MAX_COUNT
 from linucb.settings.layout import Layout
 from linucb.settings.policy import Policy
+from linucb.settings.rules import DEFAULT_OUTLIER_FACTOR, MIN_OUTLIER_FACTOR
 
 Id = str | int
 
@@ -58,14 +61,14 @@ class Bandit:
         named: Mapping[str, Any] | None = None,
         reduction: str | Path | None = None,
         unknown_arms: Literal["add", "refuse"] = "add",
-        outlier_factor: float = DEFAULT_FACTOR,
+        outlier_factor: float = DEFAULT_OUTLIER_FACTOR,
         seed: int | None = None,
         **policy: Any,
     ) -> None:
         if unknown_arms not in ("add", "refuse"):
             raise ValueError(f'unknown_arms is {unknown_arms!r}; expected "add" or "refuse"')
-        if not outlier_factor >= SMALLEST_FACTOR:
-            raise ValueError(f"outlier_factor is {outlier_factor}; expected at least {SMALLEST_FACTOR:g}")
+        if not outlier_factor >= MIN_OUTLIER_FACTOR:
+            raise ValueError(f"outlier_factor is {outlier_factor}; expected at least {MIN_OUTLIER_FACTOR:g}")
         declared = {"dimension": dimension, "named": named, "reduction": reduction}
         layout = Layout.model_validate({key: value for key, value in declared.items() if value is not None})
         self._refuse_unknown = unknown_arms == "refuse"
@@ -145,8 +148,8 @@ class Bandit:
         `arms` and `rewards` have the shape of `Choices.arms`. `slots` says where each was shown, from 0, if
         that is not its column. `at_seconds` is the Unix time of each context, which forgetting needs.
         """
-        table, policy = self._engine.arms, self._engine.policy
-        X, ids, values, count = impressions_of(table.layout, X, arms, rewards)
+        policy = self._engine.policy
+        X, ids, values, count = impressions_of(self._encoder, X, arms, rewards)
         places = None
         if policy.position_weights:
             places = np.arange(len(X)) % count if slots is None else np.asarray(slots, np.int64).ravel()
@@ -186,13 +189,13 @@ class Bandit:
         counts: Ints = np.empty(n, np.int64)
         counts.fill(count)
         lists = by_row("candidates", candidates, n), by_row("exclude", exclude, n)
-        requests, findings = encode_requests(self._engine.arms.layout, rows, seeds, counts, *lists)
+        requests, findings = encode_requests(self._encoder, rows, seeds, counts, *lists)
         raise_first(findings.refusals)
         return requests
 
     def _use(self, arms: Arms, policy: Policy) -> None:
         self._engine = Engine(arms, policy, refuse_unknown=self._refuse_unknown)
-        self._learner = Learner(arms, policy, self._outlier_factor)
+        self._encoder, self._learner = Encoder(arms.layout), Learner(arms, policy, self._outlier_factor)
 
 
 def write_atomically(path: Path, data: bytes) -> None:

@@ -7,7 +7,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from linucb.bandit.arrays import Floats, Mask, Strings
-from linucb.limits import MAX_MAGNITUDE, Refusal
+from linucb.bandit.features.encoder import Encoder
+from linucb.errors import Refusal
+from linucb.limits import MAX_MAGNITUDE
 from linucb.settings.layout import Layout
 
 Contexts = Any  # an array, a list of lists, a list of dicts or a data frame; or one context alone
@@ -22,10 +24,10 @@ def rows_of(layout: Layout, X: Contexts) -> Sequence[Any] | Floats:
 
 
 def impressions_of(
-    layout: Layout, X: Contexts, arms: ArrayLike, rewards: ArrayLike
+    encoder: Encoder, X: Contexts, arms: ArrayLike, rewards: ArrayLike
 ) -> tuple[Floats, Strings, Floats, int]:
     """Features, an arm and a reward for each slot, and the slots a context. An empty slot's reward is -1."""
-    X, findings = layout.encode(rows_of(layout, X))
+    X, findings = encoder(rows_of(encoder.layout, X))
     raise_first(findings.refusals)
     ids, values = np.asarray(arms, object), np.asarray(rewards, np.float64)
     count = ids.shape[1] if ids.ndim == 2 else 1

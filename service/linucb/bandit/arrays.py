@@ -40,6 +40,16 @@ def runs(bounds: Ints, values_per_row: int) -> Iterator[tuple[slice, slice, Ints
         yield slice(first, end), slice(bounds[first], bounds[end]), bounds[first : end + 1] - bounds[first]
 
 
+def portions(loads: Ints, most: int) -> Iterator[slice]:
+    """Runs whose loads add up to no more than `most`, or that hold one item. There is at least one."""
+    totals, start = loads.cumsum(), 0
+    while len(totals) - start > 1 and totals[-1] > (limit := totals[start] - loads[start] + most):
+        end = max(int(totals.searchsorted(limit, "right")), start + 1)
+        yield slice(start, end)
+        start = end
+    yield slice(start, len(loads))
+
+
 def integers(values: Sequence[int]) -> Ints:
     """Three times as fast as `np.array`. The result is read-only."""
     return np.frombuffer(Struct(f"{len(values)}q").pack(*values), np.int64)

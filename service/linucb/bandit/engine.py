@@ -15,7 +15,7 @@ from linucb.bandit.requests import Requests
 from linucb.bandit.select.candidates import pick_candidates
 from linucb.bandit.select.catalogue import Catalogue
 from linucb.bandit.select.picks import Picks, in_order
-from linucb.limits import Refusal
+from linucb.errors import Refusal
 from linucb.settings.policy import Policy
 
 

@@ -4,24 +4,15 @@ from dataclasses import replace
 from itertools import islice
 
 import numpy as np
-from msgspec import Struct
 
 from linucb.bandit.arrays import Floats, strings
 from linucb.bandit.engine import Engine
 from linucb.bandit.requests import Requests
 from linucb.bandit.select.picks import features_of
 from linucb.bandit.select.ucb import mean_and_variance
+from linucb.events import Explanation
 
 TOP_ARMS = TOP_FEATURES = 5
-
-
-class Explanation(Struct, frozen=True):
-    """One arm's score, which is `estimate + bonus`. `features` holds the largest terms of the estimate."""
-
-    arm: str
-    estimate: float
-    bonus: float
-    features: dict[str, float]
 
 
 def explain(engine: Engine, requests: Requests, rows: list[int]) -> dict[int, list[Explanation]]:

@@ -3,12 +3,19 @@
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from linucb.bandit.arrays import Floats, Ints
 from linucb.bandit.model.arms import Arms
 from linucb.bandit.model.forgetting import DECAY_PER_TICK
 from linucb.bandit.model.outliers import OutlierLimit
 from linucb.bandit.model.statistics import DECAYING
 from linucb.settings.policy import Policy
+
+
+def position_weights(policy: Policy, slots: Ints) -> Floats:
+    """How often each of these slots is seen."""
+    return np.array(policy.position_weights or [1.0]).take(slots, mode="clip")
 
 
 class Learner:
@@ -23,7 +30,7 @@ class Learner:
         if (scales := self._outliers.scales(X)) is not None:
             X = X * scales[:, None]
         if slots is not None and self._policy.position_weights:
-            X = X * self._policy.weights_of(slots)[:, None]
+            X = X * position_weights(self._policy, slots)[:, None]
         return X
 
     def learn(

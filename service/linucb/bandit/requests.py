@@ -7,9 +7,10 @@ from itertools import accumulate, chain
 from typing import Any
 
 from linucb.bandit.arrays import Floats, Hashes, Ints
-from linucb.limits import MAX_ID_LENGTH, Refusal, quoted
-from linucb.settings.features import Findings
-from linucb.settings.layout import Layout
+from linucb.bandit.features.encoder import Encoder
+from linucb.bandit.features.named import Findings
+from linucb.errors import Refusal, quoted
+from linucb.limits import MAX_ID_LENGTH
 
 
 @dataclass(frozen=True)
@@ -25,7 +26,7 @@ class Requests:
 
 
 def encode_requests(
-    layout: Layout,
+    encoder: Encoder,
     features: Sequence[Any] | Floats,
     seeds: Hashes,
     counts: Ints,
@@ -36,7 +37,7 @@ def encode_requests(
     ids: dict[int, list[str]] = {}
     own: dict[int, list[Any]] = {}
     refusals: dict[int, Refusal] = {}
-    lay_over = _laid_over if any("." in name for name in layout.named) else dict.__or__
+    lay_over = _laid_over if any("." in name for name in encoder.layout.named) else dict.__or__
     for row, given in candidates.items():
         if _are_strings(given):
             ids[row] = given if len(set(given)) == len(given) else list(dict.fromkeys(given))
@@ -50,7 +51,7 @@ def encode_requests(
                 own[row] = list(described.values())
         for refusal in overlong("a candidate", ids[row]).values():
             refusals[row] = refusal
-    X, findings, by_candidate = _encode_own(layout, features, own, ids) if own else (*layout.encode(features), {})
+    X, findings, by_candidate = _encode_own(encoder, features, own, ids) if own else (*encoder(features), {})
     findings.refusals.update(refusals)
     excluded = {row: arms if _are_strings(arms) else list(map(str, arms)) for row, arms in exclude.items()}
     return Requests(X, seeds, counts, ids, by_candidate, excluded), findings
@@ -100,13 +101,13 @@ def _laid_over(shared: dict[str, Any], own: dict[str, Any]) -> dict[str, Any]:
 
 
 def _encode_own(
-    layout: Layout, features: Sequence[Any] | Floats, own: Mapping[int, list[Any]], ids: Mapping[int, Sequence[str]]
+    encoder: Encoder, features: Sequence[Any] | Floats, own: Mapping[int, list[Any]], ids: Mapping[int, Sequence[str]]
 ) -> tuple[Floats, Findings, dict[int, Floats]]:
     """A context's features need not be complete without those of its candidates, so the first stands in."""
     by_row = [own.get(row) or [item] for row, item in enumerate(features)]
-    X, found = layout.encode(list(chain.from_iterable(by_row)))
+    X, found = encoder(list(chain.from_iterable(by_row)))
     bounds = [0, *accumulate(map(len, by_row))]
-    findings = Findings(oddities=found.oddities)
+    findings = Findings(anomalies=found.anomalies)
     for index, refusal in sorted(found.refusals.items()):
         row = bisect_right(bounds, index) - 1
         if row not in findings.refusals:

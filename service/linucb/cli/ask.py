@@ -28,7 +28,7 @@ def ask(
     import msgspec
 
     from linucb.client import Client
-    from linucb.limits import Refusal
+    from linucb.errors import Refusal
 
     given = _features_in(features)
     logging.getLogger("linucb.client").addHandler(logging.NullHandler())  # the error names the last fault

@@ -23,7 +23,7 @@ AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 def settings_from(config: Path | None, *, quiet: bool = True) -> "Settings":
     """Also sets up the logs. A quiet command logs only errors, unless `log.level` is given."""
-    from linucb.settings.service import load_settings
+    from linucb.settings.loading import load_settings
     from linucb.telemetry.logs import configure_logs
 
     settings = load_settings(config)

@@ -58,8 +58,7 @@ def main() -> None:
     except Exception as error:
         from confluent_kafka import KafkaException
 
-        from linucb.bandit.model.formats import Damaged, TooNew
-        from linucb.limits import Refusal
+        from linucb.errors import Damaged, Refusal, TooNew
 
         if isinstance(error, KafkaException):
             _exit(f"Kafka: {error.args[0].str()}", 1)

@@ -19,7 +19,7 @@ def serve(config: Config = None) -> None:
     settings = settings_from(config, quiet=False)
     pulse.enforce_stop()
 
-    from linucb.bandit.model.formats import Damaged, TooNew
+    from linucb.errors import Damaged, TooNew
     from linucb.replica import main
 
     try:

@@ -11,7 +11,8 @@ from typing import Any, Self, TypedDict, Unpack
 
 from linucb.client.connection import Connection
 from linucb.events import Candidate, Recommendation
-from linucb.settings.service import Settings, load_settings
+from linucb.settings.loading import load_settings
+from linucb.settings.service import Settings
 
 TIMEOUT_SECONDS = 1.0
 _CONNECT_SECONDS = 10.0

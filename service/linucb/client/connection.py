@@ -24,13 +24,12 @@ import orjson
 from confluent_kafka import Consumer, KafkaError, KafkaException, Message, Producer, TopicPartition
 
 from linucb.core.codec.encode import shaped
+from linucb.errors import Refusal, quoted
 from linucb.events import Context, Id, Recommendation, Refused
 from linucb.kafka import config
 from linucb.kafka.clients import new_client
 from linucb.kafka.clock import BrokerClock
-from linucb.kafka.config import Properties
-from linucb.kafka.producer import ANY_PARTITION
-from linucb.limits import Refusal, quoted
+from linucb.kafka.config import ANY_PARTITION, Properties
 from linucb.settings.service import Settings
 
 _TURN_SECONDS, _ASK_SECONDS, _FLUSH_SECONDS = 0.1, 2, 5

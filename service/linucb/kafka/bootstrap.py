@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from linucb.bandit.model.arms import Status
 from linucb.core.model.model import Model, genesis_for
-from linucb.core.model.updates import FORMAT, MAX_RECORD_BYTES, Genesis, Starting
+from linucb.core.model.updates import FORMAT, MAX_UPDATE_BYTES, Genesis, Starting
 from linucb.errors import Misuse
 from linucb.kafka.changelog import Follower
 from linucb.kafka.cluster import Cluster
@@ -78,7 +78,7 @@ def starting_record(settings: Settings, model: Model) -> Starting | None:
     record = Starting([arm for arm, each in zip(settings.arms, status, strict=True) if each != Status.RETIRED])
     if len(record.arms) > limit:
         raise Misuse(f"arms: {len(record.arms):,} are too many; with these features the limit is {limit:,}")
-    if len(FORMAT.encode(record)) > MAX_RECORD_BYTES:
+    if len(FORMAT.encode(record)) > MAX_UPDATE_BYTES:
         raise Misuse("arms: the list is too long for one record; send it with `linucb arms import`")
     return None if model.starts_with(record.arms) else record
 

@@ -10,6 +10,8 @@ from linucb.settings.service import Settings
 
 Properties = dict[str, object]
 
+ANY_PARTITION = -1
+
 COMMON: Properties = {
     "bootstrap.servers": "localhost:9092",
     "client.id": "linucb",

@@ -12,6 +12,7 @@ from linucb.telemetry.logs import log
 
 # The group that reads each topic.
 GROUPS = {"contexts": "decide", "rewards": "forward", "journal": "join", "arms": "keeper"}
+INPUTS = ("contexts", "rewards")
 
 
 class SessionTimeoutRefused(Failure):
@@ -102,3 +103,10 @@ class Member:
     def _on_lost(self, consumer: Consumer, lost: list[TopicPartition]) -> None:
         self._set_unready(f"no longer in group {self._group}", UNREADY_AFTER_SECONDS)
         self._on_revoke(consumer, lost, is_ours=False)
+
+
+def unread(cluster: Cluster, role: str, ends: dict[int, int]) -> int:
+    """How many of an input's records before `ends` Decide has not yet committed."""
+    topic = cluster.topic(role)
+    committed, starts = cluster.committed(GROUPS[role], topic, ends), cluster.starts(topic, ends)
+    return sum(max(end - max(committed.get(each, 0), starts[each]), 0) for each, end in ends.items())

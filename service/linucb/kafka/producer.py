@@ -9,11 +9,10 @@ from confluent_kafka import KafkaError, KafkaException, Message
 
 from linucb.errors import Failure
 from linucb.kafka.cluster import Cluster
-from linucb.kafka.config import Properties
+from linucb.kafka.config import ANY_PARTITION, Properties
 
 Headers = Sequence[tuple[str, bytes | None]]
 Outgoing = tuple[str, bytes | None, bytes | None, int, Headers | None]  # topic, value, key, partition, headers
-ANY_PARTITION = -1
 _TOLERATED_SKEW_MS = 50
 
 _senders: WeakSet["Sender"] = WeakSet()

@@ -6,11 +6,10 @@ from functools import partial
 from confluent_kafka import Message
 
 from linucb.bandit.model.file import ModelFile
-from linucb.bandit.model.formats import Damaged
 from linucb.core.model.model import Model
 from linucb.core.model.snapshots import Manifest, restorable
 from linucb.core.model.updates import FORMAT, Genesis, Record
-from linucb.errors import Failure
+from linucb.errors import Damaged, Failure
 from linucb.kafka.cluster import Cluster, OutOfRange
 from linucb.kafka.snapshot_store import Store
 from linucb.telemetry.logs import log

@@ -9,8 +9,8 @@ from confluent_kafka import OFFSET_BEGINNING
 from msgspec.structs import replace
 
 from linucb.bandit.model.file import ModelFile
-from linucb.bandit.model.formats import Damaged
 from linucb.core.model.snapshots import FORMAT, PART_BYTES, Kind, Manifest
+from linucb.errors import Damaged
 from linucb.kafka.cluster import Cluster, OutOfRange
 from linucb.kafka.producer import Sender
 

@@ -10,7 +10,7 @@ from linucb.core.journal.records import offset_of
 from linucb.errors import Failure
 from linucb.kafka.changelog import Follower
 from linucb.kafka.cluster import Cluster
-from linucb.replica.watermarks import INPUTS, unread
+from linucb.kafka.consumer import INPUTS, unread
 from linucb.telemetry.health import Pulse
 from linucb.telemetry.logs import log
 from linucb.telemetry.metrics import Metrics

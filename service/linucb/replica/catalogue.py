@@ -17,11 +17,10 @@ from linucb.core.model.updates import Catalogue
 from linucb.kafka.changelog import Follower
 from linucb.kafka.cluster import Cluster
 from linucb.kafka.config import SELDOM_ASSIGNED, Properties
-from linucb.kafka.consumer import Member
+from linucb.kafka.consumer import Member, unread
 from linucb.replica.decide.dead_letters import DeadLetters
 from linucb.replica.scheduler import idle
 from linucb.replica.topic_identity import identify
-from linucb.replica.watermarks import unread
 from linucb.telemetry.logs import log
 
 _CYCLE_SECONDS = 0.02

@@ -2,12 +2,9 @@
 
 from linucb.core.journal.records import FORMAT, Mark
 from linucb.kafka.cluster import Cluster
-from linucb.kafka.consumer import GROUPS
+from linucb.kafka.consumer import INPUTS, unread
 from linucb.kafka.producer import Sender
 from linucb.replica.join import Learning
-
-# Contexts count too: an early reward must not close while its context waits in a backlog.
-INPUTS = ("contexts", "rewards")
 
 
 class Marker:
@@ -20,6 +17,7 @@ class Marker:
         cluster, closable = self._cluster, self._learning.closable
         if not closable:
             return
+        # Contexts count too: an early reward must not close while its context waits in a backlog.
         ends = {role: cluster.ends(cluster.topic(role)) for role in INPUTS}
         while any(unread(cluster, role, ends[role]) for role in INPUTS):
             if cluster.pulse.stopping.wait(0.1):
@@ -31,10 +29,3 @@ class Marker:
             if below <= journal_ends[partition]:  # or else the journal was made anew meanwhile
                 self._sender.send(journal, FORMAT.encode(Mark(below)), partition=partition)
         self._sender.wait()
-
-
-def unread(cluster: Cluster, role: str, ends: dict[int, int]) -> int:
-    """How many of an input's records before `ends` Decide has not yet committed."""
-    topic = cluster.topic(role)
-    committed, starts = cluster.committed(GROUPS[role], topic, ends), cluster.starts(topic, ends)
-    return sum(max(end - max(committed.get(each, 0), starts[each]), 0) for each, end in ends.items())

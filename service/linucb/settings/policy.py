@@ -2,26 +2,13 @@
 
 from typing import Annotated, Literal, Self
 
-import numpy as np
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import Field, model_validator
 
-from linucb.bandit.arrays import Floats, Ints
 from linucb.limits import MAX_COUNT
+from linucb.settings.section import Section
 
 Value = Annotated[float, Field(ge=-1e6, le=1e6)]
 Penalty = Annotated[float, Field(ge=1e-6, le=1e12)]
-
-
-class Section(BaseModel):
-    """A group of settings: frozen, finite, and without unknown keys."""
-
-    model_config = ConfigDict(
-        frozen=True,
-        extra="forbid",
-        allow_inf_nan=False,
-        use_attribute_docstrings=True,
-        hide_input_in_errors=True,
-    )
 
 
 class Policy(Section):
@@ -55,6 +42,3 @@ class Policy(Section):
         """The same policy without a bonus, and with no arm scoring high merely because nothing is known of it."""
         gain = self.click_value - self.no_click_value
         return self.model_copy(update={"alpha": 0.0, "no_click_value": 0.0, "click_value": gain})
-
-    def weights_of(self, slots: Ints) -> Floats:
-        return np.array(self.position_weights or [1.0]).take(slots, mode="clip")

@@ -4,11 +4,12 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from linucb.bandit.model.outliers import DEFAULT_FACTOR, SMALLEST_FACTOR
 from linucb.limits import MAX_ID_LENGTH, MAX_MAGNITUDE
 from linucb.settings.layout import Layout
-from linucb.settings.policy import Policy, Section
+from linucb.settings.policy import Policy
+from linucb.settings.section import Section
 
+DEFAULT_OUTLIER_FACTOR, MIN_OUTLIER_FACTOR = 10.0, 4.0
 _OPEN_BYTES = 2 * 10**9
 _BYTES_PER_OPEN_EVENT = 64
 
@@ -56,7 +57,7 @@ class Fields(Section):
 class Contexts(Section):
     max_age_seconds: float = Field(30, gt=0)
     """An older context without a deadline is answered and counted, and teaches nothing: its reader has left."""
-    outlier_factor: float = Field(DEFAULT_FACTOR, ge=SMALLEST_FACTOR, le=1e100)
+    outlier_factor: float = Field(DEFAULT_OUTLIER_FACTOR, ge=MIN_OUTLIER_FACTOR, le=1e100)
     """A list of features that is this many times the usual size is scaled down before it is learned, and counted."""
     keep_expired: bool = False
     """Whether contexts that are refused as `expired` are copied to the dead letters too, which is slow."""
@@ -96,6 +97,15 @@ class Journal(Section):
     """How long the journal is kept, for recovery and for offline work. Applied when the topic is created."""
     max_open_events: int | None = Field(None, ge=1, le=2**31 - 1)
     """The cap: beyond this many open impressions, the oldest close early. Unless set, what fits in 2 GB."""
+
+
+class Snapshots(Section):
+    interval_seconds: float = Field(60, ge=0.1)
+    """How often a snapshot is written."""
+    keep: int = Field(10, ge=1)
+    """How many of the newest are kept, with the updates since the oldest of them."""
+    keep_hourly: int = Field(48, ge=0)
+    """For how many hours one more is kept, the first of each."""
 
 
 class Rules(Section):

@@ -10,8 +10,9 @@ from typing import Any
 import numpy as np
 
 from linucb.bandit.arrays import Floats
+from linucb.bandit.features.encoder import Encoder
 from linucb.bandit.hashing import hashes_of
-from linucb.settings.features import Boolean, Categories, Cross, Number, Plain
+from linucb.settings.features import Boolean, Cross, Number, Plain
 from linucb.settings.layout import Layout
 
 _NAMED_INTERESTS = 6
@@ -35,7 +36,7 @@ class World:
         plain = {name: each for name, each in self._layout.named.items() if not isinstance(each, Cross)}
         columns = [self._values(feature, count) for feature in plain.values()]
         features = [dict(zip(plain, values, strict=True)) for values in zip(*columns, strict=True)]
-        liking = np.exp(self._layout.encode(features)[0] @ self._leanings)
+        liking = np.exp(Encoder(self._layout)(features)[0] @ self._leanings)
         return features, liking / liking.sum(axis=1, keepdims=True)
 
     def click_rates(self, arms: Sequence[str]) -> Floats:
@@ -51,4 +52,4 @@ class World:
         if isinstance(feature, Boolean):
             return list((self.random.random(count) < 0.5).tolist())
         labels = feature.values or [f"value-{bucket}" for bucket in range(feature.buckets or 0)]
-        return list(self.random.choice(labels, (count, 2) if isinstance(feature, Categories) else count).tolist())
+        return list(self.random.choice(labels, (count, 2) if feature.type == "categories" else count).tolist())

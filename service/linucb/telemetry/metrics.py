@@ -15,7 +15,7 @@ from prometheus_client.registry import Collector
 from linucb.bandit.arrays import Ints
 from linucb.core.join.changes import Outcome
 from linucb.core.join.writer import Tally
-from linucb.limits import Code
+from linucb.errors import Code
 
 MAX_ARM_SERIES = 200
 _RANKED_ARMS = 10 * MAX_ARM_SERIES

@@ -8,6 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from linucb.bandit.features.encoder import Encoder
 from linucb.core.codec.decode import ContextReader
 from linucb.core.codec.encode import shaped
 from linucb.settings.rules import Rules
@@ -201,8 +202,8 @@ def test_a_record_reads_the_same_among_any_others(values):
 
     events, refusals = read(values)
 
-    X, findings = rules.features.encode([event.features for event in events])
-    expected, found_alone = rules.features.encode([event.features for found, _ in alone for event in found])
+    X, findings = Encoder(rules.features)([event.features for event in events])
+    expected, found_alone = Encoder(rules.features)([event.features for found, _ in alone for event in found])
     assert (X.tolist(), list(findings.refusals)) == (expected.tolist(), list(found_alone.refusals))
     assert {index: each.message for index, each in refusals.items()} == {
         index: refused[0].message for index, (_, refused) in enumerate(alone) if refused

@@ -7,13 +7,20 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from linucb.core.codec.envelope import MAX_NESTING, MAX_RECORD_BYTES
+from linucb.bandit.arrays import portions
 from linucb.core.decide import admission
-from linucb.core.decide.batching import portions
 from linucb.core.journal.records import FORMAT as JOURNAL
 from linucb.core.journal.records import details_of
 from linucb.core.model.catalogue import RECORDS_AN_EDIT
-from linucb.limits import MAX_ARM_FEATURES, MAX_CANDIDATES, MAX_COUNT, MAX_DIMENSION, MAX_ID_LENGTH
+from linucb.limits import (
+    MAX_ARM_FEATURES,
+    MAX_CANDIDATES,
+    MAX_COUNT,
+    MAX_DIMENSION,
+    MAX_ID_LENGTH,
+    MAX_INPUT_BYTES,
+    MAX_NESTING,
+)
 from tests.support.deployment import X
 from tests.support.memory import Loop, encoded
 
@@ -52,7 +59,7 @@ def weighed(loop, values):
 
 
 LIMITS = {
-    "size": (sized, MAX_RECORD_BYTES, "too_large", "bytes"),
+    "size": (sized, MAX_INPUT_BYTES, "too_large", "bytes"),
     "lists": (lambda n: with_extra(b"[" * (n - 1) + b"]" * (n - 1)), MAX_NESTING, "too_large", "nested"),
     "objects": (lambda n: with_extra(b'{"]":' * (n - 1) + b"1" + b"}" * (n - 1)), MAX_NESTING, "too_large", "nested"),
     "id": (lambda n: context(event_id="é" * n), MAX_ID_LENGTH, "invalid_field", "event_id"),
@@ -180,7 +187,7 @@ def test_portions_cover_every_item_once_within_the_bound(loads):
 
 
 def test_a_batch_too_large_for_one_record_is_split_between_events_and_in_order(monkeypatch):
-    monkeypatch.setattr("linucb.core.journal.packing.MAX_RECORD_BYTES", 2000)
+    monkeypatch.setattr("linucb.core.journal.packing.MAX_BATCH_BYTES", 2000)
     loop = Loop(arms=list(range(9)), journal={"partitions": 1})
     contexts = [loop.context(count=1 + n % 7, exclude=["x" * 200] * (n % 11 // 5)) for n in range(150)]
 

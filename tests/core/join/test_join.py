@@ -63,7 +63,7 @@ def test_a_new_join_recovers_exactly_at_every_cut_point(seed):
 
 @pytest.mark.parametrize("seed", SEEDS[:6])
 def test_rival_writers_with_lost_late_and_repeated_updates_learn_everything_once(seed, monkeypatch):
-    monkeypatch.setattr("linucb.core.join.writer.MAX_RECORD_BYTES", 400)
+    monkeypatch.setattr("linucb.core.join.writer.MAX_UPDATE_BYTES", 400)
     loop, draw = tangled(seed, partitions=2, learning=False), np.random.default_rng(seed)
     writers, in_flight, taken = [{}, {}], [], Counter()
     for _ in range(200):
@@ -103,7 +103,7 @@ def test_gaps_between_offsets_are_harmless():
 
 
 def test_a_backlog_of_many_updates_is_drafted_only_a_few_times_over(monkeypatch):
-    monkeypatch.setattr("linucb.core.join.writer.MAX_RECORD_BYTES", 5000)
+    monkeypatch.setattr("linucb.core.join.writer.MAX_UPDATE_BYTES", 5000)
     loop, drafted, next_stretch = Loop(arms=list(range(500)), journal={"partitions": 2}), [], Share.next_stretch
 
     def counting(*arguments):

@@ -12,7 +12,7 @@ from linucb.core.journal import records as journal
 from linucb.core.model import updates
 from linucb.core.model.model import Model
 from linucb.kafka.bootstrap import arms_removed_by, declare_arms
-from linucb.settings.service import load_settings
+from linucb.settings.loading import load_settings
 from tests.support.deployment import toml
 from tests.support.memory import Loop, tangled
 from tests.support.oracle import differences

@@ -1,4 +1,5 @@
-from linucb.core.model.snapshots import Manifest, Snapshots, retention
+from linucb.core.model.snapshots import Manifest, retention
+from linucb.settings.rules import Snapshots
 
 HOUR, DAY = 3600, 86_400
 

@@ -7,7 +7,7 @@ from linucb.kafka.producer import Sender
 from linucb.kafka.topics.specs import prepare
 from linucb.replica.decide.outputs import Outputs
 from linucb.replica.decide.replies import Router
-from linucb.settings.service import load_settings
+from linucb.settings.loading import load_settings
 from linucb.simulation.embedded import embedded_broker
 from linucb.telemetry.metrics import Metrics
 from tests.support.deployment import Deployment

@@ -19,7 +19,8 @@ from linucb.bandit.model.forgetting import DECAY_PER_TICK, Clock
 from linucb.bandit.model.retired import RetiredIds
 from linucb.bandit.model.statistics import IMPRESSIONS, Rows, Sums
 from linucb.bandit.model.woodbury import FROM_WIDTH
-from linucb.limits import MAX_ARM_FEATURES, MAX_MAGNITUDE, MAX_SHARED_WEIGHTS, Code, Refusal, quoted
+from linucb.errors import Code, Refusal, quoted
+from linucb.limits import MAX_ARM_FEATURES, MAX_MAGNITUDE, MAX_SHARED_WEIGHTS
 from linucb.settings.layout import Layout
 
 UNKNOWN = -1

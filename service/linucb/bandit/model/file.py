@@ -9,9 +9,10 @@ from pydantic import ValidationError
 
 from linucb.bandit.model.arms import Arms, Status
 from linucb.bandit.model.forgetting import Clock
-from linucb.bandit.model.formats import Damaged, Format, array_from
+from linucb.bandit.model.formats import Format, array_from
 from linucb.bandit.model.retired import RetiredIds
 from linucb.bandit.model.statistics import Sums, packed_length
+from linucb.errors import Damaged
 from linucb.limits import MAX_ARM_FEATURES
 from linucb.settings.layout import Layout
 from linucb.settings.policy import Policy

@@ -12,18 +12,11 @@ from numpy.typing import DTypeLike
 from xxhash import xxh3_64_digest
 
 from linucb.bandit.arrays import Table
+from linucb.errors import Damaged, TooNew
 
 Record = TypeVar("Record")
 _CHECKSUM_BYTES = 8
 _ENCODER = msgspec.msgpack.Encoder()
-
-
-class Damaged(ValueError):
-    """The bytes are not what any release writes."""
-
-
-class TooNew(ValueError):
-    """The bytes come from a later release. Skipping them would lose data, so nothing carries on past this."""
 
 
 class Format(Generic[Record]):

@@ -11,7 +11,6 @@ from linucb.bandit.model.arms import Arms
 from linucb.bandit.model.statistics import IMPRESSIONS, WEIGHT
 from linucb.settings.policy import Policy
 
-DEFAULT_FACTOR, SMALLEST_FACTOR = 10.0, 4.0
 _LEARNED_AT = 3.0  # an outlier is learned at this many times the usual size, so a lasting change becomes usual
 _ENOUGH_ROWS = 100  # to know the usual size
 

@@ -13,7 +13,7 @@ from linucb.bandit.requests import Requests
 from linucb.bandit.select.picks import NO_PICKS, Picks, picks_of
 from linucb.bandit.select.ranking import BARRED, random_share, rank
 from linucb.bandit.select.ucb import score_pairs
-from linucb.limits import Refusal, quoted
+from linucb.errors import Refusal, quoted
 
 
 def pick_candidates(

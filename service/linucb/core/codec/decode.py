@@ -3,22 +3,21 @@
 import json
 import re
 import struct
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from types import GenericAlias
 from typing import Any, Generic, TypedDict, TypeVar, cast
 
 import msgspec
 
-from linucb.core.codec.envelope import MAX_NESTING, MAX_RECORD_BYTES, are_bare, excess_of, text_within_limits, unwrapped
-from linucb.events import Arm, Context, Id, Recommendation, Refused, Reward
-from linucb.limits import MAX_ID_LENGTH, Refusal, quoted
+from linucb.core.codec.envelope import are_bare, excess_of, text_within_limits, unwrapped
+from linucb.errors import Refusal, quoted
+from linucb.events import Arm, Context, Id, Reward
+from linucb.limits import MAX_ID_LENGTH, MAX_INPUT_BYTES, MAX_NESTING
 from linucb.settings.layout import ABSENT, Layout, at_path
 from linucb.settings.rules import Fields, Rewards
 
-_MAX_ANSWERED_BYTES = 4 * MAX_RECORD_BYTES  # finding a refused record's id means reading all of it
+_MAX_ANSWERED_BYTES = 4 * MAX_INPUT_BYTES  # finding a refused record's id means reading all of it
 _UNREADABLE = (ValueError, RecursionError)
-
-_ENCODER = msgspec.json.Encoder()
 
 
 class _Heading(msgspec.Struct, gc=False):
@@ -148,10 +147,6 @@ def _packing_decoder(fields: Fields, dimension: int) -> Callable[[bytes], Contex
         return context
 
     return decode_and_pack
-
-
-def encode_answers(answers: Iterable[Recommendation | Refused]) -> list[bytes]:
-    return _ENCODER.encode_lines(answers).split(b"\n")[:-1]
 
 
 def reward_reader(fields: Fields, rewards: Rewards) -> Reader[Reward]:

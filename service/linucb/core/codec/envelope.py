@@ -6,11 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from linucb.bandit.arrays import Ints, integers
-from linucb.core.decide.batching import portions
+from linucb.bandit.arrays import Ints, integers, portions
+from linucb.limits import MAX_INPUT_BYTES, MAX_NESTING
 
-MAX_RECORD_BYTES = 2**20
-MAX_NESTING = 500
 _SHORT_BYTES = 2 * MAX_NESTING  # valid JSON that is no longer than this breaks no limit
 _REGISTRY_PREFIX_BYTES = 5
 _CACHED_BYTES = 2**18
@@ -26,7 +24,7 @@ def are_bare(values: Sequence[Any]) -> bool:
     lengths = integers(list(map(len, values)))
     if (longest := lengths.max()) <= _SHORT_BYTES:
         return True
-    return longest <= MAX_RECORD_BYTES and all(
+    return longest <= MAX_INPUT_BYTES and all(
         _most_openings(values[run], lengths[run]) <= MAX_NESTING for run in portions(lengths, _CACHED_BYTES)
     )
 
@@ -51,8 +49,8 @@ def excess_of(text: bytes) -> str | None:
     """How a record breaks the limit on size or on nesting, if it does."""
     if len(text) <= _SHORT_BYTES:
         return None
-    if len(text) > MAX_RECORD_BYTES:
-        return f"the record has {len(text):,} bytes; the limit is {MAX_RECORD_BYTES:,}"
+    if len(text) > MAX_INPUT_BYTES:
+        return f"the record has {len(text):,} bytes; the limit is {MAX_INPUT_BYTES:,}"
     if b"\\" in text:
         text = text.replace(b"\\\\", b"").replace(b'\\"', b"")
     structure = text.translate(_AS_STEPS, _NOT_STRUCTURE)

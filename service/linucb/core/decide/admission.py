@@ -13,11 +13,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from linucb.bandit.arrays import Floats, Ints, Mask, strings
+from linucb.bandit.arrays import Floats, Ints, Mask, portions, strings
 from linucb.core.codec.decode import ContextReader
-from linucb.core.decide.batching import PORTION_BYTES, PORTION_NUMBERS, loads_of, portions
+from linucb.core.decide.batching import PORTION_BYTES, PORTION_NUMBERS, loads_of
+from linucb.errors import Refusal
 from linucb.events import Context
-from linucb.limits import Refusal
 from linucb.settings.rules import Rules
 
 _SHORTEST_PORTION_MS, _LONGEST_PORTION_MS = 10.0, 200.0

@@ -3,7 +3,7 @@
 A few bytes can ask for a lot: each candidate and each slot costs a whole row of features.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -11,25 +11,15 @@ import numpy as np
 from linucb.bandit.arrays import Ints
 from linucb.bandit.explain import TOP_ARMS
 from linucb.bandit.requests import has_own_features
-from linucb.core.journal.records import MAX_RECORD_BYTES
+from linucb.core.journal.records import MAX_BATCH_BYTES
+from linucb.errors import Refusal
 from linucb.events import Context
-from linucb.limits import Refusal
 
 PORTION_BYTES = 2**23  # of JSON, which can take 25 times as much once it is read
 PORTION_NUMBERS = 2**21
-MAX_OWN_NUMBERS = MAX_RECORD_BYTES // 8
+MAX_OWN_NUMBERS = MAX_BATCH_BYTES // 8
 MAX_REPEATED_VALUES = 1_000_000
 _ROW_OVERHEAD = 32  # what a row's ids, scores and Python objects take, in numbers
-
-
-def portions(loads: Ints, most: int) -> Iterator[slice]:
-    """Runs whose loads add up to no more than `most`, or that hold one item. There is at least one."""
-    totals, start = loads.cumsum(), 0
-    while len(totals) - start > 1 and totals[-1] > (limit := totals[start] - loads[start] + most):
-        end = max(int(totals.searchsorted(limit, "right")), start + 1)
-        yield slice(start, end)
-        start = end
-    yield slice(start, len(loads))
 
 
 def loads_of(contexts: Sequence[Context], width: int, raw_width: int) -> tuple[Ints, dict[int, Refusal]]:

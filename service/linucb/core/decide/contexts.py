@@ -9,17 +9,19 @@ import numpy as np
 
 from linucb.bandit.arrays import Floats, Ints, Mask, strings
 from linucb.bandit.engine import Engine
-from linucb.bandit.explain import Explanation, explain
+from linucb.bandit.explain import explain
+from linucb.bandit.features.encoder import Encoder
+from linucb.bandit.features.named import Anomaly, Findings
 from linucb.bandit.hashing import hashes_of
+from linucb.bandit.learner import position_weights
 from linucb.bandit.model.outliers import OutlierLimit
 from linucb.bandit.requests import Requests, encode_requests, overlong
 from linucb.bandit.select.picks import Picks, features_of
 from linucb.core.journal.packing import Entries, Record, offers_of, pack
-from linucb.core.journal.records import MAX_RECORD_BYTES, ROW, Flag
+from linucb.core.journal.records import MAX_BATCH_BYTES, ROW, Flag
 from linucb.core.model.model import Model
-from linucb.events import Context, Recommendation, Slot
-from linucb.limits import Refusal
-from linucb.settings.features import Findings, Oddity
+from linucb.errors import Refusal
+from linucb.events import Context, Explanation, Recommendation, Slot
 from linucb.settings.rules import Rules
 
 _SCORE_DECIMALS = 12  # the last bits depend on the size of the batch
@@ -34,13 +36,14 @@ class Decision(NamedTuple):
     recommendations: Iterable[Recommendation]  # one for each of `rows`; it can be read once
     refusals: dict[int, Refusal]  # by row
     is_stale: Mask  # by row
-    oddities: Counter[tuple[str, Oddity]]
+    anomalies: Counter[tuple[str, Anomaly]]
     outliers: int
 
 
 class Decide:
     def __init__(self, rules: Rules) -> None:
         self._rules, self._paused_policy = rules, rules.policy.greedy
+        self._encoder = Encoder(rules.features)
         self._engine: Engine | None = None
 
     def engine(self, model: Model) -> Engine:
@@ -74,7 +77,7 @@ class Decide:
         explanations = explain(engine, requests, to_explain) if to_explain else {}
         rows, answers = _recommendations(picks, event_ids, model.version, rankings, explanations)
         outliers = 0 if scales is None else int(np.count_nonzero(scales < 1))
-        return Decision(records, rows, answers, findings.refusals, is_stale, findings.oddities, outliers)
+        return Decision(records, rows, answers, findings.refusals, is_stale, findings.anomalies, outliers)
 
     def _requests(
         self, contexts: list[Context], event_ids: list[str]
@@ -88,7 +91,7 @@ class Decide:
         if rankings:
             counts[list(rankings)] = list(rankings.values())
         requests, findings = encode_requests(
-            self._rules.features,
+            self._encoder,
             [context.features for context in contexts],
             hashes_of(event_ids),
             counts,
@@ -105,7 +108,7 @@ class Decide:
     ) -> Entries:
         rows = np.empty(len(picks.rows), ROW)
         rows["key"], rows["time_ms"] = requests.seeds[picks.rows], times_ms[picks.rows]
-        rows["value"], rows["weight"] = picks.probabilities, self._rules.policy.weights_of(picks.slots)
+        rows["value"], rows["weight"] = picks.probabilities, position_weights(self._rules.policy, picks.slots)
         rows["slot"], rows["slots"] = picks.slots, np.bincount(picks.rows)[picks.rows]
         ignores_silence = self._rules.rewards.silence == "ignore"
         shared = Flag.IGNORE_SILENCE * ignores_silence | Flag.PAUSED * bool(model.state.pause)
@@ -121,14 +124,14 @@ class Decide:
 def _fitting(picks: Picks, records: list[Record], refusals: dict[int, Refusal]) -> tuple[Picks, list[Record]]:
     """Leaves out the events that are too large to journal, and refuses them into `refusals`."""
     too_large = {
-        int(picks.rows[each.first_row]): size for each in records if (size := len(each.value)) > MAX_RECORD_BYTES
+        int(picks.rows[each.first_row]): size for each in records if (size := len(each.value)) > MAX_BATCH_BYTES
     }
     if not too_large:
         return picks, records
     for row, size in too_large.items():
-        cause = f"{size:,} bytes to journal; the limit is {MAX_RECORD_BYTES:,}"
+        cause = f"{size:,} bytes to journal; the limit is {MAX_BATCH_BYTES:,}"
         refusals[row] = Refusal("too_large", f"candidates, exclude and count take {cause}")
-    fitting = [record for record in records if len(record.value) <= MAX_RECORD_BYTES]
+    fitting = [record for record in records if len(record.value) <= MAX_BATCH_BYTES]
     return picks.select(~np.isin(picks.rows, list(too_large))), fitting
 
 

@@ -7,12 +7,13 @@ from typing import NamedTuple
 import numpy as np
 
 from linucb.bandit.arrays import Ints
-from linucb.core.codec.decode import ContextReader, encode_answers
+from linucb.core.codec.decode import ContextReader
+from linucb.core.codec.encode import encode_answers
 from linucb.core.decide.admission import Admission, Portion, Shed
 from linucb.core.decide.contexts import Decide, Decision
 from linucb.core.model.model import Model
+from linucb.errors import Refusal
 from linucb.events import Reason, Refused
-from linucb.limits import Refusal
 from linucb.settings.rules import Rules
 
 

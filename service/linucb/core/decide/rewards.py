@@ -11,7 +11,7 @@ from linucb.bandit.requests import overlong
 from linucb.core.codec.decode import reward_reader
 from linucb.core.journal.packing import Entries, Record, pack
 from linucb.core.journal.records import ROW, Flag
-from linucb.limits import Refusal
+from linucb.errors import Refusal
 from linucb.settings.rules import Rules
 
 

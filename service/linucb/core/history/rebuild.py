@@ -15,11 +15,11 @@ import numpy as np
 
 from linucb.bandit.arrays import Ints, with_rows
 from linucb.bandit.model.arms import Status
-from linucb.bandit.model.formats import Damaged
 from linucb.bandit.model.statistics import Sums
 from linucb.core.join.writer import Share, next_update
 from linucb.core.journal.records import FORMAT, Batch, offset_of, position_of
 from linucb.core.model.model import Hole, Model
+from linucb.errors import Damaged
 
 Record = tuple[int, int, bytes | None]  # offset, the broker's stamp in ms, and value
 

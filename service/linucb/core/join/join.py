@@ -17,12 +17,12 @@ import numpy as np
 
 from linucb.bandit.arrays import Floats, Ints, Mask, Strings, Table
 from linucb.bandit.model.forgetting import Clock
-from linucb.bandit.model.formats import Damaged
 from linucb.core.join.arrivals import Arrivals, Stamped, unpack
 from linucb.core.join.changes import CHANGE, COUNT, SILENT, UNSEEN, Changes, Outcome
 from linucb.core.join.credit import DUPLICATE, Matching
 from linucb.core.join.window import UNUSED, OpenImpression, OpenReward, Window
 from linucb.core.journal.records import FORMAT, ROW, Batch, Mark, offset_of, position_of
+from linucb.errors import Damaged
 
 CLOCK_SKEW = 1.1  # an event may close once it is this many windows old
 _EXPIRY_STEPS = 50  # a window

@@ -17,7 +17,7 @@ from linucb.core.join.changes import Changes, Outcome
 from linucb.core.join.join import Join
 from linucb.core.journal.records import Flag
 from linucb.core.model.model import Model
-from linucb.core.model.updates import MAX_RECORD_BYTES, Stretch, Update
+from linucb.core.model.updates import MAX_UPDATE_BYTES, Stretch, Update
 
 
 class Tally(NamedTuple):
@@ -93,13 +93,13 @@ def next_update(model: Model, shares: Mapping[int, Share], now_ms: int) -> tuple
     while True:
         stretches, parts = zip(*(share.next_stretch(model, most) for share in waiting), strict=True)
         draft = _Draft(model, list(stretches), list(parts))
-        if draft.size <= MAX_RECORD_BYTES or (most == 0 and len(waiting) == 1):
+        if draft.size <= MAX_UPDATE_BYTES or (most == 0 and len(waiting) == 1):
             for share, rows in waiting.items():
                 share.stride = most + most // 4 + 1 if most < rows else None
             return draft.finish(max(share.join.clock for share in waiting), now_ms)
         if most == 0:
             waiting.popitem()
-        most = min(most - 1, int(most * 0.9 * MAX_RECORD_BYTES / draft.size)) if most else 0
+        most = min(most - 1, int(most * 0.9 * MAX_UPDATE_BYTES / draft.size)) if most else 0
 
 
 class _Draft:

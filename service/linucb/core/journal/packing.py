@@ -10,7 +10,7 @@ import numpy as np
 from linucb.bandit.arrays import Floats, Ints, Strings, Table, grouped
 from linucb.bandit.model.forgetting import Clock
 from linucb.bandit.requests import Requests
-from linucb.core.journal.records import FORMAT, MAX_RECORD_BYTES, Batch, Offer, packed_details
+from linucb.core.journal.records import FORMAT, MAX_BATCH_BYTES, Batch, Offer, packed_details
 from linucb.settings.rules import Rules
 
 _FILL = 0.75  # of the parts of a record that was too large; events differ in size
@@ -47,7 +47,7 @@ def offers_of(requests: Requests) -> dict[int, Offer]:
 
 
 def pack(entries: Entries, rules: Rules, model_version: int, clock: Clock) -> list[Record]:
-    """No event is split, so a record is over MAX_RECORD_BYTES only if one event alone makes it so."""
+    """No event is split, so a record is over MAX_BATCH_BYTES only if one event alone makes it so."""
     order, partitions, bounds = grouped((entries.rows["key"] % np.uint64(rules.journal.partitions)).view(np.int64))
     rows, X = entries.rows.take(order), entries.X.astype("<f8", copy=False)
     event_ids, arms = entries.event_ids[order].tolist(), entries.arms[order].tolist()
@@ -59,11 +59,11 @@ def pack(entries: Entries, rules: Rules, model_version: int, clock: Clock) -> li
         details = packed_details(event_ids[start:end], _offers_among(entries.offers, members))
         features = X.take(members, axis=0).ravel().data
         value = FORMAT.encode(Batch(*terms, rows[start:end].tobytes(), arms[start:end], features, details))
-        if len(value) <= MAX_RECORD_BYTES or rows["slots"][start] == end - start:
+        if len(value) <= MAX_BATCH_BYTES or rows["slots"][start] == end - start:
             records.append(Record(partition, value, int(members[0])))
         else:
             heads = start + (rows["slot"][start:end] == 0).nonzero()[0]
-            events_a_part = max(int(len(heads) * _FILL * MAX_RECORD_BYTES / len(value)), 1)
+            events_a_part = max(int(len(heads) * _FILL * MAX_BATCH_BYTES / len(value)), 1)
             parts = pairwise([*heads[::events_a_part].tolist(), end])
             extents.extendleft(reversed([(partition, part) for part in parts]))
     return records

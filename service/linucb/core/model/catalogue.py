@@ -7,8 +7,8 @@ import numpy as np
 from linucb.bandit.model.arms import check_features, is_listed
 from linucb.core.codec.decode import read_arm
 from linucb.core.model.model import Model
+from linucb.errors import Refusal
 from linucb.events import Arm
-from linucb.limits import Refusal
 
 RECORDS_AN_EDIT = 500  # of the largest allowed, this many fit one update
 

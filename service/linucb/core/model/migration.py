@@ -4,7 +4,7 @@ import numpy as np
 
 from linucb.bandit.model.arms import Arms, Status, check_features, is_listed
 from linucb.bandit.model.statistics import Sums
-from linucb.limits import Refusal
+from linucb.errors import Refusal
 from linucb.settings.layout import Layout
 
 

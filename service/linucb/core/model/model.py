@@ -21,7 +21,7 @@ from linucb.bandit.arrays import Ints, with_rows
 from linucb.bandit.model.arms import UNKNOWN, Arms, Draft, Status, is_listed
 from linucb.bandit.model.file import ModelFile
 from linucb.bandit.model.forgetting import DECAY_PER_TICK
-from linucb.bandit.model.formats import Damaged, array_from
+from linucb.bandit.model.formats import array_from
 from linucb.bandit.model.statistics import TOTALS, Sums, packed_length
 from linucb.core.journal.records import position_of
 from linucb.core.model.click_feed import ClickFeed
@@ -42,6 +42,7 @@ from linucb.core.model.updates import (
     Stretch,
     Update,
 )
+from linucb.errors import Damaged
 from linucb.settings.layout import Layout
 from linucb.settings.policy import Policy
 

@@ -4,25 +4,15 @@ from collections.abc import Iterable
 from typing import Literal
 
 import msgspec
-from pydantic import Field
 
 from linucb.bandit.model.formats import Format
-from linucb.settings.policy import Section
+from linucb.settings.rules import Snapshots
 
 PART_BYTES = 900_000
 _HOUR_SECONDS = 3600
 _UNDO_SECONDS = 7 * 24 * _HOUR_SECONDS
 
 Kind = Literal["periodic", "undo", "import", "result"]
-
-
-class Snapshots(Section):
-    interval_seconds: float = Field(60, ge=0.1)
-    """How often a snapshot is written."""
-    keep: int = Field(10, ge=1)
-    """How many of the newest are kept, with the updates since the oldest of them."""
-    keep_hourly: int = Field(48, ge=0)
-    """For how many hours one more is kept, the first of each."""
 
 
 class Manifest(msgspec.Struct, frozen=True):

@@ -9,7 +9,7 @@ from linucb.bandit.model.forgetting import Clock
 from linucb.bandit.model.formats import Format
 from linucb.events import Arm
 
-MAX_RECORD_BYTES = 950_000
+MAX_UPDATE_BYTES = 950_000
 
 Natural = Annotated[int, Meta(ge=0, le=2**63 - 1)]
 PauseEnd = Literal["reward", "click", "recovery"]

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from linucb.errors import Failure
-from linucb.limits import MAX_ARM_FEATURES, quoted
+from linucb.errors import Failure, quoted
+from linucb.limits import MAX_ARM_FEATURES
 from linucb.offline.logs.cells import Cells
 from linucb.offline.logs.tables import Chunk, read_chunks, unpacked
 

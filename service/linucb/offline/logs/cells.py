@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from linucb.bandit.arrays import Floats, Mask
-from linucb.limits import MAX_ID_LENGTH, quoted
+from linucb.errors import quoted
+from linucb.limits import MAX_ID_LENGTH
 from linucb.offline.logs.tables import Column, unpacked
 
 _TRUTH = {"true": 1.0, "false": 0.0}

@@ -16,12 +16,13 @@ from rich.console import Console
 from rich.progress import Progress
 
 from linucb.bandit.arrays import Floats, Ints, Mask, Strings, strings
+from linucb.bandit.features.encoder import Encoder
 from linucb.bandit.requests import Requests, encode_requests
-from linucb.errors import Failure
-from linucb.limits import MAX_CANDIDATES, MAX_COUNT, MAX_ID_LENGTH, quoted
+from linucb.errors import Failure, quoted
+from linucb.limits import MAX_CANDIDATES, MAX_COUNT, MAX_ID_LENGTH
 from linucb.offline.logs.cells import Cells, as_id
 from linucb.offline.logs.tables import Chunk, read_chunks, unpacked
-from linucb.settings.features import Categories, Cross
+from linucb.settings.features import Cross
 from linucb.settings.layout import Layout
 from linucb.settings.rules import Rules
 
@@ -216,10 +217,10 @@ class _Reading:
         features, layout = self._features()
         unused = np.zeros(0, np.uint64), np.zeros(0, np.int64)
         lists = self._arm_lists("candidates"), self._arm_lists("exclude")
-        requests, findings = encode_requests(layout, features, *unused, *lists)
+        requests, findings = encode_requests(Encoder(layout), features, *unused, *lists)
         for row, refusal in findings.refusals.items():
             self._faults.setdefault(row, refusal.message)
-        for (name, oddity), count in findings.oddities.items():
+        for (name, oddity), count in findings.anomalies.items():
             self._notes[f"values of {name} were {'unlisted' if oddity == 'other' else oddity}"] += count
         X, own = requests.X.copy(), {**requests.candidate_features, **self._candidate_features(requests)}
         for row, candidates in requests.candidates.items():
@@ -241,9 +242,9 @@ class _Reading:
     def _candidate_features(self, requests: Requests) -> dict[int, Floats]:
         if (cells := self._cells("candidate_features")) is None:
             return {}
-        own, bad = {}, np.zeros(len(cells.values), bool)
+        own, bad, encode = {}, np.zeros(len(cells.values), bool), Encoder(self._as_given)
         for row, vectors in cells.lists().items():
-            own[row], findings = self._as_given.encode(vectors)
+            own[row], findings = encode(vectors)
             bad[row] = bool(findings.refusals) or len(vectors) != len(requests.candidates.get(row, ()))
         cells.refuse(bad, f"a list of {self._as_given.dimension} numbers for each candidate")
         return {row: X for row, X in own.items() if not bad[row]}
@@ -280,9 +281,7 @@ class _Reading:
         if (absent := [name for name in declared if name not in found]) and (self._chunk.header or not found):
             raise self._lacking(f"column {absent[0]!r}", "check the names under [features.named]")
         columns = [
-            map(unpacked, values)
-            if isinstance(declared[name], Categories)
-            else [None if v == "" else v for v in values]
+            map(unpacked, values) if declared[name].type == "categories" else [None if v == "" else v for v in values]
             for name, values in found.items()
         ]
         return [dict(zip(found, values, strict=True)) for values in zip(*columns, strict=True)]

@@ -21,8 +21,7 @@ from typing import TYPE_CHECKING, Any
 
 import orjson
 
-from linucb.errors import Failure
-from linucb.limits import quoted
+from linucb.errors import Failure, quoted
 from linucb.offline.extra import offline_extra
 from linucb.offline.logs.yahoo import is_yahoo_line, yahoo_row
 from linucb.settings.layout import ABSENT, at_path

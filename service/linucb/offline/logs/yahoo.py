@@ -7,7 +7,8 @@ import re
 from functools import lru_cache
 from typing import Any
 
-from linucb.limits import MAX_DIMENSION, quoted
+from linucb.errors import quoted
+from linucb.limits import MAX_DIMENSION
 
 _FEATURES = 6
 _LINE = re.compile(r"(\d+) (\S+) (\S+) \|user([^|]*)\|?(.*)")

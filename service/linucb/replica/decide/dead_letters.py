@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 
 from confluent_kafka import Message
 
-from linucb.kafka.producer import ANY_PARTITION
-from linucb.limits import Refusal
+from linucb.errors import Refusal
+from linucb.kafka.config import ANY_PARTITION
 from linucb.replica.decide.outputs import Outputs
 from linucb.telemetry.logs import log
 from linucb.telemetry.metrics import Metrics

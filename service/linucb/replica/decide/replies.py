@@ -9,9 +9,9 @@ from typing import Any, NamedTuple, cast
 import orjson
 from confluent_kafka import KafkaException, Message
 
+from linucb.errors import Refusal
 from linucb.kafka.cluster import TIMEOUT_SECONDS, Cluster
 from linucb.kafka.producer import Headers
-from linucb.limits import Refusal
 from linucb.replica.decide.outputs import Outputs
 from linucb.telemetry.logs import log
 from linucb.telemetry.metrics import Metrics

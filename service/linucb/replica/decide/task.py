@@ -7,9 +7,9 @@ from confluent_kafka import Message
 
 from linucb.core.decide.responder import Draft, Outputs, Responder
 from linucb.core.decide.rewards import Forward
+from linucb.errors import Refusal
 from linucb.kafka.changelog import Follower
 from linucb.kafka.cluster import Cluster
-from linucb.limits import Refusal
 from linucb.replica.decide.dead_letters import DeadLetters
 from linucb.replica.decide.inputs import Intake, times_of
 from linucb.replica.decide.journal_writer import JournalWriter
@@ -105,5 +105,5 @@ class Deciding:
         if outputs.stale or draft.decision.outliers:
             metrics.stale_contexts.inc(outputs.stale)
             metrics.outliers.inc(draft.decision.outliers)
-        for (feature, kind), count in draft.decision.oddities.items():
+        for (feature, kind), count in draft.decision.anomalies.items():
             metrics.feature_oddities.labels(feature, kind).inc(count)

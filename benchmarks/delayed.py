@@ -6,7 +6,7 @@ import numpy as np
 
 from benchmarks.tables import header, row
 from linucb.settings.layout import Layout
-from linucb.simulation.environment import World
+from linucb.simulation.environment import Environment
 from tests.support.memory import Loop
 
 ARMS, MEAN_CTR, WINDOW_SECONDS, DELAY_SECONDS, STEP_SECONDS = 20, 0.04, 600, 60, 5
@@ -32,7 +32,7 @@ def lost(life, rate, seconds, alpha, seed, *, at_once):
     """
     rewards = {"window_seconds": WINDOW_SECONDS, "silence": "no_click" if at_once else "ignore"}
     loop = Loop(arms=[], policy={"alpha": alpha}, rewards=rewards, journal={"partitions": 1})
-    world, arms, due = World(Layout(), seed, MEAN_CTR), [], defaultdict(list)
+    world, arms, due = Environment(Layout(), seed, MEAN_CTR), [], defaultdict(list)
     won = perfect = 0.0
     for second in range(0, seconds, STEP_SECONDS):
         if (current := catalogue_at(second, life)) != arms:

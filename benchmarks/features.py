@@ -13,7 +13,7 @@ import orjson
 from benchmarks.tables import header, row
 from linucb.core.decide.responder import Responder
 from linucb.core.decide.rewards import Forward
-from linucb.core.join.writer import Share, next_update
+from linucb.core.join.writer import PartitionState, next_update
 from linucb.core.model import updates
 from linucb.core.model.model import Model, genesis_for
 from linucb.events import Arm
@@ -52,7 +52,7 @@ def cost(extra=dict, *, arms=100, dimension=32, click_every=20, **settings):
     catalogue = [Arm(f"arm-{number}", features=vector(4)) for number in range(arms)]
     model.apply(1, updates.Catalogue(0, 0, 1, catalogue), None)
     responder, forward, offset, times = Responder(rules), Forward(rules), 0, []
-    shares = {partition: Share(model, partition) for partition in range(rules.journal.partitions)}
+    shares = {partition: PartitionState(model, partition) for partition in range(rules.journal.partitions)}
     for turn in range(ROUNDS):
         ids, now = range(turn * BATCH, (turn + 1) * BATCH), 1000 * turn
         contexts = [orjson.dumps({"event_id": n, "features": vector(dimension), **extra()}) for n in ids]
@@ -70,7 +70,7 @@ def cost(extra=dict, *, arms=100, dimension=32, click_every=20, **settings):
             shares[partition].fold(model, records)
         while written := next_update(model, shares, now):
             model.apply(model.version + 1, updates.FORMAT.decode(updates.FORMAT.encode(written[0])), None)
-        responder.decide.engine(model).solution.refresh()
+        responder.decide.engine(model).solver.refresh()
         times.append((answering, time.perf_counter() - started))
     return [statistics.median(column) / BATCH * 1e6 for column in zip(*times[2:], strict=True)]
 

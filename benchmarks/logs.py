@@ -15,7 +15,7 @@ from benchmarks.tables import header, row
 from linucb.bandit.arrays import strings
 from linucb.bandit.hashing import hashes_of
 from linucb.bandit.model.forgetting import Clock
-from linucb.core.history.impression_log import Period, Settling
+from linucb.core.history.impression_log import ImpressionLog, Period
 from linucb.core.journal.packing import Entries, pack
 from linucb.core.journal.records import ROW
 from linucb.offline.logs.export import write_log
@@ -40,7 +40,7 @@ def journal(count):
 
 
 def export(path, count):
-    settling = Settling(6, Period(), RULES.rewards.window_ms, with_open=True)
+    settling = ImpressionLog(6, Period(), RULES.rewards.window_ms, with_open=True)
     write_log(path, RULES.features, settling.impressions(journal(count)))
 
 

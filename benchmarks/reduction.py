@@ -6,10 +6,10 @@ import numpy as np
 
 from benchmarks.tables import header, row
 from linucb import Bandit
-from linucb.offline.logs.reader import Batch
+from linucb.offline.logs.reader import LogBatch
 from linucb.offline.reduce import fitted
 from linucb.settings.layout import Layout
-from linucb.simulation.environment import World
+from linucb.simulation.environment import Environment
 
 RAW, ARMS, DIMENSION, LOGGED, SERVED, BATCH = 200, [str(arm) for arm in range(20)], 7, 100_000, 50_000, 1000
 SEEDS = (0, 1)
@@ -22,7 +22,7 @@ class Readers:
     """
 
     def __init__(self, seed, distraction):
-        self.world = World(Layout(), seed)
+        self.world = Environment(Layout(), seed)
         self.random, self.rates = self.world.random, self.world.click_rates(ARMS)
         self._interests = self.random.normal(0, 1, (6, RAW))
         self._traits = self.random.normal(0, distraction / np.sqrt(8), (8, RAW))
@@ -38,7 +38,7 @@ class Readers:
         X, chances = self.draw(count)
         arms = self.random.integers(len(ARMS), size=count)
         clicks = self.random.random(count) < chances[np.arange(count), arms]
-        return Batch(np.arange(count), X, None, np.array(ARMS, object)[arms], clicks * 1.0, None, None, None, None)
+        return LogBatch(np.arange(count), X, None, np.array(ARMS, object)[arms], clicks * 1.0, None, None, None, None)
 
 
 def served(bandit, readers):

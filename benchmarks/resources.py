@@ -15,7 +15,7 @@ from linucb import Bandit
 from linucb.bandit.model.statistics import TOTALS
 from linucb.core.decide.responder import Responder
 from linucb.core.join.join import Join
-from linucb.core.join.writer import Share, next_update
+from linucb.core.join.writer import PartitionState, next_update
 from linucb.core.model import updates
 from linucb.core.model.model import Model, genesis_for
 from linucb.settings.rules import Rules
@@ -48,12 +48,12 @@ def bytes_an_open_impression():
 def milliseconds_an_update(rows):
     """To decode, apply and solve another replica's update, at 100 x 32."""
     (model, records), times = journal(32, 20, rows), []
-    share, solution = Share(model, 0), Responder(Rules()).decide.engine(model).solution
+    share, solver = PartitionState(model, 0), Responder(Rules()).decide.engine(model).solver
     for offset, value in enumerate(records):
         share.fold(model, [(offset, 0, value)])
         encoded, started = updates.FORMAT.encode(next_update(model, {0: share}, 0)[0]), time.perf_counter()
         model.apply(model.version + 1, updates.FORMAT.decode(encoded), None)
-        solution.refresh()
+        solver.refresh()
         times.append(time.perf_counter() - started)
     return statistics.median(times) * 1000
 

@@ -5,7 +5,7 @@ import re
 
 import yaml
 
-from linucb.kafka.topics.acls import rights_of
+from linucb.kafka.topics.acls import acls_of
 from linucb.kafka.topics.specs import topics_of
 from linucb.settings.service import Settings
 from tools.dashboard import dashboard
@@ -54,7 +54,7 @@ def _rights():
             "patternType": right.pattern_type,
             "operations": list(right.operations),
         }
-        for right in rights_of(Settings(name="NAME", topics={"replies": ["replies"]}))
+        for right in acls_of(Settings(name="NAME", topics={"replies": ["replies"]}))
     ]
 
 

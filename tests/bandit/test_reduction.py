@@ -11,7 +11,7 @@ from linucb.core.model.updates import FORMAT, MAX_UPDATE_BYTES
 from linucb.errors import Misuse
 from linucb.settings.layout import Layout
 from linucb.settings.loading import load_settings
-from linucb.simulation.environment import World
+from linucb.simulation.environment import Environment
 from tests.support.memory import Loop
 
 WEIGHTS = [[1.0, 0.0], [0.0, 2.0], [1.0, 1.0]]
@@ -40,7 +40,7 @@ def test_components_are_a_constant_and_a_matrix_product():
 def test_named_features_are_encoded_and_then_reduced():
     layout = Layout(named=NAMED, reduction=reduction(fitted_on=Layout(named=NAMED).declared()))
     assert Encoder(layout)([{"age": 75, "member": False}])[0].tolist() == [[1, 0.5, 0]]
-    assert not Encoder(layout)(World(layout).readers(5)[0])[1].refusals
+    assert not Encoder(layout)(Environment(layout).readers(5)[0])[1].refusals
 
 
 @pytest.mark.parametrize("method", ["components", "clusters"])

@@ -6,7 +6,7 @@ import pytest
 from linucb import Bandit
 from linucb.bandit.model import woodbury
 from linucb.bandit.model.arms import Arms, Status
-from linucb.bandit.model.ridge import Solution, solve
+from linucb.bandit.model.ridge import Solver, solve
 from linucb.bandit.model.statistics import amounts_of
 from linucb.bandit.select.bounds import FineScreen, RoughScreen
 from linucb.settings.layout import Layout
@@ -21,7 +21,7 @@ def test_no_bound_is_below_its_score_even_along_an_arms_least_known_direction(sc
     bandit, plain, random = trained(12, dimension, 900, FEATURES[kind], alpha=0.7)
     least_known = [np.linalg.eigh(plain.A[arm])[1][:, 0] for arm in bandit.arms]
     X = np.concatenate([FEATURES[kind](random, 200, dimension), least_known])
-    screen = screen(bandit._engine.solution, np.arange(12))
+    screen = screen(bandit._engine.solver, np.arange(12))
 
     assert (screen.bounds(X) + screen.slack(X)[:, None] >= plain_scores(plain, bandit.arms, X)).all()
 
@@ -45,38 +45,38 @@ def test_a_mature_model_chooses_by_the_rough_screen_alone(monkeypatch, count):
 @pytest.mark.parametrize("kind", FEATURES)
 def test_nudged_arms_never_drift_from_a_fresh_solve_whatever_else_happens(monkeypatch, kind):
     random, arms, policy = np.random.default_rng(0), Arms(Layout(dimension=90)), Policy(no_click_value=-0.2)
-    solution, outcomes, nudged = Solution(arms, policy), [], woodbury.nudged
+    solver, outcomes, nudged = Solver(arms, policy), [], woodbury.nudged
     monkeypatch.setattr(woodbury, "nudged", lambda *given: outcomes.append(nudged(*given)) or outcomes[-1])
     for step in range(300):
         ids, X, rewards = random.choice(["a", "b"], 5).tolist(), FEATURES[kind](random, 5, 90), random.random(5)
         arms.learn(ids, X, amounts_of(1.0, rewards))
         if step % 7 == 0:
-            solution.refresh()
+            solver.refresh()
             arms.learn(ids[:2], X[:2], -amounts_of(1.0, rewards[:2]))
         if step % 50 == 0:
             arms.advance(arms.clock.at(step, 1000))
         if step == 120:
-            arms.describe("a", Status.RETIRED)
-            arms.describe("a", Status.ACTIVE)
-        solution.refresh()
+            arms.set_status("a", Status.RETIRED)
+            arms.set_status("a", Status.ACTIVE)
+        solver.refresh()
 
         theta, M = solve(arms.sums[:2], policy)
         rounding = 1e-13 * np.linalg.cond(M).max()
-        np.testing.assert_allclose(solution.M[:2], M, rtol=0, atol=rounding * np.abs(M).max())
-        np.testing.assert_allclose(solution.theta[:2], theta, rtol=0, atol=rounding * np.abs(theta).max())
+        np.testing.assert_allclose(solver.M[:2], M, rtol=0, atol=rounding * np.abs(M).max())
+        np.testing.assert_allclose(solver.theta[:2], theta, rtol=0, atol=rounding * np.abs(theta).max())
     assert 0.5 < np.mean([outcome is not None for outcome in outcomes]) < 1 or kind == "tiny"
 
 
 def test_each_arms_matrix_stays_in_one_piece_as_the_table_grows():
     bandit = Bandit(range(50), 8)
     bandit.recommend(np.ones(8))
-    assert bandit._engine.solution.M.flags.c_contiguous
+    assert bandit._engine.solver.M.flags.c_contiguous
 
 
 CHANGES = {
     "learning": lambda arms: arms.learn(["a"], np.ones((1, 6)), amounts_of(1.0, np.ones(1))),
     "forgetting": lambda arms: arms.advance(arms.clock.at(10**6, 1000)),
-    "retiring": lambda arms: arms.describe("b", Status.RETIRED),
+    "retiring": lambda arms: arms.set_status("b", Status.RETIRED),
     "growing": lambda arms: arms.learn(list("cdefgh"), np.eye(6), amounts_of(1.0, np.ones(6))),
 }
 
@@ -112,13 +112,13 @@ def test_screened_answers_with_a_random_share_and_exclusions_equal_those_from_a_
 @pytest.mark.parametrize("dimension", [3, 90])
 def test_a_hybrid_model_that_was_solved_at_every_step_equals_one_solved_once(dimension):
     random, arms, policy = np.random.default_rng(0), Arms(Layout(dimension=dimension)), Policy(model="hybrid", l2=0.5)
-    solution = Solution(arms, policy)
+    solver = Solver(arms, policy)
     for step in range(40):
-        arms.describe(str(step % 25), Status.ACTIVE, random.normal(size=2).tolist() if step % 3 else [])
+        arms.set_status(str(step % 25), Status.ACTIVE, random.normal(size=2).tolist() if step % 3 else [])
         ids = list(map(str, random.integers(step + 1, size=4)))
         arms.learn(ids, random.normal(size=(4, dimension)), amounts_of(1.0, random.random(4)))
-        solution.refresh()
-    (fresh := Solution(arms, policy)).refresh()
+        solver.refresh()
+    (fresh := Solver(arms, policy)).refresh()
 
-    np.testing.assert_allclose(solution.M, fresh.M, atol=1e-10)
-    np.testing.assert_allclose(solution.theta, fresh.theta, atol=1e-10)
+    np.testing.assert_allclose(solver.M, fresh.M, atol=1e-10)
+    np.testing.assert_allclose(solver.theta, fresh.theta, atol=1e-10)

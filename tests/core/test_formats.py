@@ -146,7 +146,7 @@ def test_join_counts_a_damaged_record_and_carries_on():
         {"row_arms": b"\xff" * 4},
         {"sums": b""},
         {"row_features": b"\xff" * 16},
-        {"stretches": [updates.Stretch(1, 0, 1, 0)]},
+        {"stretches": [updates.PositionRange(1, 0, 1, 0)]},
     ],
 )
 def test_a_misshapen_update_changes_nothing(change):

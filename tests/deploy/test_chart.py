@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from linucb.kafka.topics.acls import rights_of
+from linucb.kafka.topics.acls import acls_of
 from linucb.kafka.topics.specs import topics_of
 from linucb.settings.loading import load_settings
 from linucb.settings.service import Settings
@@ -85,7 +85,7 @@ def test_strimzi_gets_exactly_the_topics_and_rights_that_the_service_asks_for(va
             "resource": {"type": right.resource_type, "name": right.name, "patternType": right.pattern_type},
             "operations": list(right.operations),
         }
-        for right in rights_of(settings)
+        for right in acls_of(settings)
     ]
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from linucb.core.journal.records import Flag
 from linucb.core.model.updates import Pause
-from linucb.kafka.changelog import Follower
+from linucb.kafka.changelog import Changelog
 from linucb.kafka.cluster import Cluster
 from linucb.kafka.restore import restore
 from linucb.settings.loading import load_settings
@@ -98,8 +98,8 @@ def _fates_of_clicks(events, originals, lessons, window_seconds, floods):
 def _wrong_scores(service, plain):
     """Pauses learning, so that asking changes nothing, and has every replica score every arm, without a bonus."""
     cluster, replicas = Cluster(load_settings(service.config())), service.running()
-    with closing(Follower(cluster, restore(cluster))) as follower:
-        follower.commit(Pause("hand"))
+    with closing(Changelog(cluster, restore(cluster))) as changelog:
+        changelog.append_and_wait(Pause("hand"))
     until(lambda: all(replica.metric("learning_paused") for replica in replicas))
     before, wrong = [replica.metric("recommendations_total") for replica in replicas], []
 

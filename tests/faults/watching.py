@@ -29,7 +29,7 @@ def taking_input(service):
         partitions = cluster.partitions(topic := cluster.topic(role))
         return len(cluster.committed(GROUPS[role], topic, partitions)) == len(partitions)
 
-    until(lambda: cluster.patiently(lambda: all(map(has_begun, INPUTS))))
+    until(lambda: cluster.retry(lambda: all(map(has_begun, INPUTS))))
 
 
 def is_committed(cluster, role):

@@ -84,7 +84,7 @@ def test_a_topic_that_is_deleted_just_after_its_creation_ends_the_start(deploy, 
 
     monkeypatch.setattr("linucb.kafka.cluster.TIMEOUT_SECONDS", 0.5)
     with pytest.raises(Failure, match=f"{arms}.*it was deleted"):
-        cluster.patiently(lambda: cluster.partitions(arms))
+        cluster.retry(lambda: cluster.partitions(arms))
 
 
 def test_a_cluster_whose_other_brokers_have_yet_to_join_gets_no_topic_with_one_copy(deploy):

@@ -10,7 +10,7 @@ from xxhash import xxh3_64_digest
 from linucb.core.model import snapshots, updates
 from linucb.errors import Failure
 from linucb.kafka.restore import restore
-from linucb.kafka.snapshot_store import Store
+from linucb.kafka.snapshot_store import SnapshotStore
 from tests.support.deployment import X
 from tests.support.operating import Operated
 from tests.support.waiting import until
@@ -63,10 +63,10 @@ def test_a_damaged_snapshot_falls_back_to_the_one_before_and_never_to_a_blank_mo
 
     def damage(manifest):
         """Points the manifest at a part that is cut short."""
-        data, topic = Store(service.cluster).read(manifest).to_bytes(), service.topic("snapshots")
+        data, topic = SnapshotStore(service.cluster).read(manifest).to_bytes(), service.topic("snapshots")
         offset = service.cluster.ends(topic, [manifest.partition])[manifest.partition]
         service.send("snapshots", data[:-1], key=manifest.part_keys[0], partition=manifest.partition)
-        Store(service.cluster).confirm(replace(manifest, offset=offset))
+        SnapshotStore(service.cluster).confirm(replace(manifest, offset=offset))
 
     newest, older = service.snapshots()
     damage(newest)

@@ -7,7 +7,7 @@ import pytest
 from linucb.bandit.features.encoder import Encoder
 from linucb.errors import Failure, Misuse
 from linucb.offline import reduce
-from linucb.offline.logs.reader import Batch
+from linucb.offline.logs.reader import LogBatch
 from linucb.offline.reduce import fitted
 from linucb.settings.layout import Layout
 
@@ -16,7 +16,7 @@ RAW = Layout(dimension=12)
 
 def batch(X, arms, rewards):
     arms = np.array([str(arm) for arm in arms], object)
-    return Batch(np.arange(len(X)), X, None, arms, np.asarray(rewards, float), None, None, None, None)
+    return LogBatch(np.arange(len(X)), X, None, arms, np.asarray(rewards, float), None, None, None, None)
 
 
 def three_tastes(count=6000, seed=0):

@@ -3,8 +3,8 @@ import orjson
 import pytest
 
 from linucb.bandit.model.arms import Status
-from linucb.bandit.model.ridge import Solution
-from linucb.core.history.impression_log import Period, Settling
+from linucb.bandit.model.ridge import Solver
+from linucb.core.history.impression_log import ImpressionLog, Period
 from linucb.errors import Failure
 from linucb.offline.logs.export import write_log
 from linucb.offline.logs.reader import read_log
@@ -29,15 +29,15 @@ def traffic(loop):
 
 
 def exported(loop, path):
-    settling = Settling(loop.rules.features.width, Period(), loop.rules.rewards.window_ms, with_open=True)
+    settling = ImpressionLog(loop.rules.features.width, Period(), loop.rules.rewards.window_ms, with_open=True)
     write_log(path, loop.rules.features, (part for records in loop.journal for part in settling.impressions([records])))
     return read_log(path, loop.rules)
 
 
 def theta(table, policy):
-    solution = Solution(table, policy)
-    solution.refresh()
-    return solution.theta[table.find([*ARMS, "guest"])]
+    solver = Solver(table, policy)
+    solver.refresh()
+    return solver.theta[table.find([*ARMS, "guest"])]
 
 
 @pytest.mark.parametrize("name", ["log.csv", "log.jsonl.gz", "log.parquet"])
@@ -78,9 +78,9 @@ def test_the_catalogue_is_that_of_the_settings_or_else_that_of_the_log(log, arms
 def test_the_hybrid_model_passes_a_click_on_to_an_arm_with_like_features(log):
     rules = Rules(arms=["new"], features={"dimension": 1}, policy={"model": "hybrid"})
     table = trained(read_log(log, rules), rules)
-    solution = Solution(table, rules.policy)
-    solution.refresh()
-    assert solution.theta[table.index["new"]] == pytest.approx([1 / 3])
+    solver = Solver(table, rules.policy)
+    solver.refresh()
+    assert solver.theta[table.index["new"]] == pytest.approx([1 / 3])
 
 
 def test_forgetting_without_times_names_the_remedy(log):

@@ -6,10 +6,10 @@ import orjson
 from linucb import Bandit
 from linucb.bandit.arrays import strings
 from linucb.offline.evaluation.run import Evaluation
-from linucb.offline.logs.reader import Batch
+from linucb.offline.logs.reader import LogBatch
 from linucb.settings.layout import Layout
 from linucb.settings.rules import Rules
-from linucb.simulation.environment import World
+from linucb.simulation.environment import Environment
 
 ARMS = list("abcdefgh")
 RULES = Rules(features={"dimension": 4})
@@ -18,7 +18,7 @@ SEEN = np.array([1.0, 0.6, 0.4])  # how often each slot is looked at
 
 class Site:
     def __init__(self, mean_ctr=0.1):
-        self.world = World(Layout(dimension=4), seed=1, mean_ctr=mean_ctr)
+        self.world = Environment(Layout(dimension=4), seed=1, mean_ctr=mean_ctr)
 
     def rates(self, X, arms, slots=0):
         return np.vecdot(X, self.world.click_rates(arms.tolist())) * SEEN[slots]
@@ -38,7 +38,7 @@ class Site:
         rewards = (self.world.random.random(len(X)) < self.rates(X, arms, slots)).astype(float)
         seconds = np.arange(events).repeat(count)
         ids = strings(list(map(str, seconds.tolist())))
-        return Batch(
+        return LogBatch(
             np.arange(len(X)), X, None, arms, rewards, choices.probabilities.ravel(), slots, seconds * 1.0, ids
         )
 

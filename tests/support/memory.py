@@ -9,7 +9,7 @@ from linucb.bandit.model.file import ModelFile
 from linucb.core.decide.responder import Responder
 from linucb.core.decide.rewards import Forward
 from linucb.core.join.changes import Outcome
-from linucb.core.join.writer import Share, next_update
+from linucb.core.join.writer import PartitionState, next_update
 from linucb.core.journal import records as journal
 from linucb.core.model import updates
 from linucb.core.model.catalogue import valid_arms
@@ -128,7 +128,7 @@ class Loop:
 
     def take_over(self):
         """A new writer, which has only the model to go by."""
-        self.shares = {partition: Share(self.model, partition) for partition in range(len(self.journal))}
+        self.shares = {partition: PartitionState(self.model, partition) for partition in range(len(self.journal))}
 
     def snapshot(self):
         return self.model.to_file(self.rules.policy).to_bytes()

@@ -9,7 +9,7 @@ from linucb.core.model.snapshots import restorable
 from linucb.core.model.summary import summary_of
 from linucb.kafka.cluster import Cluster
 from linucb.kafka.restore import restore
-from linucb.kafka.snapshot_store import Store
+from linucb.kafka.snapshot_store import SnapshotStore
 from linucb.settings.loading import load_settings
 from tests.support.deployment import Deployment
 
@@ -27,7 +27,7 @@ class Operated(Deployment):
         return shown["impressions"], shown["clicks"]
 
     def snapshots(self):
-        return restorable(Store(self.cluster).manifests())
+        return restorable(SnapshotStore(self.cluster).manifests())
 
     def trim(self, role):
         """Deletes all that a topic holds, as its retention would."""

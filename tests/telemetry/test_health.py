@@ -17,33 +17,33 @@ def clock(monkeypatch):
 
 
 def test_a_chore_that_still_beats_does_not_hide_a_stuck_loop(clock):
-    pulse = module.Pulse()
+    health = module.Health()
     clock.now = module.STUCK_AFTER_SECONDS
     with ThreadPoolExecutor() as chores:
-        chores.submit(pulse.beat).result()
-    assert not pulse.is_live
+        chores.submit(health.beat).result()
+    assert not health.is_live
 
-    pulse.beat()
-    assert pulse.is_live
+    health.beat()
+    assert health.is_live
 
 
 def test_a_stop_gives_up_on_kafka_within_thirty_seconds_however_often_it_is_repeated(clock):
-    pulse = module.Pulse()
-    pulse.stop()
+    health = module.Health()
+    health.stop()
     clock.now = 15
-    pulse.beat()
-    pulse.stop()
+    health.beat()
+    health.stop()
 
     clock.now = 29
     with pytest.raises(Failure, match="answered again"):
-        pulse.beat()
+        health.beat()
 
 
 def test_a_process_that_hangs_in_c_after_its_stop_is_ended():
     program = """
 import ctypes, threading, time
-from linucb.telemetry.health import Pulse
-pulse = Pulse()
+from linucb.telemetry.health import Health
+pulse = Health()
 pulse.enforce_stop(0.2)
 time.sleep(0.5)
 print("alive until stopped", flush=True)

@@ -20,11 +20,11 @@ from confluent_kafka.admin import ConsumerGroupDescription  # type: ignore[attr-
 
 from linucb.core.model.model import Model
 from linucb.errors import Damaged, Failure, Misuse, TooNew, quoted
-from linucb.kafka.bootstrap import arms_removed_by, found_or_blank, starting_record
+from linucb.kafka.bootstrap import arms_removed_by, load_or_blank, starting_record
 from linucb.kafka.cluster import DENIED, TIMEOUT_SECONDS, UNSUPPORTED, Cluster
 from linucb.kafka.config import CLASSIC_GROUP, LONGER_SESSION_TIMEOUTS_MS, Properties
 from linucb.kafka.consumer import GROUPS
-from linucb.kafka.topics.acls import Right, rights_of
+from linucb.kafka.topics.acls import Acl, acls_of
 from linucb.kafka.topics.specs import Problem
 
 # As on a new cluster, where the first question about any group creates the topic of their offsets.
@@ -51,7 +51,7 @@ def producer_problems(producer: Producer) -> Iterator[Problem]:
 
 
 def missing_rights(cluster: Cluster) -> Iterator[Problem]:
-    for right in rights_of(cluster.settings):
+    for right in acls_of(cluster.settings):
         try:
             granted = _granted(cluster, right)
         except KafkaException as error:
@@ -157,7 +157,7 @@ def clock_problems(cluster: Cluster) -> Iterator[Problem]:
 
 def model_problems(cluster: Cluster) -> Iterator[Problem]:
     try:
-        model = found_or_blank(cluster)
+        model = load_or_blank(cluster)
         starting_record(cluster.settings, model)
     except (Failure, Misuse, Damaged, TooNew) as error:
         yield Problem(str(error))
@@ -187,7 +187,7 @@ def _count_of_last_day(cluster: Cluster, topic: str) -> int:
     return sum(ends.values()) - sum(cluster.offsets_at(topic, list(ends), cluster.clock.now_ms() - 86_400_000).values())
 
 
-def _granted(cluster: Cluster, right: Right) -> set[str]:
+def _granted(cluster: Cluster, right: Acl) -> set[str]:
     operations = _described(cluster, right.resource_type, right.name).authorized_operations
     if operations is None:
         raise KafkaException(KafkaError(KafkaError._UNSUPPORTED_FEATURE, "the broker does not tell them"))

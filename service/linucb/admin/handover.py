@@ -6,7 +6,7 @@ from confluent_kafka import KafkaException
 
 from linucb.core.model.model import Model, State
 from linucb.core.model.updates import Bookmark, bookmarking
-from linucb.kafka.changelog import Follower
+from linucb.kafka.changelog import Changelog
 from linucb.kafka.cluster import Cluster
 from linucb.kafka.consumer import GROUPS, INPUTS
 from linucb.telemetry.logs import log
@@ -38,5 +38,5 @@ def take_over_inputs(cluster: Cluster, model: Model, exported: State) -> None:
             offsets = cluster.offsets_at(topic, partitions, max(exported.time_ms, earliest_ms))
             bookmarks[topic] = Bookmark(topic_id, offsets)
     if bookmarks:
-        with closing(Follower(cluster, model)) as follower:
-            follower.commit(bookmarking(bookmarks))
+        with closing(Changelog(cluster, model)) as changelog:
+            changelog.append_and_wait(bookmarking(bookmarks))

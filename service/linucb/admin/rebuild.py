@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from itertools import takewhile
 
-from linucb.core.history.rebuild import Period, Record, Relearning, Rollback
+from linucb.core.history.rebuild import Period, Rebuild, Record, Rollback
 from linucb.core.journal.records import offset_of, position_of
 from linucb.core.model.model import Model, genesis_for
 from linucb.errors import Failure
@@ -26,7 +26,7 @@ def rolled_back(cluster: Cluster, version: int, current: Model) -> Rollback:
     return rollback
 
 
-class Rebuilding:
+class RebuildReader:
     """Every call blocks."""
 
     def __init__(self, cluster: Cluster, current: Model, excluded: Sequence[Period], *, forget_older: bool) -> None:
@@ -42,7 +42,7 @@ class Rebuilding:
                 "time leads into what is left of it, so a rebuild would lose all older learning. "
                 "Pass --forget-older to accept that, or roll back to one of `linucb snapshots`."
             )
-        self.relearning = Relearning(self.base or _blank(current, starts), current, excluded)
+        self.relearning = Rebuild(self.base or _blank(current, starts), current, excluded)
 
     def caught_up(self) -> Model:
         """The relearned model. The current one moves on meanwhile, so the journal is read in ever shorter passes."""

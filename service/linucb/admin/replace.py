@@ -11,10 +11,10 @@ from linucb.core.model.model import Model
 from linucb.core.model.updates import Replace, Rewind
 from linucb.errors import Failure
 from linucb.events import Arm
-from linucb.kafka.changelog import Follower
+from linucb.kafka.changelog import Changelog
 from linucb.kafka.cluster import Cluster
 from linucb.kafka.restore import restore
-from linucb.kafka.snapshot_store import Store
+from linucb.kafka.snapshot_store import SnapshotStore
 
 
 class Replaced(NamedTuple):
@@ -29,7 +29,7 @@ def replace_model(
 
     `edits` go to the arms topic first, so that a command that was cut short can simply be run again.
     """
-    store, policy, model = Store(cluster), cluster.settings.policy, restore(cluster)
+    store, policy, model = SnapshotStore(cluster), cluster.settings.policy, restore(cluster)
     if model.state.replacements != shown.state.replacements:
         raise Failure("someone else has just replaced the model, so nothing was changed; run the command again")
     undo = store.write(model.to_file(policy), "undo", model.version)
@@ -37,9 +37,9 @@ def replace_model(
     imported = store.write(file, "import", model.version)
     if edits:
         publish(cluster, edits)
-    with closing(Follower(cluster, model)) as follower:
-        follower.commit(kind(imported.name, with_catalogue))
-    model = follower.model
+    with closing(Changelog(cluster, model)) as changelog:
+        changelog.append_and_wait(kind(imported.name, with_catalogue))
+    model = changelog.model
     versions = {name: version for version, name in model.state.replacements}
     if imported.name not in versions:
         raise Failure("the journal has just had a gap, so the model was not replaced; run the command again")

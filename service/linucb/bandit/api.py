@@ -91,8 +91,8 @@ class Bandit:
 
     def theta(self, arm: Id) -> Floats:
         """An arm's weights."""
-        self._engine.solution.refresh()
-        return np.array(self._engine.solution.theta[self._engine.arms.index[str(arm)]])
+        self._engine.solver.refresh()
+        return np.array(self._engine.solver.theta[self._engine.arms.index[str(arm)]])
 
     def set_arm(
         self,
@@ -104,7 +104,7 @@ class Bandit:
         if status not in ("active", "paused", "retired"):
             raise Refusal("invalid_field", f"status is {status!r}; expected active, paused or retired")
         vector = None if features is None else np.asarray(features, np.float64).ravel().tolist()
-        self._engine.arms.describe(str(arm), Status[status.upper()], vector)
+        self._engine.arms.set_status(str(arm), Status[status.upper()], vector)
 
     def recommend(
         self,

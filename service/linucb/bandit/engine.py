@@ -10,7 +10,7 @@ import numpy as np
 
 from linucb.bandit.arrays import Ints
 from linucb.bandit.model.arms import Arms
-from linucb.bandit.model.ridge import Solution
+from linucb.bandit.model.ridge import Solver
 from linucb.bandit.requests import Requests
 from linucb.bandit.select.candidates import pick_candidates
 from linucb.bandit.select.catalogue import Catalogue
@@ -22,19 +22,19 @@ from linucb.settings.policy import Policy
 class Engine:
     def __init__(self, arms: Arms, policy: Policy, *, refuse_unknown: bool = False) -> None:
         self.arms, self.policy, self._refuse_unknown = arms, policy, refuse_unknown
-        self.solution = Solution(arms, policy)
-        self.solution.refresh()
-        self._catalogue = Catalogue(self.solution)
+        self.solver = Solver(arms, policy)
+        self.solver.refresh()
+        self._catalogue = Catalogue(self.solver)
 
     def recommend(self, requests: Requests) -> tuple[Picks, dict[int, Refusal]]:
         """Picks for every row with a count above 0, or the reason why it has none."""
-        self.solution.refresh()
+        self.solver.refresh()
         if self._catalogue.revision != self.arms.catalogue_revision:
-            self._catalogue = Catalogue(self.solution)
+            self._catalogue = Catalogue(self.solver)
         refusals: dict[int, Refusal] = {}
         unknown = refusals if self._refuse_unknown else None
         parts = [
-            pick_candidates(self.solution, requests, rows, count, unknown)
+            pick_candidates(self.solver, requests, rows, count, unknown)
             if has_candidates
             else self._catalogue.pick(requests, rows, count)
             for rows, count, has_candidates in _alike(requests)

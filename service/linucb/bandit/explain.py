@@ -20,11 +20,11 @@ def explain(engine: Engine, requests: Requests, rows: list[int]) -> dict[int, li
     counts = np.zeros_like(requests.counts)
     counts[rows] = np.maximum(requests.counts[rows], TOP_ARMS)
     picks, _ = engine.recommend(replace(requests, counts=counts))
-    solution, X = engine.solution, features_of(picks, requests)
+    solver, X = engine.solver, features_of(picks, requests)
     arms = engine.arms.find(picks.arms.tolist())
-    estimates, variances = mean_and_variance(X, np.arange(len(X)), arms, solution)
-    bonuses = solution.alpha * np.sqrt(np.abs(variances))
-    terms = strongest(X * solution.theta[arms], engine.arms.layout.columns, TOP_FEATURES)
+    estimates, variances = mean_and_variance(X, np.arange(len(X)), arms, solver)
+    bonuses = solver.alpha * np.sqrt(np.abs(variances))
+    terms = strongest(X * solver.theta[arms], engine.arms.layout.columns, TOP_FEATURES)
     explanations: dict[int, list[Explanation]] = {row: [] for row in rows}
     explained = map(Explanation, picks.arms, estimates.tolist(), bonuses.tolist(), terms)
     for row, explanation in zip(picks.rows.tolist(), explained, strict=True):

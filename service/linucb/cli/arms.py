@@ -141,12 +141,12 @@ def _edit(
     from collections import Counter
 
     from linucb.admin.arms import check_edits, is_taken_in, publish, with_current_status
-    from linucb.kafka.bootstrap import found_or_blank
+    from linucb.kafka.bootstrap import load_or_blank
 
     cluster = connect(config)
     model = _model_if_started(cluster)
     arms = with_current_status(cluster, model, arms, without_status)
-    check_edits(model or found_or_blank(cluster), arms)
+    check_edits(model or load_or_blank(cluster), arms)
     for arm in expected:
         if not model or arm not in model.arms.index:
             print(f"warning: the model has no arm {arm!r} so far; the edit holds if one comes", file=sys.stderr)

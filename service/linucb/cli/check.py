@@ -69,10 +69,10 @@ def _findings(settings: "Settings") -> Iterator[tuple[str, list["Problem"]]]:
 
 
 def _print_requirements(settings: "Settings", as_json: bool) -> None:
-    from linucb.kafka.topics.acls import rights_of
+    from linucb.kafka.topics.acls import acls_of
     from linucb.kafka.topics.specs import topics_of
 
-    topics, rights = topics_of(settings), rights_of(settings)
+    topics, rights = topics_of(settings), acls_of(settings)
     if as_json:
         print_json({"topics": list(map(asdict, topics)), "rights": list(map(asdict, rights))})
         return

@@ -10,7 +10,7 @@ import typer
 if TYPE_CHECKING:
     from linucb.kafka.cluster import Cluster
     from linucb.settings.service import Settings
-    from linucb.telemetry.health import Pulse
+    from linucb.telemetry.health import Health
 
 Config = Annotated[
     Path | None,
@@ -37,9 +37,9 @@ def connect(config: Path | None) -> "Cluster":
     return Cluster(settings_from(config))
 
 
-def stop_on_signals(pulse: "Pulse") -> None:
+def stop_on_signals(health: "Health") -> None:
     for number in (signal.SIGTERM, signal.SIGINT):
-        signal.signal(number, lambda *_: pulse.stop())
+        signal.signal(number, lambda *_: health.stop())
 
 
 def print_json(value: object) -> None:

@@ -31,10 +31,10 @@ def resume(config: Config = None) -> None:
 
 
 def _commit(config: Path | None, record: "Record") -> int:
-    from linucb.kafka.changelog import Follower
+    from linucb.kafka.changelog import Changelog
     from linucb.kafka.restore import restore
 
     cluster = connect(config)
-    with closing(Follower(cluster, restore(cluster))) as follower:
-        follower.commit(record)
-        return follower.model.version
+    with closing(Changelog(cluster, restore(cluster))) as changelog:
+        changelog.append_and_wait(record)
+        return changelog.model.version

@@ -15,7 +15,7 @@ from linucb.cli.common import AsJson, Config, connect, print_json, printable
 from linucb.errors import Misuse
 
 if TYPE_CHECKING:
-    from linucb.core.history.impression_log import Impression, Settling
+    from linucb.core.history.impression_log import Impression, ImpressionLog
     from linucb.kafka.cluster import Cluster
 
 app = typer.Typer(name="log", no_args_is_help=True, help="Work with the log of impressions.")
@@ -41,7 +41,7 @@ def export(
     as_json: AsJson = False,
 ) -> None:
     """Write the journal joined with its rewards, one row an impression."""
-    from linucb.core.history.impression_log import Period, Settling
+    from linucb.core.history.impression_log import ImpressionLog, Period
     from linucb.kafka.restore import restore
     from linucb.offline.extra import offline_extra
 
@@ -53,7 +53,7 @@ def export(
         raise Misuse("--since must be earlier than --until")
     cluster = connect(config)
     layout = restore(cluster).arms.layout
-    settling = Settling(layout.width, period, cluster.settings.rewards.window_ms, with_open=with_open)
+    settling = ImpressionLog(layout.width, period, cluster.settings.rewards.window_ms, with_open=with_open)
     count = write_log(file, layout, _impressions(cluster, settling))
     if settling.damaged_records:
         print(f"warning: skipped {settling.damaged_records:,} damaged journal records", file=sys.stderr)
@@ -65,7 +65,7 @@ def export(
         print(f"Left out {number:,} {_REASONS[reason]}.")
 
 
-def _impressions(cluster: "Cluster", settling: "Settling") -> Iterator[list["Impression"]]:
+def _impressions(cluster: "Cluster", settling: "ImpressionLog") -> Iterator[list["Impression"]]:
     from rich.console import Console
     from rich.progress import track
 

@@ -11,7 +11,7 @@ from linucb.cli.common import Config, connect, printable
 from linucb.errors import Failure, Misuse
 
 if TYPE_CHECKING:
-    from linucb.admin.rebuild import Rebuilding
+    from linucb.admin.rebuild import RebuildReader
     from linucb.bandit.model.arms import Arms
     from linucb.core.history.rebuild import Period
     from linucb.core.model.model import Model
@@ -36,13 +36,13 @@ def import_(
     """Replace what the model has learned with a file's. The service need not have started yet."""
     from linucb.admin.handover import take_over_inputs
     from linucb.bandit.model.file import ModelFile
-    from linucb.core.model.migration import carried_over, columns_left, misfit
+    from linucb.core.model.migration import columns_left, migrated, misfit
     from linucb.core.model.model import Model
-    from linucb.kafka.bootstrap import found_or_blank, founded
+    from linucb.kafka.bootstrap import load_or_blank, load_or_create
     from linucb.kafka.topics.specs import prepare
 
     contents, cluster = ModelFile.from_bytes(file.read_bytes()), connect(config)
-    source, model = contents.arms, found_or_blank(cluster)
+    source, model = contents.arms, load_or_blank(cluster)
     exported = Model.from_file(contents).state if contents.progress else None
     if cause := misfit(source, model.arms, model.state.arm_limit):
         raise Failure(f"{file} cannot be imported: {cause}")
@@ -53,9 +53,9 @@ def import_(
             print(f"{fate}: {printable(', '.join(columns))}.")
     # A rollback leaves the catalogue alone, so it could not take back arms that had joined one in use.
     with_catalogue = not model.arms.status.any()
-    _agree(model.arms, carried_over(source, model.arms, with_catalogue=with_catalogue), dry_run, yes)
+    _agree(model.arms, migrated(source, model.arms, with_catalogue=with_catalogue), dry_run, yes)
     prepare(cluster)
-    current = founded(cluster)
+    current = load_or_create(cluster)
     if exported and not any(current.state.positions):
         take_over_inputs(cluster, current, exported)
     _replace(cluster, model, source, with_catalogue=with_catalogue)
@@ -73,7 +73,7 @@ def rollback(
 ) -> None:
     """Go back to what had been learned at a version. Without --catalogue, the catalogue stays as it is."""
     from linucb.admin.rebuild import rolled_back
-    from linucb.core.model.migration import carried_over, with_catalogue_of
+    from linucb.core.model.migration import migrated, with_catalogue_of
     from linucb.kafka.restore import restore
 
     cluster = connect(config)
@@ -89,7 +89,7 @@ def rollback(
         print(f"Warning: {empty:,} arms were retired since, and stay empty. Add --catalogue to bring them back.")
     if not planned.is_settled:
         print("Warning: the journal no longer has the rewards of the impressions that were open at that version.")
-    _agree(model.arms, carried_over(source, target, with_catalogue=False), dry_run, yes)
+    _agree(model.arms, migrated(source, target, with_catalogue=False), dry_run, yes)
     if not yes:  # what was learned while the question waited goes too
         planned = rolled_back(cluster, version, restore(cluster))
     _replace(cluster, model, planned.model, with_catalogue=catalogue, edits=edits)
@@ -135,18 +135,18 @@ def rebuild(
     yes: Yes = False,
 ) -> None:
     """Learn again from the journal, without the contexts that were answered in some periods."""
-    from linucb.admin.rebuild import Rebuilding
-    from linucb.core.model.migration import carried_over
+    from linucb.admin.rebuild import RebuildReader
+    from linucb.core.model.migration import migrated
     from linucb.kafka.restore import restore
 
     periods, cluster = list(map(period_from, exclude or [])), connect(config)
     model = restore(cluster)
-    rebuilding = Rebuilding(cluster, model, periods, forget_older=forget_older)
+    rebuilding = RebuildReader(cluster, model, periods, forget_older=forget_older)
     source, spans = rebuilding.caught_up().arms, ", ".join("..".join(map(_utc, period)) for period in periods)
     if periods and not rebuilding.relearning.left_out:
         raise Failure(f"the journal has no impression in {spans}; check the dates and the time zone")
     print(*_account_of(rebuilding, spans), sep="\n")
-    _agree(model.arms, carried_over(source, model.arms, with_catalogue=False), dry_run, yes)
+    _agree(model.arms, migrated(source, model.arms, with_catalogue=False), dry_run, yes)
     _replace(cluster, model, rebuilding.caught_up())
 
 
@@ -167,7 +167,7 @@ def _utc(time_ms: int) -> str:
     return datetime.fromtimestamp(time_ms / 1000, UTC).isoformat(timespec="seconds")
 
 
-def _account_of(rebuilding: "Rebuilding", spans: str) -> Iterator[str]:
+def _account_of(rebuilding: "RebuildReader", spans: str) -> Iterator[str]:
     base, relearning = rebuilding.base, rebuilding.relearning
     yield f"Relearning the journal on top of {f'snapshot {base.version}' if base else 'a blank model'}."
     if spans:

@@ -11,19 +11,19 @@ app = typer.Typer()
 def serve(config: Config = None) -> None:
     """Run one replica of the service, until SIGTERM."""
     from linucb.errors import Failure, Misuse
-    from linucb.telemetry.health import Pulse
+    from linucb.telemetry.health import Health
     from linucb.telemetry.logs import log
 
-    pulse = Pulse()
-    stop_on_signals(pulse)
+    health = Health()
+    stop_on_signals(health)
     settings = settings_from(config, quiet=False)
-    pulse.enforce_stop()
+    health.enforce_stop()
 
     from linucb.errors import Damaged, TooNew
     from linucb.replica import main
 
     try:
-        main.serve(settings, pulse)
+        main.serve(settings, health)
     except Exception as error:
         # Logged, so that whatever collects the JSON lines gets the last one too.
         is_foreseen = isinstance(error, Failure | Misuse | Damaged | TooNew)

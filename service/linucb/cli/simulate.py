@@ -27,7 +27,7 @@ def demo(
     """Watch the service learn from simulated readers, on an embedded broker."""
     from linucb.kafka.cluster import Cluster
     from linucb.simulation.embedded import embedded_service
-    from linucb.simulation.environment import World
+    from linucb.simulation.environment import Environment
     from linucb.simulation.progress import watch
     from linucb.simulation.traffic import Simulator, Traffic
 
@@ -39,9 +39,9 @@ def demo(
     )
     with embedded_service(given) as settings:
         cluster = Cluster(settings)
-        stop_on_signals(cluster.pulse)
+        stop_on_signals(cluster.health)
         traffic = Traffic(settings.arms, rate, seconds)
-        watch(Simulator(cluster, World(settings.features, seed), traffic).run(seconds / 15))
+        watch(Simulator(cluster, Environment(settings.features, seed), traffic).run(seconds / 15))
 
 
 @app.command()
@@ -56,16 +56,16 @@ def simulate(
     """Send simulated readers to a running service. It learns from them, so keep this away from production."""
     from linucb.bandit.model.arms import is_active
     from linucb.kafka.restore import restore
-    from linucb.simulation.environment import World
+    from linucb.simulation.environment import Environment
     from linucb.simulation.progress import watch
     from linucb.simulation.traffic import Simulator, Traffic
 
     cluster = connect(config)
     table = restore(cluster).arms
     catalogue = table.ids[is_active(table.status)].tolist()
-    stop_on_signals(cluster.pulse)
+    stop_on_signals(cluster.health)
     traffic = Traffic(catalogue or _STORIES, rate, seconds or math.inf, click_delay, as_candidates=not catalogue)
-    scores = Simulator(cluster, World(cluster.settings.features, seed), traffic).run(min(seconds / 15 or 5, 5))
+    scores = Simulator(cluster, Environment(cluster.settings.features, seed), traffic).run(min(seconds / 15 or 5, 5))
     if as_json:
         print_json(last := deque(scores, maxlen=1)[0])
     else:

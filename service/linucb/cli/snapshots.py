@@ -18,7 +18,7 @@ _LINE = "{:>12}  {:20}  {:8}  {:>7}  {:>11}"
 def snapshots(config: Config = None, as_json: AsJson = False) -> None:
     """List the snapshots, newest first. Each can be exported or rolled back to."""
     from linucb.core.model.snapshots import restorable
-    from linucb.kafka.snapshot_store import Store
+    from linucb.kafka.snapshot_store import SnapshotStore
 
     cluster = connect(config)
     if not cluster.has(topic := cluster.topic("snapshots")):
@@ -31,7 +31,7 @@ def snapshots(config: Config = None, as_json: AsJson = False) -> None:
             "arms": manifest.arms,
             "bytes": manifest.size,
         }
-        for manifest in restorable(Store(cluster).manifests())
+        for manifest in restorable(SnapshotStore(cluster).manifests())
     ]
     if as_json:
         print_json(rows)

@@ -8,7 +8,7 @@ from linucb.bandit.model.arms import Status
 from linucb.core.model.model import Model, genesis_for
 from linucb.core.model.updates import FORMAT, MAX_UPDATE_BYTES, Genesis, Starting
 from linucb.errors import Misuse
-from linucb.kafka.changelog import Follower
+from linucb.kafka.changelog import Changelog
 from linucb.kafka.cluster import Cluster
 from linucb.kafka.producer import Sender
 from linucb.kafka.restore import NoModel, restore
@@ -18,12 +18,12 @@ from linucb.telemetry.logs import log
 _LOGGED = 20
 
 
-def founded(cluster: Cluster) -> Model:
+def load_or_create(cluster: Cluster) -> Model:
     """The current model; a blank one if this is the bandit's first start. The topics must exist."""
     try:
         model = restore(cluster)
     except NoModel:
-        ids = {role: cluster.patiently(partial(cluster.topic_id, cluster.topic(role))) for role in ("journal", "arms")}
+        ids = {role: cluster.retry(partial(cluster.topic_id, cluster.topic(role))) for role in ("journal", "arms")}
         genesis = replace(_genesis(cluster.settings), topic_ids={role: each for role, each in ids.items() if each})
         sender = Sender(cluster)
         sender.send(cluster.topic("updates"), FORMAT.encode(genesis), partition=0)
@@ -33,8 +33,8 @@ def founded(cluster: Cluster) -> Model:
     return model
 
 
-def found_or_blank(cluster: Cluster) -> Model:
-    """What `founded` would return. It writes nothing, and the topics need not exist."""
+def load_or_blank(cluster: Cluster) -> Model:
+    """What `load_or_create` would return. It writes nothing, and the topics need not exist."""
     try:
         model = restore(cluster)
     except NoModel:
@@ -83,8 +83,8 @@ def starting_record(settings: Settings, model: Model) -> Starting | None:
     return None if model.starts_with(record.arms) else record
 
 
-def declare_arms(settings: Settings, follower: Follower) -> None:
-    if record := starting_record(settings, follower.model):
-        if removed := arms_removed_by(settings, follower.model):
+def declare_arms(settings: Settings, changelog: Changelog) -> None:
+    if record := starting_record(settings, changelog.model):
+        if removed := arms_removed_by(settings, changelog.model):
             log.warning("arms leave the catalogue, as `arms` lacks them", count=len(removed), arms=removed[:_LOGGED])
-        follower.commit(record)
+        changelog.append_and_wait(record)

@@ -18,25 +18,25 @@ _RECORDS_A_POLL = 32
 
 
 @dataclass
-class Ticket:
+class PendingWrite:
     """The fate of a record that was submitted."""
 
     is_settled: bool = False
     counted: bool = False  # also False if this replica fell so far behind that it cannot tell
 
 
-class Follower:
+class Changelog:
     def __init__(self, cluster: Cluster, model: Model) -> None:
         self.model = model  # replaced if the follower has to start again from a snapshot
         self._cluster, self._topic = cluster, cluster.topic("updates")
         self._sender, self._consumer = Sender(cluster), cluster.consumer(pace=SELDOM_ASSIGNED)
-        self._tickets: dict[bytes | None, Ticket] = {}
+        self._tickets: dict[bytes | None, PendingWrite] = {}
         self._seek()
 
-    def submit(self, record: Record) -> Ticket:
+    def submit(self, record: Record) -> PendingWrite:
         """Does not block. `poll` settles the ticket when the record comes back."""
         key = os.urandom(12)
-        self._tickets[key] = ticket = Ticket()
+        self._tickets[key] = ticket = PendingWrite()
         self._sender.send(self._topic, FORMAT.encode(record), key, 0)
         return ticket
 
@@ -47,11 +47,11 @@ class Follower:
             yield False
         return ticket.counted
 
-    def commit(self, record: Record) -> bool:
+    def append_and_wait(self, record: Record) -> bool:
         """`submit` for a command: blocks until the fate is known, and returns it."""
         ticket = self.submit(record)
         while not ticket.is_settled:
-            self._cluster.pulse.beat()
+            self._cluster.health.beat()
             self.poll(0.01)
         return ticket.counted
 

@@ -34,7 +34,7 @@ from linucb.kafka.clients import new_client
 from linucb.kafka.clock import BrokerClock
 from linucb.kafka.config import Properties
 from linucb.settings.service import Settings
-from linucb.telemetry.health import Pulse
+from linucb.telemetry.health import Health
 from linucb.telemetry.logs import librdkafka_logger, log
 
 TIMEOUT_SECONDS = 10
@@ -55,9 +55,9 @@ class OutOfRange(Failure):
 
 
 class Cluster:
-    def __init__(self, settings: Settings, pulse: Pulse | None = None) -> None:
+    def __init__(self, settings: Settings, health: Health | None = None) -> None:
         """Connects, or raises Failure with the cause."""
-        self.pulse, self.clock = pulse or Pulse(), BrokerClock()
+        self.health, self.clock = health or Health(), BrokerClock()
         self.settings, self._given = settings, config.given_properties(settings)
         self.has_classic_groups = self._given.get("group.protocol", "classic") == "classic"
         self._last_error, self._is_turned_away = "no broker answered", False
@@ -179,7 +179,7 @@ class Cluster:
                 reader.list_topics(topic, 0.5)
             reader.assign([TopicPartition(topic, partition, offset)])
             while True:
-                self.pulse.beat()
+                self.health.beat()
                 message = reader.poll(2 * TIMEOUT_SECONDS)
                 if message is None:
                     raise Failure(f"reading {topic} timed out: {self._last_error}")
@@ -192,11 +192,11 @@ class Cluster:
                 else:
                     self.report(error)
 
-    def patiently(self, ask: Callable[[], Result]) -> Result:
+    def retry(self, ask: Callable[[], Result]) -> Result:
         """Asks until the cluster answers, through any outage. A denial or a topic that stays missing is a Failure."""
         last_otherwise = time.monotonic()
         while True:
-            self.pulse.beat()
+            self.health.beat()
             try:
                 return ask()
             except KafkaException as error:
@@ -235,7 +235,7 @@ class Cluster:
 
     def _connect(self) -> ClusterMetadata:
         deadline = time.monotonic() + TIMEOUT_SECONDS
-        while time.monotonic() < deadline and not (self.pulse.stopping.is_set() or self._is_turned_away):
+        while time.monotonic() < deadline and not (self.health.stopping.is_set() or self._is_turned_away):
             try:
                 return self.admin.list_topics(timeout=2)
             except KafkaException:
@@ -249,12 +249,12 @@ class Cluster:
     def _client(
         self, kind: Callable[[dict[str, Any]], Result], defaults: Properties, fixed: Mapping[str, object]
     ) -> Result:
-        self.pulse.beat()  # with a token provider, each client takes a second to build
+        self.health.beat()  # with a token provider, each client takes a second to build
         return new_client(kind, self.settings, defaults, fixed, librdkafka_logger, self._on_error)
 
     def _on_error(self, error: KafkaError) -> None:
         if error.fatal():
-            self.pulse.stop(Failure(f"a Kafka client has failed for good: {error.str()}"))
+            self.health.stop(Failure(f"a Kafka client has failed for good: {error.str()}"))
         elif error.code() != KafkaError._ALL_BROKERS_DOWN:
             self._last_error = error.str()
             self._is_turned_away |= error.code() == KafkaError._AUTHENTICATION

@@ -79,7 +79,7 @@ class Member:
     def _set_unready(self, cause: str, after_seconds: float = 0) -> None:
         # With the consumer protocol, the client tells of no join that brings no partitions, and fails if it is refused.
         if self._cluster.has_classic_groups:
-            self._cluster.pulse.set_unready(self._group, cause, after_seconds)
+            self._cluster.health.set_unready(self._group, cause, after_seconds)
 
     def _assign(self, partitions: list[int]) -> None:
         offsets = self._begin(partitions) if partitions else {}
@@ -89,7 +89,7 @@ class Member:
     def _on_assign(self, _: Consumer, assigned: list[TopicPartition]) -> None:
         self._assign([each.partition for each in assigned])
         self._has_joined = True
-        self._cluster.pulse.set_ready(self._group)
+        self._cluster.health.set_ready(self._group)
         if assigned:
             log.info("took partitions", topic=self.topic, owned=sorted(self.owned))
 

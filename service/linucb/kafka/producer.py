@@ -66,7 +66,7 @@ class Sender:
     def wait(self) -> None:
         """Blocks, through any outage, until Kafka has taken or refused all that was sent. Raises as `poll` does."""
         while self.producer.flush(0.2):
-            self.cluster.pulse.beat()
+            self.cluster.health.beat()
         self._raise_refusal()
 
     def _produce(

@@ -11,7 +11,7 @@ from linucb.core.model.snapshots import Manifest, restorable
 from linucb.core.model.updates import FORMAT, Genesis, Record
 from linucb.errors import Damaged, Failure
 from linucb.kafka.cluster import Cluster, OutOfRange
-from linucb.kafka.snapshot_store import Store
+from linucb.kafka.snapshot_store import SnapshotStore
 from linucb.telemetry.logs import log
 
 
@@ -22,9 +22,9 @@ class NoModel(Failure):
 def restore(cluster: Cluster, version: int | None = None) -> Model:
     """The model at a version, or the current one. It never passes off a blank model as a damaged one."""
     topic = cluster.topic("updates")
-    if not cluster.patiently(lambda: cluster.has(topic)):
+    if not cluster.retry(lambda: cluster.has(topic)):
         raise NoModel(f"there is no model yet: topic {topic} does not exist. Run `linucb serve`, or check `name`.")
-    first, end = cluster.patiently(lambda: (cluster.starts(topic, [0])[0], cluster.ends(topic, [0])[0]))
+    first, end = cluster.retry(lambda: (cluster.starts(topic, [0])[0], cluster.ends(topic, [0])[0]))
     model = _newest_snapshot(cluster, first, version)
     if model is None and first > 0:
         raise Failure(
@@ -36,7 +36,7 @@ def restore(cluster: Cluster, version: int | None = None) -> Model:
     try:
         model = _replay(cluster, model, version) if end else model
     except OutOfRange:
-        if cluster.patiently(lambda: cluster.starts(topic, [0]))[0] > first:
+        if cluster.retry(lambda: cluster.starts(topic, [0]))[0] > first:
             return restore(cluster, version)
         end = 0
     if model is None:
@@ -58,7 +58,7 @@ def apply(cluster: Cluster, model: Model, message: Message) -> bool:
 
 def good_snapshots(cluster: Cluster, is_wanted: Callable[[Manifest], bool]) -> Iterator[Model]:
     """Newest first, each read only when it is reached. Raises TooNew."""
-    store = Store(cluster)
+    store = SnapshotStore(cluster)
     for manifest in filter(is_wanted, restorable(store.manifests())):
         try:
             yield Model.from_file(store.read(manifest))
@@ -94,7 +94,7 @@ def _decode(message: Message) -> Record | None:
 
 
 def _fetch(cluster: Cluster, name: str) -> ModelFile:
-    store = Store(cluster)
+    store = SnapshotStore(cluster)
     for manifest in store.manifests():
         if manifest.name == name:
             return store.read(manifest)

@@ -15,7 +15,7 @@ from linucb.kafka.cluster import Cluster, OutOfRange
 from linucb.kafka.producer import Sender
 
 
-class Store:
+class SnapshotStore:
     """Every call blocks."""
 
     def __init__(self, cluster: Cluster) -> None:

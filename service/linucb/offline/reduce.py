@@ -16,7 +16,7 @@ from sklearn.linear_model import LogisticRegression
 
 from linucb.bandit.arrays import Floats, Mask, Strings
 from linucb.errors import Failure, Misuse
-from linucb.offline.logs.reader import Batch
+from linucb.offline.logs.reader import LogBatch
 from linucb.settings.layout import Layout
 from linucb.settings.reduction import MAX_WEIGHTS, VERSION, Method, Reduction
 
@@ -63,7 +63,7 @@ class _Sample:
         return self._parts[0]
 
 
-def fitted(batches: Iterable[Batch], layout: Layout, dimension: int, method: Method, seed: int = 0) -> Reduction:
+def fitted(batches: Iterable[LogBatch], layout: Layout, dimension: int, method: Method, seed: int = 0) -> Reduction:
     """`batches` are encoded by `layout`, which has no reduction. `dimension` counts the constant."""
     _check(layout, dimension, method)
     sample, clicks, arm_features = _sampled(batches, layout.width, seed)
@@ -74,7 +74,7 @@ def fitted(batches: Iterable[Batch], layout: Layout, dimension: int, method: Met
     if method == "components":
         weights, offsets = _components(X, dimension - 1, seed)
     else:
-        # Keeping more of the clicks than of the rest moves only the arms' own terms.
+        # CatalogueTask more of the clicks than of the rest moves only the arms' own terms.
         cases = _Rows.joined([sample.select(~sample.clicked), clicks])
         cases = cases._replace(X=(cases.X - mean) / scale)
         W = _by_features(cases, arm_features) if arm_features else _by_id(cases)
@@ -84,7 +84,7 @@ def fitted(batches: Iterable[Batch], layout: Layout, dimension: int, method: Met
     return Reduction(linucb_reduction=VERSION, method=method, fitted_on=layout.declared(), **numbers)
 
 
-def _sampled(batches: Iterable[Batch], width: int, seed: int) -> tuple[_Rows, _Rows, dict[str, Sequence[float]]]:
+def _sampled(batches: Iterable[LogBatch], width: int, seed: int) -> tuple[_Rows, _Rows, dict[str, Sequence[float]]]:
     """Of all rows and of the clicks, each in random order; and the arms' features, where the log has them."""
     size, random = _SAMPLE_VALUES // max(width, 64), np.random.default_rng(seed)
     everyone, clicks = _Sample(size, random), _Sample(size, random)

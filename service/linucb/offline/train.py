@@ -6,11 +6,11 @@ from linucb.bandit.learner import Learner
 from linucb.bandit.model.arms import Arms, Status
 from linucb.bandit.model.statistics import amounts_of
 from linucb.errors import Failure
-from linucb.offline.logs.reader import Batch
+from linucb.offline.logs.reader import LogBatch
 from linucb.settings.rules import Rules
 
 
-def trained(batches: Iterable[Batch], rules: Rules) -> Arms:
+def trained(batches: Iterable[LogBatch], rules: Rules) -> Arms:
     """The catalogue is the settings' `arms`, so that importing the result revives no arm of the past.
 
     Without those, it is every arm that the log shows outside a list of candidates.
@@ -28,5 +28,5 @@ def trained(batches: Iterable[Batch], rules: Rules) -> Arms:
         if not rules.arms:
             listed.update((arm, None) for row, arm in enumerate(arms) if row not in batch.candidates)
     for arm in listed | features:
-        table.describe(arm, Status.ACTIVE if arm in listed else Status.UNLISTED, features.get(arm))
+        table.set_status(arm, Status.ACTIVE if arm in listed else Status.UNLISTED, features.get(arm))
     return table

@@ -8,46 +8,46 @@ from confluent_kafka import KafkaException
 
 from linucb.core.journal.records import offset_of
 from linucb.errors import Failure
-from linucb.kafka.changelog import Follower
+from linucb.kafka.changelog import Changelog
 from linucb.kafka.cluster import Cluster
 from linucb.kafka.consumer import INPUTS, unread
-from linucb.telemetry.health import Pulse
+from linucb.telemetry.health import Health
 from linucb.telemetry.logs import log
 from linucb.telemetry.metrics import Metrics
 
 
 @contextmanager
 def repeating(
-    task: str, chore: Callable[[], float | None], period_seconds: float, pulse: Pulse, metrics: Metrics
+    task: str, chore: Callable[[], float | None], period_seconds: float, health: Health, metrics: Metrics
 ) -> Iterator[None]:
     """Runs `chore` until the pulse stops. It may return its own wait, in place of the period."""
 
     def run() -> None:
         wait = 0.0
-        while not pulse.stopping.wait(wait):
+        while not health.stopping.wait(wait):
             try:
                 wait = chore() or period_seconds
             except (KafkaException, Failure) as error:
-                if not pulse.stopping.is_set():
+                if not health.stopping.is_set():
                     metrics.background_failures.labels(task).inc()
                     log.warning("a background task failed, and will be tried again", task=task, detail=str(error))
                 wait = min(period_seconds, 5)
             except Exception as error:
-                pulse.stop(error)
+                health.stop(error)
 
     thread = threading.Thread(target=run, name=task, daemon=True)
     thread.start()
     try:
         yield
     finally:
-        pulse.stop()
+        health.stop()
         thread.join(1)
 
 
-def measure_lags(cluster: Cluster, follower: Follower, metrics: Metrics) -> None:
+def measure_lags(cluster: Cluster, changelog: Changelog, metrics: Metrics) -> None:
     for role in INPUTS:
         metrics.input_lag.labels(role).set(unread(cluster, role, cluster.ends(cluster.topic(role))))
     ends = cluster.ends(cluster.topic("journal"), range(cluster.settings.journal.partitions))
-    positions = follower.model.state.positions
+    positions = changelog.model.state.positions
     metrics.journal_lag.set(sum(max(end - offset_of(positions[each]), 0) for each, end in ends.items()))
-    metrics.model_lag.set(max(cluster.ends(cluster.topic("updates"), [0])[0] - 1 - follower.model.version, 0))
+    metrics.model_lag.set(max(cluster.ends(cluster.topic("updates"), [0])[0] - 1 - changelog.model.version, 0))

@@ -14,7 +14,7 @@ from linucb.core.journal.records import position_of
 from linucb.core.model.catalogue import RECORDS_AN_EDIT, valid_arms
 from linucb.core.model.guard import Guard
 from linucb.core.model.updates import Catalogue
-from linucb.kafka.changelog import Follower
+from linucb.kafka.changelog import Changelog
 from linucb.kafka.cluster import Cluster
 from linucb.kafka.config import SELDOM_ASSIGNED, Properties
 from linucb.kafka.consumer import Member, unread
@@ -27,15 +27,15 @@ _CYCLE_SECONDS = 0.02
 _BACKLOG_POLL_SECONDS = 0.5
 
 
-class Keeping:
-    def __init__(self, cluster: Cluster, follower: Follower, dead_letters: DeadLetters) -> None:
-        self._cluster, self._follower, self._dead_letters = cluster, follower, dead_letters
+class CatalogueTask:
+    def __init__(self, cluster: Cluster, changelog: Changelog, dead_letters: DeadLetters) -> None:
+        self._cluster, self._changelog, self._dead_letters = cluster, changelog, dead_letters
         self._is_identified = False
         self._guard = Guard(cluster.settings.rewards)
         self._offsets: dict[int, int] = {}
         topic = cluster.topic("arms")
-        starts = cluster.patiently(lambda: cluster.starts(topic, cluster.partitions(topic)))
-        ends = cluster.patiently(lambda: cluster.ends(topic, starts))
+        starts = cluster.retry(lambda: cluster.starts(topic, cluster.partitions(topic)))
+        ends = cluster.retry(lambda: cluster.ends(topic, starts))
         self._ends_at_start = {partition: end for partition, end in ends.items() if end > starts[partition]}
         # The end-of-partition event carries the model past compacted records and transaction markers.
         fixed: Properties = {"auto.offset.reset": "earliest", "enable.partition.eof": True}
@@ -48,12 +48,12 @@ class Keeping:
     @property
     def has_catalogue(self) -> bool:
         """Whether the model has taken in all that the arms topic held when this replica started."""
-        taken = self._follower.model.state.arms_offsets
+        taken = self._changelog.model.state.arms_offsets
         return self._is_identified and all(taken.get(each, 0) >= end for each, end in self._ends_at_start.items())
 
     def keeping(self) -> Iterator[bool]:
         """A task for the replica's loop."""
-        yield from identify(self._cluster, self._follower, "arms")
+        yield from identify(self._cluster, self._changelog, "arms")
         self._is_identified = True
         guarding = self._guarding()
         while True:
@@ -78,7 +78,7 @@ class Keeping:
         while True:
             yield False
             now = time.monotonic()
-            if not (self._guard.check(self._follower.model.state, now) and self.is_keeper):
+            if not (self._guard.check(self._changelog.model.state, now) and self.is_keeper):
                 continue
             try:
                 yield from self._await_backlogs()
@@ -86,8 +86,8 @@ class Keeping:
                 self._cluster.report(error.args[0])
                 yield from idle(_BACKLOG_POLL_SECONDS)
                 continue
-            pause = self._guard.check(self._follower.model.state, now)
-            if pause and (yield from self._follower.settled(pause)):
+            pause = self._guard.check(self._changelog.model.state, now)
+            if pause and (yield from self._changelog.settled(pause)):
                 log.error("too few clicks for a whole window; learning is paused until they are back")
 
     def _await_backlogs(self) -> Iterator[bool]:
@@ -96,27 +96,27 @@ class Keeping:
         ends = cluster.ends(cluster.topic("rewards"))
         while unread(cluster, "rewards", ends):
             yield from idle(_BACKLOG_POLL_SECONDS)
-        ends = cluster.ends(cluster.topic("journal"), range(len(self._follower.model.state.positions)))
-        while any(self._follower.model.state.positions[each] < position_of(end) for each, end in ends.items()):
+        ends = cluster.ends(cluster.topic("journal"), range(len(self._changelog.model.state.positions)))
+        while any(self._changelog.model.state.positions[each] < position_of(end) for each, end in ends.items()):
             yield False
 
     def _edit(self, partition: int, messages: list[Message]) -> Iterator[bool]:
         start, end = self._offsets[partition], (messages[-1].offset() or 0) + (not messages[-1].error())
         if end == start:
             return
-        yield from identify(self._cluster, self._follower, "arms")
+        yield from identify(self._cluster, self._changelog, "arms")
         if self._taken(partition) == start:
             records = [message for message in messages if not message.error()]
-            arms, refusals = valid_arms(self._follower.model, [(each.key(), each.value()) for each in records])
+            arms, refusals = valid_arms(self._changelog.model, [(each.key(), each.value()) for each in records])
             self._dead_letters.send(records, refusals)
             self._dead_letters.sender.wait()
-            yield from self._follower.settled(Catalogue(partition, start, end, arms))
+            yield from self._changelog.settled(Catalogue(partition, start, end, arms))
         self._offsets[partition] = end
         if self._taken(partition) != end:
             self._member.restart([partition])
 
     def _taken(self, partition: int) -> int:
-        return self._follower.model.state.arms_offsets.get(partition, 0)
+        return self._changelog.model.state.arms_offsets.get(partition, 0)
 
     def _begin(self, partitions: list[int]) -> dict[int, int]:
         self._offsets.update({partition: self._taken(partition) for partition in partitions})

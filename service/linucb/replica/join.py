@@ -7,10 +7,10 @@ from collections.abc import Iterator
 from confluent_kafka import OFFSET_END, Message
 
 from linucb.core.history.impression_log import Records
-from linucb.core.join.writer import Share, next_update
+from linucb.core.join.writer import PartitionState, next_update
 from linucb.core.journal.records import offset_of, position_of
-from linucb.core.model.updates import Gap, Stretch
-from linucb.kafka.changelog import Follower
+from linucb.core.model.updates import Gap, PositionRange
+from linucb.kafka.changelog import Changelog
 from linucb.kafka.cluster import Cluster, is_out_of_range
 from linucb.kafka.config import GATHERING
 from linucb.kafka.consumer import Member
@@ -24,21 +24,21 @@ _SLICE_BYTES, _SLICE_RECORDS = 2**20, 500
 _MOST_UNWRITTEN_BYTES = 2**25  # past this, the journal waits in Kafka
 
 
-class Learning:
+class JoinTask:
     """Two tasks for the replica's loop. Each yields after a slice of work: True if it has more to do at once."""
 
-    def __init__(self, cluster: Cluster, follower: Follower, metrics: Metrics) -> None:
-        self._cluster, self._follower, self._metrics = cluster, follower, metrics
-        self._shares: dict[int, Share] = {}
+    def __init__(self, cluster: Cluster, changelog: Changelog, metrics: Metrics) -> None:
+        self._cluster, self._changelog, self._metrics = cluster, changelog, metrics
+        self._shares: dict[int, PartitionState] = {}
         self._is_folding = self._is_identified = False
         self.closable: dict[int, int] = {}  # for the marker's thread: by partition, the offset for a mark
         self._member = Member(cluster, "journal", self._begin, self._end, pace=GATHERING)
 
     def folding(self) -> Iterator[bool]:
-        most_unwritten = _MOST_UNWRITTEN_BYTES // (8 * self._follower.model.arms.layout.width + 64)
+        most_unwritten = _MOST_UNWRITTEN_BYTES // (8 * self._changelog.model.arms.layout.width + 64)
         while True:
             due = time.monotonic() + _POLL_SECONDS
-            while sum(share.unwritten(self._follower.model) for share in self._shares.values()) > most_unwritten:
+            while sum(share.unwritten(self._changelog.model) for share in self._shares.values()) > most_unwritten:
                 yield False
             messages = self._member.take(_RECORDS_A_POLL)
             is_behind = len(messages) == _RECORDS_A_POLL or sum(map(len, messages)) > 8 * _SLICE_BYTES
@@ -46,9 +46,9 @@ class Learning:
             # The client follows a topic that is made anew without a word, and shows it only in these two ways.
             if not self._is_identified or out_of_range or any(each[0][0] == 0 for each in by_partition.values()):
                 self.closable = {}
-                yield from identify(self._cluster, self._follower, "journal")
+                yield from identify(self._cluster, self._changelog, "journal")
                 self._is_identified = True
-            if any(share.is_outdated(self._follower.model) for share in self._shares.values()):
+            if any(share.is_outdated(self._changelog.model) for share in self._shares.values()):
                 self._member.restart(sorted(self._member.owned))
             else:
                 yield from self._fold(by_partition)
@@ -63,10 +63,10 @@ class Learning:
         """Has one update in flight. While a cycle's partitions are being folded it waits, to cover them all."""
         while True:
             if self._is_folding or not (
-                written := next_update(self._follower.model, self._shares, self._cluster.clock.now_ms())
+                written := next_update(self._changelog.model, self._shares, self._cluster.clock.now_ms())
             ):
                 yield False
-            elif (yield from self._follower.settled(written[0])):
+            elif (yield from self._changelog.settled(written[0])):
                 self._metrics.count(written[1])
 
     def close(self) -> None:
@@ -91,21 +91,21 @@ class Learning:
         self._is_folding = True
         for partition in by_partition.keys() & self._shares.keys():
             for records in _slices(by_partition.pop(partition)):
-                self._shares[partition].fold(self._follower.model, records)
+                self._shares[partition].fold(self._changelog.model, records)
                 yield True
         self._is_folding = False
 
     def _jump_gap(self, partition: int) -> Iterator[bool]:
         cluster, topic = self._cluster, self._member.topic
-        first, end = cluster.patiently(
+        first, end = cluster.retry(
             lambda: (cluster.starts(topic, [partition])[partition], cluster.ends(topic, [partition])[partition])
         )
-        state = self._follower.model.state
+        state = self._changelog.model.state
         if not first <= state.recovery_offsets[partition] <= end:
             start = state.positions[partition]
             resume = min(max(start, position_of(first)), position_of(end))
             log.error("a gap: the journal has lost records that the model needs", partition=partition)
-            yield from self._follower.settled(Gap(Stretch(partition, start, resume, offset_of(resume))))
+            yield from self._changelog.settled(Gap(PositionRange(partition, start, resume, offset_of(resume))))
         self._member.restart([partition])
 
     def _publish(self) -> None:
@@ -114,9 +114,9 @@ class Learning:
         self.closable = {partition: below for partition, join in joins.items() if (below := join.closable_below(now))}
 
     def _begin(self, partitions: list[int]) -> dict[int, int]:
-        model, self._is_identified = self._follower.model, False
+        model, self._is_identified = self._changelog.model, False
         # Partitions that were added to the topic later are never written to.
-        shares = {each: Share(model, each) for each in partitions if each < len(model.state.positions)}
+        shares = {each: PartitionState(model, each) for each in partitions if each < len(model.state.positions)}
         self._shares.update(shares)
         return {each: shares[each].first_offset if each in shares else OFFSET_END for each in partitions}
 

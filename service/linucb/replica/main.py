@@ -16,27 +16,27 @@ from threadpoolctl import threadpool_limits
 
 from linucb.bandit.model.arms import is_active
 from linucb.errors import Failure
-from linucb.kafka.bootstrap import declare_arms, founded
-from linucb.kafka.changelog import Follower
+from linucb.kafka.bootstrap import declare_arms, load_or_create
+from linucb.kafka.changelog import Changelog
 from linucb.kafka.cluster import Cluster
 from linucb.kafka.config import LONGER_SESSION_TIMEOUTS_MS
 from linucb.kafka.consumer import SessionTimeoutRefused
 from linucb.kafka.producer import discard_unsent
-from linucb.kafka.snapshot_store import Store
+from linucb.kafka.snapshot_store import SnapshotStore
 from linucb.kafka.topics.specs import prepare
 from linucb.replica.background import measure_lags, repeating
-from linucb.replica.catalogue import Keeping
+from linucb.replica.catalogue import CatalogueTask
 from linucb.replica.decide.dead_letters import DeadLetters
 from linucb.replica.decide.journal_writer import set_clock
 from linucb.replica.decide.outputs import Outputs
 from linucb.replica.decide.replies import Router
-from linucb.replica.decide.task import Deciding
-from linucb.replica.join import Learning
-from linucb.replica.snapshots import Snapshotting, ensure_restorable
+from linucb.replica.decide.task import DecideTask
+from linucb.replica.join import JoinTask
+from linucb.replica.snapshots import SnapshotTask, ensure_restorable
 from linucb.replica.topic_watch import TopicWatch
 from linucb.replica.watermarks import Marker
 from linucb.settings.service import Settings
-from linucb.telemetry.health import UNREADY_AFTER_SECONDS, Pulse
+from linucb.telemetry.health import UNREADY_AFTER_SECONDS, Health
 from linucb.telemetry.http import serving
 from linucb.telemetry.logs import log
 from linucb.telemetry.metrics import Metrics
@@ -57,7 +57,7 @@ class UpdatesLost(Failure):
     """The updates topic was made anew, so the model's versions no longer mean anything."""
 
 
-class Tasks:
+class Scheduler:
     """Generators that take turns. Each yields after a slice of work: True if it has more to do at once."""
 
     def __init__(self, *tasks: Iterator[bool]) -> None:
@@ -77,12 +77,12 @@ class Tasks:
                 return
 
 
-def serve(settings: Settings, pulse: Pulse) -> None:
-    """Runs until `pulse` is stopped. Raises for a fault in the first start, or for one that cannot pass."""
+def serve(settings: Settings, health: Health) -> None:
+    """Runs until `health` is stopped. Raises for a fault in the first start, or for one that cannot pass."""
     metrics = Metrics()
-    metrics.working.set_function(lambda: not pulse.why_unready)
-    with serving(settings.http, metrics.registry, pulse), threadpool_limits(1):
-        Replica(settings, pulse, metrics).serve()
+    metrics.working.set_function(lambda: not health.why_unready)
+    with serving(settings.http, metrics.registry, health), threadpool_limits(1):
+        Replica(settings, health, metrics).serve()
     log.info("stopped")
 
 
@@ -92,22 +92,22 @@ class Replica:
     The batch that was under way is not committed, and so is done again.
     """
 
-    def __init__(self, settings: Settings, pulse: Pulse, metrics: Metrics) -> None:
-        self._settings, self._pulse, self._metrics = settings, pulse, metrics
+    def __init__(self, settings: Settings, health: Health, metrics: Metrics) -> None:
+        self._settings, self._health, self._metrics = settings, health, metrics
         self._session_timeouts = iter(() if _SESSION_TIMEOUT in settings.kafka else LONGER_SESSION_TIMEOUTS_MS)
-        self._cluster = cluster = Cluster(settings, pulse.new_run("starting"))
+        self._cluster = cluster = Cluster(settings, health.new_run("starting"))
         prepare(cluster)
         set_clock(cluster)
         self._topics = TopicWatch(cluster)
-        self._follower = Follower(cluster, founded(cluster))
-        declare_arms(settings, self._follower)
+        self._changelog = Changelog(cluster, load_or_create(cluster))
+        declare_arms(settings, self._changelog)
         self._expose()
 
     def serve(self) -> None:
         try:
             self._run_until_stopped()
         finally:
-            if self._pulse.stopping.is_set():
+            if self._health.stopping.is_set():
                 self._leave_snapshot()
 
     def _run_until_stopped(self) -> None:
@@ -120,18 +120,18 @@ class Replica:
                 is_running = True
                 return self._run(_PROBATION_SECONDS if fault else 0)
             except (Failure, KafkaException) as error:
-                if isinstance(error, UpdatesLost) or (is_running and self._pulse.stopping.is_set()):
+                if isinstance(error, UpdatesLost) or (is_running and self._health.stopping.is_set()):
                     raise
                 fault = self._abandon_run(error)
             is_repeat = time.monotonic() - started < _HEALTHY_SECONDS
             backoff = min(2 * backoff, _LONGEST_BACKOFF_SECONDS) if backoff and is_repeat else _FIRST_BACKOFF_SECONDS
             log.error("a fault; starting again", detail=fault, seconds=backoff)
-            if not _sleep(self._pulse, backoff):
+            if not _sleep(self._health, backoff):
                 return None
 
     def _abandon_run(self, error: Failure | KafkaException) -> str:
         """Returns the fault in words."""
-        self._cluster.pulse.stop(error)
+        self._cluster.health.stop(error)
         self._metrics.restarts.inc()
         self._metrics.forget_lags()
         discard_unsent(self._cluster)
@@ -141,21 +141,21 @@ class Replica:
             return f"the broker refuses the session timeout; trying {longer} ms"
         return str(error)
 
-    def _connect(self, pulse: Pulse) -> Cluster:
-        cluster = Cluster(self._settings, pulse)
+    def _connect(self, health: Health) -> Cluster:
+        cluster = Cluster(self._settings, health)
         cluster.clock = self._cluster.clock
         return cluster
 
     def _reconnect(self, fault: str) -> None:
         _collect_garbage()
-        self._cluster = cluster = self._connect(self._pulse.new_run(fault))
+        self._cluster = cluster = self._connect(self._health.new_run(fault))
         while missing := self._topics.create_missing(cluster):
-            if not _sleep(cluster.pulse, 0.5):
+            if not _sleep(cluster.health, 0.5):
                 raise Failure(f"stopped while topic {cluster.topic(missing[0])} was missing")
         prepare(cluster)
-        model = self._follower.model
+        model = self._changelog.model
         if self._topics.is_made_anew(cluster, "updates"):
-            Store(cluster).write(model.to_file(self._settings.policy), "periodic", model.version)
+            SnapshotStore(cluster).write(model.to_file(self._settings.policy), "periodic", model.version)
             raise UpdatesLost(
                 f"topic {cluster.topic('updates')} was made anew. The model is saved as a snapshot: run "
                 f"`linucb model export --version {model.version}`, and import the file under a new name."
@@ -163,82 +163,86 @@ class Replica:
         if self._topics.is_made_anew(cluster, "snapshots"):
             ensure_restorable(cluster, model)
         self._topics.remember(cluster)
-        self._follower = Follower(cluster, model)
+        self._changelog = Changelog(cluster, model)
 
     def _leave_snapshot(self) -> None:
         """On the way out, this may be the last copy of the model."""
         try:
-            self._pulse.beat()
-            cluster = self._connect(Pulse())
+            self._health.beat()
+            cluster = self._connect(Health())
             if not self._topics.is_made_anew(cluster, "updates"):
-                ensure_restorable(cluster, self._follower.model)
+                ensure_restorable(cluster, self._changelog.model)
         except (Failure, KafkaException) as error:
             log.warning("could not make sure that a snapshot exists", detail=str(error))
 
     def _run(self, probation_seconds: float) -> None:
         """Runs the parts until the run's pulse stops, and raises the error that stopped it."""
-        pulse = self._cluster.pulse
-        with closing(self._follower), ExitStack() as parts:
+        health = self._cluster.health
+        with closing(self._changelog), ExitStack() as parts:
             try:
-                _loop(*self._start(parts), pulse, probation_seconds, self._announce)
+                _loop(*self._start(parts), health, probation_seconds, self._announce)
             except Exception as error:
-                pulse.stop(error)
+                health.stop(error)
                 if not isinstance(error, Failure | KafkaException):
                     raise
-        if pulse.error:
-            raise pulse.error
-        self._follower.flush()
+        if health.error:
+            raise health.error
+        self._changelog.flush()
 
-    def _start(self, parts: ExitStack) -> tuple[Deciding, Tasks]:
-        cluster, follower, metrics = self._cluster, self._follower, self._metrics
-        pulse, outputs = cluster.pulse, Outputs(cluster, metrics)
+    def _start(self, parts: ExitStack) -> tuple[DecideTask, Scheduler]:
+        cluster, changelog, metrics = self._cluster, self._changelog, self._metrics
+        health, outputs = cluster.health, Outputs(cluster, metrics)
         dead_letters = DeadLetters(cluster.topic("dead-letters"), outputs, metrics)
 
         def watch() -> None:
             self._topics.check(cluster)
 
-        parts.enter_context(repeating("topics", watch, _SURVEY_SECONDS, pulse, metrics))
+        parts.enter_context(repeating("topics", watch, _SURVEY_SECONDS, health, metrics))
         router = Router(cluster, outputs, metrics)
-        keeping = parts.enter_context(closing(Keeping(cluster, follower, dead_letters)))
-        learning = parts.enter_context(closing(Learning(cluster, follower, metrics)))
-        snapshotting, marker = Snapshotting(cluster, follower, keeping, metrics), Marker(cluster, learning)
-        tasks = Tasks(
-            iter(follower.poll, None), learning.folding(), learning.writing(), keeping.keeping(), snapshotting.copying()
+        keeping = parts.enter_context(closing(CatalogueTask(cluster, changelog, dead_letters)))
+        learning = parts.enter_context(closing(JoinTask(cluster, changelog, metrics)))
+        snapshotting, marker = SnapshotTask(cluster, changelog, keeping, metrics), Marker(cluster, learning)
+        tasks = Scheduler(
+            iter(changelog.poll, None),
+            learning.folding(),
+            learning.writing(),
+            keeping.keeping(),
+            snapshotting.copying(),
         )
 
         def survey() -> None:
             cluster.admin.poll(0)
             try:
-                measure_lags(cluster, follower, metrics)
+                measure_lags(cluster, changelog, metrics)
                 router.refresh()
             except KafkaException:
                 metrics.forget_lags()
                 raise
-            pulse.set_unready("survey", _UNANSWERED, UNREADY_AFTER_SECONDS)
+            health.set_unready("survey", _UNANSWERED, UNREADY_AFTER_SECONDS)
             outputs.drop_stalled()
 
-        pulse.set_unready("survey", _UNANSWERED, UNREADY_AFTER_SECONDS)
+        health.set_unready("survey", _UNANSWERED, UNREADY_AFTER_SECONDS)
         for task, chore, seconds in (
             ("mark", marker.mark, marker.period_seconds),
-            ("snapshot", snapshotting.tend, cluster.settings.snapshots.interval_seconds),
+            ("snapshot", snapshotting.snapshot_if_due, cluster.settings.snapshots.interval_seconds),
             ("survey", survey, _SURVEY_SECONDS),
         ):
-            parts.enter_context(repeating(task, chore, seconds, pulse, metrics))
-        _await_catalogue(keeping, tasks, pulse)
-        deciding = parts.enter_context(closing(Deciding(cluster, follower, router, dead_letters, metrics)))
+            parts.enter_context(repeating(task, chore, seconds, health, metrics))
+        _await_catalogue(keeping, tasks, health)
+        deciding = parts.enter_context(closing(DecideTask(cluster, changelog, router, dead_letters, metrics)))
         return deciding, tasks
 
     def _announce(self) -> None:
-        log.info("ready", name=self._settings.name, version=self._follower.model.version)
+        log.info("ready", name=self._settings.name, version=self._changelog.model.version)
 
     def _expose(self) -> None:
         metrics = self._metrics
-        metrics.ctr.set_function(lambda: self._follower.model.ctr)
-        metrics.expected_ctr.set_function(lambda: self._follower.model.expected_ctr)
-        metrics.model_version.set_function(lambda: self._follower.model.version)
-        metrics.learning_paused.set_function(lambda: self._follower.model.state.pause is not None)
-        metrics.journal_gaps.set_function(lambda: self._follower.model.state.gaps)
-        metrics.arms.set_function(lambda: int(np.count_nonzero(is_active(self._follower.model.arms.status))))
+        metrics.ctr.set_function(lambda: self._changelog.model.ctr)
+        metrics.expected_ctr.set_function(lambda: self._changelog.model.expected_ctr)
+        metrics.model_version.set_function(lambda: self._changelog.model.version)
+        metrics.learning_paused.set_function(lambda: self._changelog.model.state.pause is not None)
+        metrics.journal_gaps.set_function(lambda: self._changelog.model.state.gaps)
+        metrics.arms.set_function(lambda: int(np.count_nonzero(is_active(self._changelog.model.arms.status))))
         metrics.clock_skew.set_function(lambda: self._cluster.clock.skew_ms / 1000)
 
 
@@ -248,25 +252,25 @@ def _collect_garbage() -> None:
     gc.collect()
 
 
-def _sleep(pulse: Pulse, seconds: float) -> bool:
+def _sleep(health: Health, seconds: float) -> bool:
     """Returns False, at once, if the pulse is stopped."""
     deadline = time.monotonic() + seconds
-    while not pulse.stopping.is_set() and time.monotonic() < deadline:
-        pulse.beat()
+    while not health.stopping.is_set() and time.monotonic() < deadline:
+        health.beat()
         time.sleep(0.05)
-    return not pulse.stopping.is_set()
+    return not health.stopping.is_set()
 
 
-def _await_catalogue(keeping: Keeping, tasks: Tasks, pulse: Pulse) -> None:
-    while not keeping.has_catalogue and not pulse.stopping.is_set():
-        pulse.beat()
+def _await_catalogue(keeping: CatalogueTask, tasks: Scheduler, health: Health) -> None:
+    while not keeping.has_catalogue and not health.stopping.is_set():
+        health.beat()
         tasks.run(0)
         # Not `stopping.wait`: it takes a lock, which a signal handler on this thread would wait for for ever.
         time.sleep(0 if tasks.is_busy else _ACTIVE_WAIT_SECONDS)
 
 
 def _loop(
-    deciding: Deciding, tasks: Tasks, pulse: Pulse, probation_seconds: float, on_ready: Callable[[], None]
+    deciding: DecideTask, tasks: Scheduler, health: Health, probation_seconds: float, on_ready: Callable[[], None]
 ) -> None:
     _collect_garbage()
     # A batch makes many objects and no cycles, and the collector would walk them again and again.
@@ -274,11 +278,11 @@ def _loop(
     gc.set_threshold(200_000)
     ready_at = time.monotonic() + probation_seconds
     last_input, was_ready = 0.0, False
-    while not pulse.stopping.is_set():
-        pulse.beat()
+    while not health.stopping.is_set():
+        health.beat()
         if time.monotonic() >= ready_at:
-            pulse.set_unready("start", _WAITING, UNREADY_AFTER_SECONDS)
-        if not was_ready and (was_ready := not pulse.why_unready):
+            health.set_unready("start", _WAITING, UNREADY_AFTER_SECONDS)
+        if not was_ready and (was_ready := not health.why_unready):
             on_ready()
         is_idle = time.monotonic() - max(last_input, tasks.last_busy) > _IDLE_AFTER_SECONDS
         contexts, rewards = deciding.take(

@@ -11,19 +11,19 @@ from linucb.bandit.model.file import ModelFile
 from linucb.core.model.model import Model
 from linucb.core.model.snapshots import Manifest, restorable, retention
 from linucb.errors import Failure
-from linucb.kafka.changelog import Follower
+from linucb.kafka.changelog import Changelog
 from linucb.kafka.cluster import TIMEOUT_SECONDS, Cluster
-from linucb.kafka.snapshot_store import Store
+from linucb.kafka.snapshot_store import SnapshotStore
 from linucb.kafka.topics.specs import prepare
-from linucb.replica.catalogue import Keeping
+from linucb.replica.catalogue import CatalogueTask
 from linucb.telemetry.logs import log
 from linucb.telemetry.metrics import Metrics
 
 
-class Snapshotting:
-    def __init__(self, cluster: Cluster, follower: Follower, keeping: Keeping, metrics: Metrics) -> None:
-        self._cluster, self._follower, self._keeping, self._metrics = cluster, follower, keeping, metrics
-        self._store, self._rules = Store(cluster), cluster.settings.snapshots
+class SnapshotTask:
+    def __init__(self, cluster: Cluster, changelog: Changelog, keeping: CatalogueTask, metrics: Metrics) -> None:
+        self._cluster, self._changelog, self._keeping, self._metrics = cluster, changelog, keeping, metrics
+        self._store, self._rules = SnapshotStore(cluster), cluster.settings.snapshots
         self._requests: SimpleQueue[tuple[Draft, SimpleQueue[tuple[int, ModelFile]]]] = SimpleQueue()
         self._written: Manifest | None = None
         self._newest_seconds = self._store.now_seconds()
@@ -36,7 +36,7 @@ class Snapshotting:
                 self._finish_copy(*self._requests.get())
             yield False
 
-    def tend(self) -> float:
+    def snapshot_if_due(self) -> float:
         """Reports the newest snapshot, and on the keeper writes one if it is due. Returns the seconds to wait."""
         manifests, interval = self._store.manifests(), self._rules.interval_seconds
         self._report(manifests)
@@ -49,16 +49,16 @@ class Snapshotting:
         return min(max(until_due, interval / 10), interval)
 
     def _finish_copy(self, draft: Draft, reply: SimpleQueue[tuple[int, ModelFile]]) -> None:
-        model = self._follower.model
+        model = self._changelog.model
         reply.put((model.version, model.to_file(self._cluster.settings.policy, draft)))
 
     def _write(self) -> bool:
-        if self._written and self._written.version == self._follower.model.version:
+        if self._written and self._written.version == self._changelog.model.version:
             self._store.confirm(self._written)
             return True
         reply: SimpleQueue[tuple[int, ModelFile]] = SimpleQueue()
-        self._requests.put((self._follower.model.arms.draft(), reply))
-        while not self._cluster.pulse.stopping.is_set():
+        self._requests.put((self._changelog.model.arms.draft(), reply))
+        while not self._cluster.health.stopping.is_set():
             with suppress(Empty):
                 version, file = reply.get(timeout=0.2)
                 self._written = self._store.write(file, "periodic", version)
@@ -75,7 +75,7 @@ class Snapshotting:
             self._metrics.last_snapshot.set(self._newest_seconds)
 
     def _trim(self, manifests: list[Manifest]) -> None:
-        cluster, replacements = self._cluster, self._follower.model.state.replacements
+        cluster, replacements = self._cluster, self._changelog.model.state.replacements
         spent, first_needed = retention(manifests, self._rules, replacements, self._store.now_seconds())
         if first_needed and not cluster.is_embedded:
             below = TopicPartition(cluster.topic("updates"), 0, first_needed)
@@ -99,7 +99,7 @@ def ensure_restorable(cluster: Cluster, model: Model) -> None:
     if not cluster.has(cluster.topic("snapshots")):
         with suppress(Failure):  # it may be about another topic
             prepare(cluster)
-    store = Store(cluster)
+    store = SnapshotStore(cluster)
     manifests = store.manifests()
     names = {manifest.name for manifest in manifests}
     # An import or a rollback can be replayed only with the snapshot that it names.

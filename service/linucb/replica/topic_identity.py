@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from linucb.core.journal.records import offset_of
 from linucb.core.model.model import State
 from linucb.core.model.updates import NewTopic, Record, bookmarking
-from linucb.kafka.changelog import Follower
+from linucb.kafka.changelog import Changelog
 from linucb.kafka.cluster import Cluster
 from linucb.replica.scheduler import idle
 from linucb.telemetry.logs import log
@@ -16,18 +16,18 @@ from linucb.telemetry.logs import log
 _RETRY_SECONDS = 0.5
 
 
-def identify(cluster: Cluster, follower: Follower, role: str) -> Iterator[bool]:
+def identify(cluster: Cluster, changelog: Changelog, role: str) -> Iterator[bool]:
     """A step for a task of the replica's loop. It ends once the model's offsets count in the topic that exists now."""
     while True:
         try:
-            record = _correction(cluster, follower.model.state, role)
+            record = _correction(cluster, changelog.model.state, role)
         except KafkaException as error:
             cluster.report(error.args[0])
             yield from idle(_RETRY_SECONDS)
             continue
         if record is None:
             return
-        if (yield from follower.settled(record)):
+        if (yield from changelog.settled(record)):
             event = "a gap: the journal was made anew" if role == "journal" else "the arms topic was made anew"
             log.error(f"{event}; the model is kept, and reads it from its start", topic=cluster.topic(role))
 

@@ -45,4 +45,4 @@ class TopicWatch:
         finally:
             for role in self._ids:
                 if self.is_made_anew(cluster, role):
-                    cluster.pulse.stop(Failure(f"topic {self._names[role]} was made anew"))
+                    cluster.health.stop(Failure(f"topic {self._names[role]} was made anew"))

@@ -4,11 +4,11 @@ from linucb.core.journal.records import FORMAT, Mark
 from linucb.kafka.cluster import Cluster
 from linucb.kafka.consumer import INPUTS, unread
 from linucb.kafka.producer import Sender
-from linucb.replica.join import Learning
+from linucb.replica.join import JoinTask
 
 
 class Marker:
-    def __init__(self, cluster: Cluster, learning: Learning) -> None:
+    def __init__(self, cluster: Cluster, learning: JoinTask) -> None:
         self._cluster, self._learning, self._sender = cluster, learning, Sender(cluster)
         self.period_seconds = cluster.settings.rewards.window_seconds / 10
 
@@ -20,9 +20,9 @@ class Marker:
         # Contexts count too: an early reward must not close while its context waits in a backlog.
         ends = {role: cluster.ends(cluster.topic(role)) for role in INPUTS}
         while any(unread(cluster, role, ends[role]) for role in INPUTS):
-            if cluster.pulse.stopping.wait(0.1):
+            if cluster.health.stopping.wait(0.1):
                 return
-        if cluster.pulse.stopping.is_set():
+        if cluster.health.stopping.is_set():
             return
         journal_ends = cluster.ends(journal := cluster.topic("journal"), closable)
         for partition, below in closable.items():

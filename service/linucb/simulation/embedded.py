@@ -18,7 +18,7 @@ from linucb.kafka.consumer import GROUPS
 from linucb.kafka.topics.specs import prepare
 from linucb.replica.main import serve
 from linucb.settings.service import Http, Settings
-from linucb.telemetry.health import Pulse
+from linucb.telemetry.health import Health
 from linucb.telemetry.logs import configure_logs
 
 _START_SECONDS = 30
@@ -53,7 +53,7 @@ def _run_replica(settings: Settings) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     configure_logs("error")
     threading.Thread(target=_exit_with_parent, daemon=True).start()
-    serve(settings, Pulse())
+    serve(settings, Health())
 
 
 def _exit_with_parent() -> None:

@@ -19,7 +19,7 @@ _NAMED_INTERESTS = 6
 _FOCUS = 2.0  # the number of interests that a typical reader has
 
 
-class World:
+class Environment:
     def __init__(self, layout: Layout, seed: int = 0, mean_ctr: float = 0.05) -> None:
         layout = layout.unreduced
         self.random = np.random.default_rng(seed)

@@ -16,7 +16,7 @@ from linucb.bandit.arrays import Floats
 from linucb.core.codec.encode import shaped
 from linucb.kafka.cluster import Cluster
 from linucb.kafka.producer import Sender
-from linucb.simulation.environment import World
+from linucb.simulation.environment import Environment
 
 _PATIENCE_SECONDS = 10
 _MOST_A_TURN = 2000
@@ -46,7 +46,7 @@ class Traffic:
 
 
 class Simulator:
-    def __init__(self, cluster: Cluster, world: World, traffic: Traffic) -> None:
+    def __init__(self, cluster: Cluster, world: Environment, traffic: Traffic) -> None:
         self._cluster, self._world, self._traffic = cluster, world, traffic
         self._sender = Sender(cluster, with_receipts=False)
         self._prefix = f"sim-{uuid.uuid4().hex[:8]}-"
@@ -62,7 +62,7 @@ class Simulator:
             ends = cluster.ends(topic)
             answers.assign([TopicPartition(topic, *end) for end in ends.items()])
             started, next_report = time.monotonic(), report_seconds
-            while not cluster.pulse.stopping.is_set() and (
+            while not cluster.health.stopping.is_set() and (
                 score.seconds < traffic.seconds or self._waiting or self._rewards
             ):
                 score.seconds = time.monotonic() - started

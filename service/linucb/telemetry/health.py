@@ -12,14 +12,14 @@ UNREADY_AFTER_SECONDS = 30  # longer than an ordinary rebalance or change of lea
 _GRACE_SECONDS, _EXIT_SECONDS = 20, 25  # less than the 30 that Kubernetes allows after SIGTERM
 
 
-class Pulse:
+class Health:
     """The process has one, and each run of the replica's parts has another, which can stop without the process."""
 
-    def __init__(self, parent: "Pulse | None" = None) -> None:
+    def __init__(self, parent: "Health | None" = None) -> None:
         self.stopping = threading.Event()
         self.error: BaseException | None = None
         self._parent = parent
-        self._run: Pulse | None = None
+        self._run: Health | None = None
         self._faults: dict[str, tuple[float, str]] = {}  # by part: from when it counts, and its description
         self._loop_thread = threading.get_ident()
         self._last_beat, self._give_up_at = time.monotonic(), math.inf
@@ -39,9 +39,9 @@ class Pulse:
         now = time.monotonic()
         return "; ".join(cause for since, cause in list(self._faults.values()) if since <= now) or None
 
-    def new_run(self, cause: str) -> "Pulse":
+    def new_run(self, cause: str) -> "Health":
         """The pulse of the next run, which is unready for this cause until its part "start" is ready."""
-        run = Pulse(self)
+        run = Health(self)
         run.set_unready("start", cause)
         self._run = run
         if self.stopping.is_set():

@@ -11,12 +11,12 @@ from prometheus_client.exposition import CONTENT_TYPE_PLAIN_0_0_4
 
 from linucb.errors import Failure
 from linucb.settings.service import Http
-from linucb.telemetry.health import Pulse
+from linucb.telemetry.health import Health
 from linucb.telemetry.logs import log
 
 
 @contextmanager
-def serving(http: Http, registry: CollectorRegistry, pulse: Pulse) -> Iterator[None]:
+def serving(http: Http, registry: CollectorRegistry, health: Health) -> Iterator[None]:
     class Server(ThreadingHTTPServer):
         address_family = socket.AF_INET6 if ":" in http.host else socket.AF_INET
 
@@ -24,7 +24,7 @@ def serving(http: Http, registry: CollectorRegistry, pulse: Pulse) -> Iterator[N
             log.debug("an HTTP request failed", exc_info=True)
 
     try:
-        server = Server((http.host, http.port), _handler(registry, pulse))
+        server = Server((http.host, http.port), _handler(registry, health))
     except OSError as error:
         raise Failure(f"cannot listen on {http.host}:{http.port} ({error}); set http.host or http.port") from None
     threading.Thread(target=server.serve_forever, args=(0.2,), name="http", daemon=True).start()
@@ -36,12 +36,12 @@ def serving(http: Http, registry: CollectorRegistry, pulse: Pulse) -> Iterator[N
             server.shutdown()
 
 
-def _handler(registry: CollectorRegistry, pulse: Pulse) -> type[BaseHTTPRequestHandler]:
+def _handler(registry: CollectorRegistry, health: Health) -> type[BaseHTTPRequestHandler]:
     class Handler(BaseHTTPRequestHandler):
         timeout = 10
 
         def do_GET(self) -> None:
-            status, body = _respond(self.path.partition("?")[0], registry, pulse)
+            status, body = _respond(self.path.partition("?")[0], registry, health)
             self.send_response(status)
             self.send_header("Content-Type", CONTENT_TYPE_PLAIN_0_0_4)
             self.send_header("Content-Length", str(len(body)))
@@ -57,12 +57,12 @@ def _handler(registry: CollectorRegistry, pulse: Pulse) -> type[BaseHTTPRequestH
     return Handler
 
 
-def _respond(path: str, registry: CollectorRegistry, pulse: Pulse) -> tuple[int, bytes]:
+def _respond(path: str, registry: CollectorRegistry, health: Health) -> tuple[int, bytes]:
     match path:
         case "/metrics":
             return 200, generate_latest(registry)
         case "/livez":
-            return (200, b"live\n") if pulse.is_live else (503, b"the loop is stuck\n")
+            return (200, b"live\n") if health.is_live else (503, b"the loop is stuck\n")
         case "/readyz":
-            return (503, f"not ready: {cause}\n".encode()) if (cause := pulse.why_unready) else (200, b"ready\n")
+            return (503, f"not ready: {cause}\n".encode()) if (cause := health.why_unready) else (200, b"ready\n")
     return 404, b"not found\n"

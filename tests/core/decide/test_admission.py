@@ -56,7 +56,7 @@ def test_shedding_leaves_bad_records_to_the_dead_letters_and_reads_mapped_fields
 
 @pytest.mark.parametrize("load", [0.9, 2, 5])
 def test_overload_sheds_the_excess_and_learns_only_what_was_answered_in_time(load):
-    """Deciding takes half a millisecond a context, and learning as long again: a capacity of one a millisecond."""
+    """DecideTask takes half a millisecond a context, and learning as long again: a capacity of one a millisecond."""
     loop, seconds = Loop(), 6
     arrivals = loop.now_ms + (np.arange(int(1000 * seconds * load)) / load).astype(int)
     values = [encoded(loop.context(deadline_ms=int(at) + 500)) for at in arrivals]

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from linucb.core.history.impression_log import Period, Settling
+from linucb.core.history.impression_log import ImpressionLog, Period
 from linucb.core.model.updates import Pause
 from tests.support.memory import START_MS, Loop
 from tests.support.oracle import PlainJoin
@@ -10,7 +10,7 @@ ALWAYS = Period()
 
 
 def settled(loop, period=ALWAYS, with_open=True, step=1):
-    settling = Settling(loop.rules.features.width, period, loop.rules.rewards.window_ms, with_open=with_open)
+    settling = ImpressionLog(loop.rules.features.width, period, loop.rules.rewards.window_ms, with_open=with_open)
     impressions = []
     for records in loop.journal:
         slices = (records[start : start + step] for start in range(0, len(records), step))
@@ -62,7 +62,9 @@ def test_a_period_takes_its_late_rewards_and_leaves_the_rest_of_the_journal_unre
         loop.ask()
         loop.wait(700)
     slices = iter([[record] for record in loop.journal[0]])
-    parts = Settling(6, Period(START_MS + 10_000, START_MS + 510_000), 600_000, with_open=False).impressions(slices)
+    parts = ImpressionLog(6, Period(START_MS + 10_000, START_MS + 510_000), 600_000, with_open=False).impressions(
+        slices
+    )
     assert [(each.event_id, each.reward) for part in parts for each in part] == [(wanted["event_id"], 1)]
     assert len(list(slices)) > 25
 

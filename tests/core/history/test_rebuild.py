@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from linucb.bandit.model.file import ModelFile
-from linucb.core.history.rebuild import Period, Relearning, Rollback
+from linucb.core.history.rebuild import Period, Rebuild, Rollback
 from linucb.core.journal.records import offset_of
 from linucb.core.model import updates
 from linucb.core.model.model import Model
@@ -21,11 +21,11 @@ def rewind(loop, model):
     loop.restart()
 
 
-def rebuild(loop, base, *periods, meanwhile=lambda: None):
-    relearning = Relearning(base, loop.model, periods)
+def rebuild(loop, base, *periods, while_waiting=lambda: None):
+    relearning = Rebuild(base, loop.model, periods)
     for partition, records in enumerate(loop.journal):
         relearning.fold(partition, records[relearning.next_offset(partition) :])
-    meanwhile()
+    while_waiting()
     rewind(loop, relearning.model)
     return relearning
 
@@ -67,7 +67,7 @@ def test_a_rebuild_loses_neither_open_clicks_nor_the_contexts_answered_while_it_
     loop.wait(1)
     period, bad = Period(loop.now_ms, loop.now_ms + 1000), loop.ask(candidates=["b"])
     loop.wait(1)
-    rebuild(loop, base, period, meanwhile=loop.train)
+    rebuild(loop, base, period, while_waiting=loop.train)
     loop.reward(good), loop.reward(bad)
     assert [(arm["impressions"], arm["clicks"]) for arm in loop.learn().values()] == [(2, 2), (0, 0)]
 
@@ -77,7 +77,7 @@ def test_a_rebuild_after_a_gap_keeps_its_base():
     loop.train("a"), loop.train("b")
     base = copy_of(loop)
     position = loop.train("a") and loop.model.state.positions[0]
-    assert loop.submit(updates.Gap(updates.Stretch(0, position, position, offset_of(position))))
+    assert loop.submit(updates.Gap(updates.PositionRange(0, position, position, offset_of(position))))
     loop.train("a")
     loop.edit({"arm": "b", "status": "retired"}, {"arm": "b"})
     rebuild(loop, base)

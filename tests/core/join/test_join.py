@@ -7,7 +7,7 @@ import pytest
 
 from linucb.core.join.changes import Changes, Outcome
 from linucb.core.join.join import Join
-from linucb.core.join.writer import Share, next_update
+from linucb.core.join.writer import PartitionState, next_update
 from linucb.core.journal import records as journal
 from tests.support.memory import Loop, tangled
 from tests.support.oracle import differences
@@ -69,7 +69,7 @@ def test_rival_writers_with_lost_late_and_repeated_updates_learn_everything_once
     for _ in range(200):
         shares, partition = writers[draw.integers(2)], draw.integers(2).item()
         if partition not in shares or draw.random() < 0.1:
-            shares[partition] = Share(loop.model, partition)
+            shares[partition] = PartitionState(loop.model, partition)
         start = journal.offset_of(shares[partition].join.position)
         shares[partition].fold(loop.model, loop.journal[partition][start : start + draw.integers(20)])
         if written := next_update(loop.model, shares, loop.now_ms):
@@ -104,14 +104,14 @@ def test_gaps_between_offsets_are_harmless():
 
 def test_a_backlog_of_many_updates_is_drafted_only_a_few_times_over(monkeypatch):
     monkeypatch.setattr("linucb.core.join.writer.MAX_UPDATE_BYTES", 5000)
-    loop, drafted, next_stretch = Loop(arms=list(range(500)), journal={"partitions": 2}), [], Share.next_stretch
+    loop, drafted, next_range = Loop(arms=list(range(500)), journal={"partitions": 2}), [], PartitionState.next_range
 
     def counting(*arguments):
-        stretch, changes = next_stretch(*arguments)
+        stretch, changes = next_range(*arguments)
         drafted.append(len(changes.rows))
         return stretch, changes
 
-    monkeypatch.setattr(Share, "next_stretch", counting)
+    monkeypatch.setattr(PartitionState, "next_range", counting)
     loop.contexts([loop.context() for _ in range(4000)])
 
     assert differences(loop.learn(), loop.recomputed()) == []

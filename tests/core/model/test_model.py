@@ -35,7 +35,7 @@ def roll_back(loop):
 def jump_gaps(loop):
     """As if the journal had expired up to where the model stands."""
     for partition, start in enumerate(loop.model.state.positions):
-        loop.submit(updates.Gap(updates.Stretch(partition, start, start, journal.offset_of(start))))
+        loop.submit(updates.Gap(updates.PositionRange(partition, start, start, journal.offset_of(start))))
 
 
 def evict(loop):

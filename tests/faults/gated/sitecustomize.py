@@ -4,10 +4,10 @@ import os
 import time
 from pathlib import Path
 
-from linucb.replica.decide.task import Deciding
+from linucb.replica.decide.task import DecideTask
 from linucb.telemetry import health
 
-_gate, _handle = Path(os.environ["TEST_GATE"]), Deciding.handle
+_gate, _handle = Path(os.environ["TEST_GATE"]), DecideTask.handle
 
 
 def _handle_once_open(self, contexts, *rest):
@@ -17,5 +17,5 @@ def _handle_once_open(self, contexts, *rest):
     return _handle(self, contexts, *rest)
 
 
-Deciding.handle = _handle_once_open
+DecideTask.handle = _handle_once_open
 health.STUCK_AFTER_SECONDS = float(os.environ["TEST_STUCK_AFTER_SECONDS"])

@@ -116,14 +116,14 @@ class Arms:
         hashes[new] = hashes_of([ids[each] for each in new.tolist()])
         return hashes
 
-    def describe(self, arm: str, status: Status, features: Sequence[float] | None = None) -> None:
+    def set_status(self, arm: str, status: Status, features: Sequence[float] | None = None) -> None:
         """Sets an arm's status, and its features if given. Retiring drops what it has learned. Raises Refusal."""
         if features is not None:
             check_features(arm, features, self.layout.width)
         self.set_entry(arm, status, features)
 
     def set_entry(self, arm: str, status: Status, features: Sequence[float] | None) -> None:
-        """Like `describe`, for what has been accepted and stored already, and so must not be refused."""
+        """Like `set_status`, for what has been accepted and stored already, and so must not be refused."""
         index = self.enter([arm])
         self.retired = self.retired.without(self.hashes[index])
         self.status[index] = status

@@ -14,7 +14,7 @@ from linucb.settings.policy import Policy
 _AUTO_ALPHA = 1.5
 
 
-class Solution:
+class Solver:
     """`theta`, `M` and `alpha` for a table of arms, as of the last `refresh`. Index -1 is a blank arm."""
 
     def __init__(self, arms: Arms, policy: Policy) -> None:

@@ -17,10 +17,10 @@ from linucb.bandit.model.statistics import Rows
 FROM_WIDTH = 80  # narrower arms are solved faster together than nudged one by one
 _TOLERANCE = 1e-15
 
-Lessons = list[tuple[Floats, Floats]]  # features, and a weight for each row
+Observations = list[tuple[Floats, Floats]]  # features, and a weight for each row
 
 
-def by_arm(additions: Iterable[tuple[Ints, Rows]]) -> dict[int, Lessons]:
+def by_arm(additions: Iterable[tuple[Ints, Rows]]) -> dict[int, Observations]:
     lessons = defaultdict(list)
     for arms, (X, order, weights, bounds) in additions:
         for arm, (start, end) in zip(arms.tolist(), pairwise(bounds.tolist()), strict=True):
@@ -28,7 +28,7 @@ def by_arm(additions: Iterable[tuple[Ints, Rows]]) -> dict[int, Lessons]:
     return lessons
 
 
-def nudged(M: Floats, lessons: Lessons, S: Floats, l2: float, b: Floats) -> Floats | None:
+def nudged(M: Floats, lessons: Observations, S: Floats, l2: float, b: Floats) -> Floats | None:
     """Changes `M` in place. Returns theta, or None if the arm must be solved afresh."""
     X, w = lessons[0] if len(lessons) == 1 else map(np.concatenate, zip(*lessons, strict=True))
     if 2 * len(X) > len(M):

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from linucb.bandit.arrays import Floats, Ints, Singles, blocks, triangle
-from linucb.bandit.model.ridge import Solution
+from linucb.bandit.model.ridge import Solver
 
 _ROUNDING = 2.0**-24 * 1.1
 _SPARE_ROUNDINGS = 12  # of the inputs, the square root and the final sum
@@ -20,9 +20,9 @@ _SHIFT = 0.625  # c, as a share of the mean eigenvalue; any would be valid
 class _Screen:
     """Float32 copies of the weights of some arms, brought in step with a solution when they are needed."""
 
-    def __init__(self, solution: Solution, arms: Ints) -> None:
-        self._solution, self._arms = solution, arms
-        self._theta = np.empty((len(arms), solution.theta.shape[1]), np.float32)
+    def __init__(self, solver: Solver, arms: Ints) -> None:
+        self._solver, self._arms = solver, arms
+        self._theta = np.empty((len(arms), solver.theta.shape[1]), np.float32)
         self._largest_theta = 0.0
         self._revision = -1
 
@@ -34,28 +34,28 @@ class _Screen:
 
     def _stale(self) -> Iterator[tuple[Ints, Singles]]:
         """Renews theta, and yields the columns that have changed with their M, a few at a time."""
-        solution = self._solution
-        if self._revision == solution.revision:
+        solver = self._solver
+        if self._revision == solver.revision:
             return
-        stale = (solution.solved_at[self._arms] > self._revision).nonzero()[0]
-        self._revision, self._theta[stale] = solution.revision, solution.theta[self._arms[stale]]
+        stale = (solver.solved_at[self._arms] > self._revision).nonzero()[0]
+        self._revision, self._theta[stale] = solver.revision, solver.theta[self._arms[stale]]
         self._largest_theta = float(np.sqrt(np.einsum("kd,kd->k", self._theta, self._theta, dtype=float).max()))
-        for block in blocks(len(stale), solution.M[0].size):
-            yield stale[block], solution.M[self._arms[stale[block]]].astype(np.float32)
+        for block in blocks(len(stale), solver.M[0].size):
+            yield stale[block], solver.M[self._arms[stale[block]]].astype(np.float32)
 
 
 class RoughScreen(_Screen):
     """thetaᵀx + alpha·sqrt(λmax(M))·|x|. It is cheap, and close once an arm has seen contexts of every kind."""
 
-    def __init__(self, solution: Solution, arms: Ints) -> None:
-        super().__init__(solution, arms)
+    def __init__(self, solver: Solver, arms: Ints) -> None:
+        super().__init__(solver, arms)
         self._weights = np.empty((len(arms), self._theta.shape[1] + 1), np.float32)
 
     def bounds(self, X: Floats) -> Singles:
         for columns, M in self._stale():
             self._weights[columns, :-1], self._weights[columns, -1] = self._theta[columns], _radii(M)
         extended = np.empty((len(X), X.shape[1] + 1), np.float32)
-        extended[:, :-1], extended[:, -1] = X, self._solution.alpha * np.sqrt(np.einsum("nd,nd->n", X, X))
+        extended[:, :-1], extended[:, -1] = X, self._solver.alpha * np.sqrt(np.einsum("nd,nd->n", X, X))
         with np.errstate(over="ignore", invalid="ignore"):
             return extended @ self._weights.T
 
@@ -63,8 +63,8 @@ class RoughScreen(_Screen):
 class FineScreen(_Screen):
     """The score itself. The terms of xᵀ M x sum to at most Σᵢ xᵢ² Σⱼ |Mᵢⱼ|, so M's diagonal can cover the error."""
 
-    def __init__(self, solution: Solution, arms: Ints) -> None:
-        super().__init__(solution, arms)
+    def __init__(self, solver: Solver, arms: Ints) -> None:
+        super().__init__(solver, arms)
         d = self._theta.shape[1]
         i, j = triangle(d)
         self._triangle, self._diagonal = i * d + j, (i == j).nonzero()[0]
@@ -79,7 +79,7 @@ class FineScreen(_Screen):
         with np.errstate(over="ignore", invalid="ignore"):
             for block in blocks(n, d * d // 8, least=256):
                 Xt = X[block].T.astype(np.float32, order="C")
-                scaled = Xt * np.float32(self._solution.alpha)
+                scaled = Xt * np.float32(self._solver.alpha)
                 outer = np.empty((len(self._triangle), Xt.shape[1]), np.float32)
                 for i, start in enumerate(self._diagonal.tolist()):
                     np.multiply(scaled[i], scaled[i:], outer[start : start + d - i])

@@ -8,16 +8,16 @@ import numpy as np
 
 from linucb.bandit.arrays import Floats, Ints, Mask, strings
 from linucb.bandit.model.arms import Status
-from linucb.bandit.model.ridge import Solution
+from linucb.bandit.model.ridge import Solver
 from linucb.bandit.requests import Requests
 from linucb.bandit.select.picks import NO_PICKS, Picks, picks_of
-from linucb.bandit.select.ranking import BARRED, random_share, rank
+from linucb.bandit.select.ranking import EXCLUDED, random_share, rank
 from linucb.bandit.select.ucb import score_pairs
 from linucb.errors import Refusal, quoted
 
 
 def pick_candidates(
-    solution: Solution, requests: Requests, rows: Ints, count: int, unknown: dict[int, Refusal] | None
+    solver: Solver, requests: Requests, rows: Ints, count: int, unknown: dict[int, Refusal] | None
 ) -> Picks:
     """If `unknown` is given, a row that names an arm outside the catalogue is refused into it."""
     lists = [requests.candidates[row] for row in rows.tolist()]
@@ -25,15 +25,15 @@ def pick_candidates(
     if not ids:
         return NO_PICKS
     lengths = np.fromiter(map(len, lists), np.int64, len(lists))
-    arms = solution.arms.find(ids)
-    allowed = _allowed(requests, rows, solution.arms.status_of(ids, arms), ids, lengths, unknown)
-    flat = score_pairs(*_features_by_pair(requests, rows, lengths), arms, solution)
+    arms = solver.arms.find(ids)
+    allowed = _allowed(requests, rows, solver.arms.status_of(ids, arms), ids, lengths, unknown)
+    flat = score_pairs(*_features_by_pair(requests, rows, lengths), arms, solver)
 
     present = np.arange(lengths.max()) < lengths[:, None]
-    scores, hashes = np.full(present.shape, BARRED), np.zeros(present.shape, np.uint64)
-    scores[present], hashes[present] = np.where(allowed, flat, BARRED), solution.arms.hashes_of(ids, arms)
-    eligible = np.count_nonzero(scores > BARRED, axis=1)
-    seeds, epsilon = requests.seeds[rows], solution.policy.epsilon
+    scores, hashes = np.full(present.shape, EXCLUDED), np.zeros(present.shape, np.uint64)
+    scores[present], hashes[present] = np.where(allowed, flat, EXCLUDED), solver.arms.hashes_of(ids, arms)
+    eligible = np.count_nonzero(scores > EXCLUDED, axis=1)
+    seeds, epsilon = requests.seeds[rows], solver.policy.epsilon
     random = random_share(seeds, epsilon)
     ranking = rank(scores, hashes, seeds, random, min(count, present.shape[1]))
     pairs = ((lengths.cumsum() - lengths)[:, None] + ranking.columns).clip(max=len(ids) - 1)
@@ -52,7 +52,7 @@ def _allowed(
     allowed: Mask = status < Status.PAUSED.value
     if requests.exclude:
         excluded = {row: set(requests.exclude.get(row, ())) for row in rows.tolist()}
-        allowed &= [arm not in barred for row, barred in excluded.items() for arm in requests.candidates[row]]
+        allowed &= [arm not in excluded for row, excluded in excluded.items() for arm in requests.candidates[row]]
     if unknown is not None:
         owners = rows.repeat(lengths)
         unlisted = (allowed & (status == Status.UNLISTED.value)).nonzero()[0]

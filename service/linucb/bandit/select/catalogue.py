@@ -7,12 +7,12 @@ import numpy as np
 
 from linucb.bandit.arrays import Floats, Hashes, Ints, Mask, blocks, integers
 from linucb.bandit.model.arms import is_active
-from linucb.bandit.model.ridge import Solution
+from linucb.bandit.model.ridge import Solver
 from linucb.bandit.requests import Requests
 from linucb.bandit.select.cells import NO_CELLS, Cells
 from linucb.bandit.select.picks import NO_PICKS, Picks, picks_of
 from linucb.bandit.select.pruning import Shortlists
-from linucb.bandit.select.ranking import BARRED, Ranking, draw, joined, random_share, rank
+from linucb.bandit.select.ranking import EXCLUDED, Ranking, draw, joined, random_share, rank
 from linucb.bandit.select.ucb import scorer
 
 # Screening pays for its second pass from about this many multiplications a context, and this many a batch.
@@ -25,12 +25,12 @@ class _Batch(NamedTuple):
     X: Floats
     seeds: Hashes
     random: Mask | None
-    barred: Cells
+    excluded: Cells
     count: int  # type: ignore[assignment]
 
     def part(self, rows: slice | Ints) -> "_Batch":
         random = None if self.random is None else self.random[rows]
-        return _Batch(self.X[rows], self.seeds[rows], random, self.barred.within(rows), self.count)
+        return _Batch(self.X[rows], self.seeds[rows], random, self.excluded.within(rows), self.count)
 
     def parts(self, values_per_row: int) -> list["_Batch"]:
         runs = blocks(len(self.X), values_per_row, _FULL_SPEED_ROWS)
@@ -40,13 +40,13 @@ class _Batch(NamedTuple):
 class Catalogue:
     """The active arms, as the columns of a score matrix."""
 
-    def __init__(self, solution: Solution) -> None:
-        self.solution, table = solution, solution.arms
+    def __init__(self, solver: Solver) -> None:
+        self.solver, table = solver, solver.arms
         self.revision = table.catalogue_revision
         self.arms = is_active(table.status).nonzero()[0]
         self.ids, self.hashes = table.ids[self.arms], table.hashes[self.arms]
         self.column_of = {arm: column for column, arm in enumerate(self.ids.tolist())}
-        self._shortlists = Shortlists(solution, self.arms)
+        self._shortlists = Shortlists(solver, self.arms)
         # Most catalogues are one run of the table, and a slice needs no copy.
         is_run = len(self.arms) and self.arms[-1] - self.arms[0] == len(self.arms) - 1
         self.where = slice(self.arms[0], self.arms[-1] + 1) if is_run else self.arms
@@ -55,22 +55,22 @@ class Catalogue:
         k = len(self.arms)
         if not k:
             return NO_PICKS
-        count, epsilon = min(count, k), self.solution.policy.epsilon
+        count, epsilon = min(count, k), self.solver.policy.epsilon
         X, seeds = requests.X, requests.seeds
         if len(rows) < len(X):
             X, seeds = X[rows], seeds[rows]
         random = random_share(seeds, epsilon)
-        barred = self._barred(requests, rows)
-        batch = _Batch(X, seeds, random, barred, count)
+        excluded = self._excluded(requests, rows)
+        batch = _Batch(X, seeds, random, excluded, count)
         if _screening_pays(len(X), k, X.shape[1], count):
             # Long parts, since the exact scores cost mostly by the arm.
             ranking = joined(list(map(self._rank_screened, batch.parts(max(k // 64, X.shape[1] // 8)))))
         else:
             ranking = self._rank_all(batch)
-        eligible = k - np.bincount(barred.rows, minlength=len(X)) if len(barred.rows) else k
+        eligible = k - np.bincount(excluded.rows, minlength=len(X)) if len(excluded.rows) else k
         return picks_of(rows, ranking, self.ids[ranking.columns], eligible, random, epsilon)
 
-    def _barred(self, requests: Requests, rows: Ints) -> Cells:
+    def _excluded(self, requests: Requests, rows: Ints) -> Cells:
         if not requests.exclude:
             return NO_CELLS
         lists = list(map(requests.exclude.get, rows.tolist(), repeat(())))
@@ -80,17 +80,17 @@ class Catalogue:
         return Cells(*np.divmod(places[np.diff(places, prepend=-1) > 0], len(self.arms)))
 
     def _rank_all(self, batch: _Batch) -> Ranking:
-        solution = self.solution
-        theta, M = solution.theta[self.where], solution.M[self.where]
-        score, rankings = scorer(theta, M, solution.alpha, len(batch.X)), []
+        solver = self.solver
+        theta, M = solver.theta[self.where], solver.M[self.where]
+        score, rankings = scorer(theta, M, solver.alpha, len(batch.X)), []
         for part in batch.parts((len(M) + M[0].size) // 4):
             scores = score(part.X)
-            scores[part.barred] = BARRED
+            scores[part.excluded] = EXCLUDED
             rankings.append(rank(scores, self.hashes, part.seeds, part.random, part.count))
         return joined(rankings)
 
     def _rank_screened(self, batch: _Batch) -> Ranking:
-        columns, scores, unsettled = self._shortlists.of(batch.X, batch.barred, self._drawn(batch), batch.count)
+        columns, scores, unsettled = self._shortlists.of(batch.X, batch.excluded, self._drawn(batch), batch.count)
         ranking = rank(scores, self.hashes[columns], batch.seeds, batch.random, batch.count)
         ranking.columns[:] = np.take_along_axis(columns, ranking.columns, axis=1)
         if len(rows := unsettled.nonzero()[0]):
@@ -102,7 +102,7 @@ class Catalogue:
         """The arms of the random answers."""
         if batch.random is None or not len(rows := batch.random.nonzero()[0]):
             return NO_CELLS
-        columns = draw(self.hashes, batch.seeds[rows], batch.barred.within(rows), batch.count)
+        columns = draw(self.hashes, batch.seeds[rows], batch.excluded.within(rows), batch.count)
         return Cells(rows.repeat(batch.count), columns.ravel())
 
 

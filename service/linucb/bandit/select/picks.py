@@ -33,7 +33,7 @@ def picks_of(
 ) -> Picks:
     """`eligible` is how many arms each row had to choose from; a single number is at least the count."""
     n, count = arms.shape
-    chances = ranking.greedy_chances
+    chances = ranking.greedy_propensities
     if random is not None:
         chances = probabilities(chances, eligible, epsilon)
     picks = Picks(

@@ -12,16 +12,16 @@ from linucb.bandit.arrays import Floats, Hashes, Ints, Mask, blocks
 from linucb.bandit.hashing import mixed, uniform
 from linucb.bandit.select.cells import Cells
 
-BARRED = -np.inf  # the score of an arm that must not be chosen
+EXCLUDED = -np.inf  # the score of an arm that must not be chosen
 TIE = 1e-11  # scores this close, relative to their size, differ only by rounding
 
 
 class Ranking(NamedTuple):
-    """Each is (n, count). A slot for which no arm was left has the score BARRED."""
+    """Each is (n, count). A slot for which no arm was left has the score EXCLUDED."""
 
     columns: Ints
     scores: Floats
-    greedy_chances: Floats  # that the best-first rule would fill the slot so, given the slots before it
+    greedy_propensities: Floats  # that the best-first rule would fill the slot so, given the slots before it
 
 
 def random_share(seeds: Hashes, epsilon: float) -> Mask | None:
@@ -41,23 +41,23 @@ def rank(scores: Floats, hashes: Hashes, seeds: Hashes, random: Mask | None, cou
         ties, columns = (powers @ tied.T.astype(np.float32)).astype(np.int64)
         rows = (ties > 1 if random is None else (ties > 1) | random).nonzero()[0]
         if len(rows):
-            drawn = tied[rows] if random is None else np.where(random[rows, None], scores[rows] > BARRED, tied[rows])
+            drawn = tied[rows] if random is None else np.where(random[rows, None], scores[rows] > EXCLUDED, tied[rows])
             lots = _lots(seeds[rows], hashes if hashes.ndim == 1 else hashes[rows])
             columns[rows] = winners = (lots * drawn).argmax(axis=1)
-            ranking.greedy_chances[rows, slot] = tied[rows, winners] / ties[rows]
+            ranking.greedy_propensities[rows, slot] = tied[rows, winners] / ties[rows]
             best[rows] = scores[rows, winners]
         ranking.columns[:, slot], ranking.scores[:, slot] = columns, best
         if slot + 1 < count:
-            scores[every_row, columns] = BARRED
+            scores[every_row, columns] = EXCLUDED
     return ranking
 
 
-def draw(hashes: Hashes, seeds: Hashes, barred: Cells, count: int) -> Ints:
+def draw(hashes: Hashes, seeds: Hashes, excluded: Cells, count: int) -> Ints:
     """(n, count): the columns that `rank` picks for random answers, found without any scores."""
     columns = np.empty((len(seeds), count), np.int64)
     for block in blocks(len(seeds), len(hashes)):
         lots = _lots(seeds[block], hashes)
-        lots[barred.within(block)] = 0
+        lots[excluded.within(block)] = 0
         for slot in columns[block].T:
             slot[:] = lots.argmax(axis=1)
             lots[np.arange(len(lots)), slot] = 0
@@ -75,13 +75,13 @@ def joined(rankings: list[Ranking]) -> Ranking:
     return rankings[0] if len(rankings) == 1 else Ranking._make(map(np.concatenate, zip(*rankings, strict=True)))
 
 
-def probabilities(greedy_chances: Floats, eligible: Ints | int, epsilon: float) -> Floats:
+def probabilities(greedy_propensities: Floats, eligible: Ints | int, epsilon: float) -> Floats:
     """The chance of each slot given those before it, when a share `epsilon` of whole answers is random."""
-    result = np.empty_like(greedy_chances)
+    result = np.empty_like(greedy_propensities)
     # The chance that this answer is a random one, given the slots so far.
     belief: Floats = np.full(len(result), epsilon)
     for slot in range(result.shape[1]):
         by_chance = belief / np.maximum(eligible - slot, 1)
-        result[:, slot] = by_chance + (1 - belief) * greedy_chances[:, slot]
+        result[:, slot] = by_chance + (1 - belief) * greedy_propensities[:, slot]
         belief = by_chance / result[:, slot]
     return result

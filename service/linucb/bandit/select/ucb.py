@@ -6,7 +6,7 @@ from itertools import pairwise
 import numpy as np
 
 from linucb.bandit.arrays import Floats, Ints, blocks, grouped, runs, triangle
-from linucb.bandit.model.ridge import Solution
+from linucb.bandit.model.ridge import Solver
 
 # A Python step for each arm costs as much as fetching this many matrix entries pair by pair.
 _STEP_COST = 1500
@@ -38,13 +38,13 @@ def scorer(theta: Floats, M: Floats, alpha: float, contexts: int) -> Callable[[F
     return score
 
 
-def score_pairs(X: Floats, rows: Ints, arms: Ints, solution: Solution) -> Floats:
+def score_pairs(X: Floats, rows: Ints, arms: Ints, solver: Solver) -> Floats:
     """The score of `X[rows[i]]` for `arms[i]`, at a cost that does not depend on the catalogue."""
-    return _score(*mean_and_variance(X, rows, arms, solution), solution.alpha)
+    return _score(*mean_and_variance(X, rows, arms, solver), solver.alpha)
 
 
-def mean_and_variance(X: Floats, rows: Ints, arms: Ints, solution: Solution) -> tuple[Floats, Floats]:
-    theta, M = solution.theta, solution.M
+def mean_and_variance(X: Floats, rows: Ints, arms: Ints, solver: Solver) -> tuple[Floats, Floats]:
+    theta, M = solver.theta, solver.M
     mean, variance = np.empty(len(arms)), np.empty(len(arms))
     if len(arms) * M[0].size < min(len(arms), len(M)) * _STEP_COST / 4 or len(arms) == 1:
         for block in blocks(len(arms), M[0].size):

@@ -17,7 +17,7 @@ from linucb.bandit.learner import position_weights
 from linucb.bandit.model.outliers import OutlierLimit
 from linucb.bandit.requests import Requests, encode_requests, overlong
 from linucb.bandit.select.picks import Picks, features_of
-from linucb.core.journal.packing import Entries, Record, offers_of, pack
+from linucb.core.journal.packing import Entries, PackedRecord, offers_of, pack
 from linucb.core.journal.records import MAX_BATCH_BYTES, ROW, Flag
 from linucb.core.model.model import Model
 from linucb.errors import Refusal
@@ -31,7 +31,7 @@ _STALE = Flag.STALE | Flag.PAUSED
 class Decision(NamedTuple):
     """What to do about some contexts: write `records` to the journal, and only then send the answers."""
 
-    records: list[Record]
+    records: list[PackedRecord]
     rows: Ints  # the contexts that have a recommendation
     recommendations: Iterable[Recommendation]  # one for each of `rows`; it can be read once
     refusals: dict[int, Refusal]  # by row
@@ -121,7 +121,9 @@ class Decide:
         return Entries(rows, strings(event_ids)[picks.rows], picks.arms, features_of(picks, requests), offers)
 
 
-def _fitting(picks: Picks, records: list[Record], refusals: dict[int, Refusal]) -> tuple[Picks, list[Record]]:
+def _fitting(
+    picks: Picks, records: list[PackedRecord], refusals: dict[int, Refusal]
+) -> tuple[Picks, list[PackedRecord]]:
     """Leaves out the events that are too large to journal, and refuses them into `refusals`."""
     too_large = {
         int(picks.rows[each.first_row]): size for each in records if (size := len(each.value)) > MAX_BATCH_BYTES

@@ -9,7 +9,7 @@ from linucb.bandit.hashing import hashes_of
 from linucb.bandit.model.forgetting import Clock
 from linucb.bandit.requests import overlong
 from linucb.core.codec.decode import reward_reader
-from linucb.core.journal.packing import Entries, Record, pack
+from linucb.core.journal.packing import Entries, PackedRecord, pack
 from linucb.core.journal.records import ROW, Flag
 from linucb.errors import Refusal
 from linucb.settings.rules import Rules
@@ -20,7 +20,7 @@ class Forward:
         self._rules, self._reader = rules, reward_reader(rules.fields, rules.rewards)
         self._id_field = rules.fields.path_of("event_id", is_reward=True)
 
-    def __call__(self, values: Sequence[bytes | None], times_ms: Ints) -> tuple[list[Record], dict[int, Refusal]]:
+    def __call__(self, values: Sequence[bytes | None], times_ms: Ints) -> tuple[list[PackedRecord], dict[int, Refusal]]:
         """Journal records for the rewards among `values`, and the refusals by index."""
         rewards, refusals = self._reader.read(values)
         inputs = np.delete(np.arange(len(values)), list(refusals))
@@ -39,11 +39,13 @@ class Forward:
         kept = strings(event_ids)[allowed], strings(arms)[allowed], amounts[allowed], times_ms[inputs[allowed]]
         return self._pack(*kept), refusals
 
-    def cancel(self, event_ids: list[str], now_ms: int) -> list[Record]:
+    def cancel(self, event_ids: list[str], now_ms: int) -> list[PackedRecord]:
         """Journal records that take back impressions whose answers no reader saw, as a reward of -1 does."""
         return self._pack(strings(event_ids), np.full(len(event_ids), None), -1, now_ms)
 
-    def _pack(self, event_ids: Strings, arms: Strings, amounts: Floats | int, times_ms: Ints | int) -> list[Record]:
+    def _pack(
+        self, event_ids: Strings, arms: Strings, amounts: Floats | int, times_ms: Ints | int
+    ) -> list[PackedRecord]:
         rows = np.zeros(len(event_ids), ROW)
         rows["key"], rows["time_ms"], rows["value"] = hashes_of(event_ids.tolist()), times_ms, amounts
         rows["flags"], rows["slots"] = Flag.REWARD, 1

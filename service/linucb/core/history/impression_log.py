@@ -56,7 +56,7 @@ class _Held(NamedTuple):
     records: Records
 
 
-class Settling:
+class ImpressionLog:
     def __init__(self, width: int, period: Period, window_ms: int, *, with_open: bool) -> None:
         self.left_out: Counter[str] = Counter()  # the period's impressions, by reason
         self.damaged_records = 0

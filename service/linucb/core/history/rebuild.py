@@ -16,7 +16,7 @@ import numpy as np
 from linucb.bandit.arrays import Ints, with_rows
 from linucb.bandit.model.arms import Status
 from linucb.bandit.model.statistics import Sums
-from linucb.core.join.writer import Share, next_update
+from linucb.core.join.writer import PartitionState, next_update
 from linucb.core.journal.records import FORMAT, Batch, offset_of, position_of
 from linucb.core.model.model import Hole, Model
 from linucb.errors import Damaged
@@ -33,7 +33,7 @@ class Period(NamedTuple):
     end_ms: int
 
 
-class Relearning:
+class Rebuild:
     """A rebuild: learns everything since a base, except the impressions of some periods."""
 
     def __init__(self, base: Model, current: Model, excluded: Sequence[Period]) -> None:
@@ -43,7 +43,7 @@ class Relearning:
         self.model.state.gaps = current.state.gaps
         self.left_out = 0  # impressions
         self._excluded = excluded
-        self._shares = [Share(self.model, partition) for partition in range(len(base.state.positions))]
+        self._shares = [PartitionState(self.model, partition) for partition in range(len(base.state.positions))]
 
     def next_offset(self, partition: int) -> int:
         return offset_of(self._shares[partition].join.position)
@@ -78,7 +78,7 @@ class Rollback:
 
     def settle(self, partition: int, records: Iterable[Record]) -> None:
         """Takes the records from the recovery offset up to the current model, and stops once none is open."""
-        model, share = self.model, Share(self.model, partition)
+        model, share = self.model, PartitionState(self.model, partition)
         start, end = model.state.positions[partition], self._current.positions[partition]
         model.state.holes.append(Hole(partition, start, end))
         for part in _slices(records):
@@ -111,7 +111,7 @@ def _slices(records: Iterable[Record]) -> Iterator[list[Record]]:
         yield part
 
 
-def _learn(model: Model, share: Share, records: list[Record]) -> None:
+def _learn(model: Model, share: PartitionState, records: list[Record]) -> None:
     share.fold(model, records)
     while written := next_update(model, {share.partition: share}, records[-1][1]):
         model.apply(model.version + 1, written[0], _no_snapshot)

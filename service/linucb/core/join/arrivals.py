@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from linucb.bandit.arrays import Floats, Hashes, Ints, Mask, Strings, Table
-from linucb.core.join.changes import SILENT, standings_of
+from linucb.core.join.changes import SILENT, effective_rewards
 from linucb.core.join.window import IMPRESSION, REWARD, UNUSED
 from linucb.core.journal.records import ROW, ROW_BITS, Batch
 
@@ -47,7 +47,7 @@ class Arrivals(NamedTuple):
         which = self.is_reward.nonzero()[0]
         events = np.zeros(len(which), REWARD)
         events["position"], events["used_by"] = self.positions[which], UNUSED
-        events["standing"] = standings_of(self.rows["value"][which])
+        events["standing"] = effective_rewards(self.rows["value"][which])
         return events, self.arms[which], np.empty((len(which), 0))
 
 

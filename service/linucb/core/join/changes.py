@@ -39,7 +39,7 @@ class Outcome(IntEnum):
     DAMAGED = 11
 
 
-def standings_of(rewards: Floats) -> Floats:
+def effective_rewards(rewards: Floats) -> Floats:
     return np.where(rewards > 0, rewards, np.where(rewards == 0, NO_CLICK, CANCELLED))
 
 

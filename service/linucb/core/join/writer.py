@@ -17,7 +17,7 @@ from linucb.core.join.changes import Changes, Outcome
 from linucb.core.join.join import Join
 from linucb.core.journal.records import Flag
 from linucb.core.model.model import Model
-from linucb.core.model.updates import MAX_UPDATE_BYTES, Stretch, Update
+from linucb.core.model.updates import MAX_UPDATE_BYTES, PositionRange, Update
 
 
 class Tally(NamedTuple):
@@ -37,7 +37,7 @@ class _Slice(NamedTuple):
     changes: Changes
 
 
-class Share:
+class PartitionState:
     """One journal partition in a writer's hands: its Join, and the changes that the model has yet to pass."""
 
     def __init__(self, model: Model, partition: int) -> None:
@@ -65,10 +65,10 @@ class Share:
             self._slices.popleft()
         return sum(len(part.changes.rows) + 1 for part in self._slices)
 
-    def next_stretch(self, model: Model, most: int) -> tuple[Stretch, Changes]:
+    def next_range(self, model: Model, most: int) -> tuple[PositionRange, Changes]:
         """From the model's position: about `most` changes, and at least those of one position."""
         start = model.state.positions[self.partition]
-        stretch = Stretch(self.partition, start, start, model.state.recovery_offsets[self.partition])
+        stretch = PositionRange(self.partition, start, start, model.state.recovery_offsets[self.partition])
         parts: list[Changes] = []
         for end, recovery_offset, changes in self._slices:
             at, is_first = changes.rows["at"], not parts
@@ -83,7 +83,7 @@ class Share:
         return stretch, Changes.joined(parts)
 
 
-def next_update(model: Model, shares: Mapping[int, Share], now_ms: int) -> tuple[Update, Tally] | None:
+def next_update(model: Model, shares: Mapping[int, PartitionState], now_ms: int) -> tuple[Update, Tally] | None:
     """As much of what is unwritten as fits one record."""
     waiting = {share: rows for share in shares.values() if (rows := share.unwritten(model))}
     if not waiting:
@@ -91,7 +91,7 @@ def next_update(model: Model, shares: Mapping[int, Share], now_ms: int) -> tuple
     # Drafting all of a long backlog for each update would take time by its square.
     most = max(min(rows, share.stride or rows) for share, rows in waiting.items())
     while True:
-        stretches, parts = zip(*(share.next_stretch(model, most) for share in waiting), strict=True)
+        stretches, parts = zip(*(share.next_range(model, most) for share in waiting), strict=True)
         draft = _Draft(model, list(stretches), list(parts))
         if draft.size <= MAX_UPDATE_BYTES or (most == 0 and len(waiting) == 1):
             for share, rows in waiting.items():
@@ -103,7 +103,7 @@ def next_update(model: Model, shares: Mapping[int, Share], now_ms: int) -> tuple
 
 
 class _Draft:
-    def __init__(self, model: Model, stretches: list[Stretch], parts: list[Changes]) -> None:
+    def __init__(self, model: Model, stretches: list[PositionRange], parts: list[Changes]) -> None:
         self._model, self._stretches = model, stretches
         self._partitions = np.repeat([stretch.partition for stretch in stretches], [len(part.rows) for part in parts])
         self._changes = Changes.joined(parts)

@@ -16,7 +16,7 @@ from linucb.settings.rules import Rules
 _FILL = 0.75  # of the parts of a record that was too large; events differ in size
 
 
-class Record(NamedTuple):
+class PackedRecord(NamedTuple):
     partition: int
     value: bytes
     first_row: int  # which of the given rows it starts with
@@ -46,7 +46,7 @@ def offers_of(requests: Requests) -> dict[int, Offer]:
     }
 
 
-def pack(entries: Entries, rules: Rules, model_version: int, clock: Clock) -> list[Record]:
+def pack(entries: Entries, rules: Rules, model_version: int, clock: Clock) -> list[PackedRecord]:
     """No event is split, so a record is over MAX_BATCH_BYTES only if one event alone makes it so."""
     order, partitions, bounds = grouped((entries.rows["key"] % np.uint64(rules.journal.partitions)).view(np.int64))
     rows, X = entries.rows.take(order), entries.X.astype("<f8", copy=False)
@@ -60,7 +60,7 @@ def pack(entries: Entries, rules: Rules, model_version: int, clock: Clock) -> li
         features = X.take(members, axis=0).ravel().data
         value = FORMAT.encode(Batch(*terms, rows[start:end].tobytes(), arms[start:end], features, details))
         if len(value) <= MAX_BATCH_BYTES or rows["slots"][start] == end - start:
-            records.append(Record(partition, value, int(members[0])))
+            records.append(PackedRecord(partition, value, int(members[0])))
         else:
             heads = start + (rows["slot"][start:end] == 0).nonzero()[0]
             events_a_part = max(int(len(heads) * _FILL * MAX_BATCH_BYTES / len(value)), 1)

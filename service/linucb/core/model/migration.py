@@ -51,7 +51,7 @@ def with_catalogue_of(source: Arms, target: Arms) -> Arms:
     return result
 
 
-def carried_over(source: Arms, target: Arms, *, with_catalogue: bool) -> Arms:
+def migrated(source: Arms, target: Arms, *, with_catalogue: bool) -> Arms:
     """`target`'s catalogue and layout with `source`'s sums, which count as of now.
 
     A column that `source` lacks starts at zero, and a retired arm stays empty. With `with_catalogue`, an arm

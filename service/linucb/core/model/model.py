@@ -25,7 +25,7 @@ from linucb.bandit.model.formats import array_from
 from linucb.bandit.model.statistics import TOTALS, Sums, packed_length
 from linucb.core.journal.records import position_of
 from linucb.core.model.click_feed import ClickFeed
-from linucb.core.model.migration import carried_over, with_catalogue_of
+from linucb.core.model.migration import migrated, with_catalogue_of
 from linucb.core.model.updates import (
     Bookmark,
     Catalogue,
@@ -34,12 +34,12 @@ from linucb.core.model.updates import (
     NewTopic,
     Pause,
     PauseEnd,
+    PositionRange,
     Record,
     Replace,
     Resume,
     Rewind,
     Starting,
-    Stretch,
     Update,
 )
 from linucb.errors import Damaged
@@ -198,7 +198,7 @@ class Model:
         if update.epoch != state.epoch or not all(map(self._continues, update.stretches)):
             return False
         try:
-            lessons = _lessons_of(update, self.arms.layout.width)
+            lessons = _observations_of(update, self.arms.layout.width)
         except Damaged:
             return False
         arms = self._enter(update.arms)
@@ -232,7 +232,7 @@ class Model:
                 state.pause = None
                 feed.end_shortfall()
 
-    def _jump(self, stretch: Stretch) -> bool:
+    def _jump(self, stretch: PositionRange) -> bool:
         if not self._continues(stretch) or self.state.recovery_offsets[stretch.partition] == stretch.recovery_offset:
             return False
         self._pass(stretch)
@@ -308,7 +308,7 @@ class Model:
 
     def _replace(self, record: Replace, source: Arms) -> bool:
         state = self.state
-        self.arms = carried_over(source, self.arms, with_catalogue=record.catalogue)
+        self.arms = migrated(source, self.arms, with_catalogue=record.catalogue)
         self._floors = np.tile(np.array(state.positions, np.int64), (len(self.arms.ids), 1))
         self._note_replacement(record.snapshot)
         return True
@@ -318,7 +318,7 @@ class Model:
         if place.gaps != state.gaps:  # its positions may be those of another journal
             return False
         target = with_catalogue_of(source.arms, self.arms) if record.catalogue else self.arms
-        self.arms = carried_over(source.arms, target, with_catalogue=False)
+        self.arms = migrated(source.arms, target, with_catalogue=False)
         self._floors = with_rows(source.floors(list(self.arms.index)), len(self.arms.ids))
         state.positions, state.recovery_offsets, state.holes = place.positions, place.recovery_offsets, place.holes
         state.rewinds += 1
@@ -354,11 +354,11 @@ class Model:
             self._floors[known : len(self.arms)] = self.state.positions
         return arms
 
-    def _continues(self, stretch: Stretch) -> bool:
+    def _continues(self, stretch: PositionRange) -> bool:
         positions = self.state.positions
         return stretch.partition < len(positions) and positions[stretch.partition] == stretch.start
 
-    def _pass(self, stretch: Stretch) -> None:
+    def _pass(self, stretch: PositionRange) -> None:
         state = self.state
         state.positions[stretch.partition] = stretch.end
         state.recovery_offsets[stretch.partition] = stretch.recovery_offset
@@ -368,7 +368,7 @@ class Model:
             ]
 
 
-def _lessons_of(update: Update, d: int) -> list[tuple[Ints, Sums]]:
+def _observations_of(update: Update, d: int) -> list[tuple[Ints, Sums]]:
     """Indexes into `update.arms`, and what to add to those arms. Raises Damaged."""
     summed, by_row = (array_from(data, "<u4", -1).astype(np.int64) for data in (update.summed_arms, update.row_arms))
     if max(summed.max(initial=-1), by_row.max(initial=-1)) >= len(update.arms):

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from linucb.bandit.model.arms import Status
-from linucb.bandit.model.ridge import Solution
+from linucb.bandit.model.ridge import Solver
 from linucb.bandit.model.statistics import CLICKS, IMPRESSIONS
 from linucb.core.model.model import Model
 from linucb.settings.policy import Policy
@@ -34,13 +34,13 @@ class Summary:
 
 def summary_of(model: Model, policy: Policy) -> Summary:
     table, held = model.arms, slice(0, len(model.arms))
-    solution = Solution(table, policy)
-    solution.refresh()
+    solver = Solver(table, policy)
+    solver.refresh()
     words = [Status(status).word for status in table.status[held].tolist()]
     impressions, clicks = table.sums.totals[held, [IMPRESSIONS, CLICKS]].astype(np.int64).T.tolist()
-    arms = map(ArmSummary, words, impressions, clicks, solution.theta[held].tolist(), table.features[held].tolist())
+    arms = map(ArmSummary, words, impressions, clicks, solver.theta[held].tolist(), table.features[held].tolist())
     by_id = dict(zip(table.index, arms, strict=True))
-    return Summary(model.version, solution.alpha, model.state.pause, table.layout.columns, by_id)
+    return Summary(model.version, solver.alpha, model.state.pause, table.layout.columns, by_id)
 
 
 def ctr_interval(clicks: int, impressions: int) -> tuple[float, float]:

@@ -25,7 +25,7 @@ class Genesis(Struct, tag="genesis"):
     topic_ids: dict[str, str] = {}  # of the journal and the arms topic, by role
 
 
-class Stretch(Struct, array_like=True):
+class PositionRange(Struct, array_like=True):
     """The journal positions from `start` up to `end`, and where a new owner reads from after them."""
 
     partition: Natural
@@ -50,7 +50,7 @@ class Update(Struct, tag="update", omit_defaults=True):
     epoch: int
     time_ms: int
     clock: Clock
-    stretches: list[Stretch]
+    stretches: list[PositionRange]
     impressions: int
     clicks: int
     credited: int
@@ -72,7 +72,7 @@ def bookmarking(bookmarks: dict[str, Bookmark]) -> Update:
 class Gap(Struct, tag="gap"):
     """The journal no longer holds what recovery needs; carry on from the stretch's end."""
 
-    stretch: Stretch
+    stretch: PositionRange
 
 
 class NewTopic(Struct, tag="new_topic"):

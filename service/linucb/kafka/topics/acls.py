@@ -22,7 +22,7 @@ _BY_ROLE: dict[str, tuple[Operation, ...]] = {
 
 
 @dataclass(frozen=True)
-class Right:
+class Acl:
     resource_type: Literal["topic", "group"]
     name: str
     pattern_type: Literal["literal", "prefixed"]
@@ -36,12 +36,12 @@ class Right:
         return f"kafka-acls.sh --add --allow-principal User:PRINCIPAL {operations} {resource}"
 
 
-def rights_of(settings: Settings) -> list[Right]:
+def acls_of(settings: Settings) -> list[Acl]:
     """Every name is literal, since the prefix `shop.` would also cover a bandit named `shop.eu`."""
     return [
-        *(Right("topic", settings.topic(role), "literal", operations) for role, operations in _BY_ROLE.items()),
-        *(Right("topic", name, "literal", ("Write",)) for name in settings.topics.replies),
-        *(Right("group", settings.group(role), "literal", ("Read",)) for role in GROUPS.values()),
+        *(Acl("topic", settings.topic(role), "literal", operations) for role, operations in _BY_ROLE.items()),
+        *(Acl("topic", name, "literal", ("Write",)) for name in settings.topics.replies),
+        *(Acl("group", settings.group(role), "literal", ("Read",)) for role in GROUPS.values()),
         # A reader never joins or commits, but its client looks up the group's coordinator.
-        Right("group", settings.group("reader"), "literal", ("Describe",)),
+        Acl("group", settings.group("reader"), "literal", ("Describe",)),
     ]

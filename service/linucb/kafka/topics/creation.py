@@ -69,7 +69,7 @@ def _create_with(
 
 def _policys_refusal(cluster: Cluster, new: NewTopic, *, for_real: bool) -> KafkaError | None:
     """Asks for the topic. Raises KafkaException for a refusal of any other kind."""
-    cluster.pulse.beat()
+    cluster.health.beat()
     futures = cluster.admin.create_topics([new], validate_only=not for_real, request_timeout=TIMEOUT_SECONDS)
     try:
         futures[new.topic].result()

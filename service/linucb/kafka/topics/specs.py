@@ -120,7 +120,7 @@ def problems(cluster: Cluster, *, create: bool) -> Iterator[Problem]:
 def _retried(cluster: Cluster, ask: Callable[[], Result], deadline: float) -> Result:
     """Outlasts an election, and the time for which a quota holds requests back after a topic was created."""
     while True:
-        cluster.pulse.beat()
+        cluster.health.beat()
         try:
             return ask()
         except KafkaException as error:
@@ -170,7 +170,7 @@ def _create(cluster: Cluster, topic: Topic, *, for_real: bool) -> Iterator[Probl
 def _is_served_soon(cluster: Cluster, name: str) -> bool:
     deadline = time.monotonic() + TIMEOUT_SECONDS
     while True:
-        cluster.pulse.beat()
+        cluster.health.beat()
         try:
             return bool(cluster.ends(name))
         except KafkaException as error:

@@ -39,7 +39,7 @@ class Play(NamedTuple):
     epsilon: float
 
 
-class _Lessons(NamedTuple):
+class _Observations(NamedTuple):
     arms: Strings
     X: Floats
     amounts: Floats
@@ -60,15 +60,15 @@ class Player:
         self._engine = Engine(table, policy.model_copy(update={"epsilon": 0.0}))
         # Lots must not come from the event ids: the logged policy may have drawn its own from them.
         self._random = np.random.default_rng(pace.seed)
-        self._waiting: _Lessons | None = None
+        self._waiting: _Observations | None = None
 
     def list_arms(self, catalogue: Sequence[str]) -> None:
         for arm in catalogue:
-            self._table.describe(arm, Status.STARTING)
+            self._table.set_status(arm, Status.STARTING)
 
-    def describe(self, features: Mapping[str, Sequence[float]]) -> None:
+    def set_status(self, features: Mapping[str, Sequence[float]]) -> None:
         for arm, vector in features.items():
-            self._table.describe(arm, Status(self._table.status[self._table.find([arm])[0]]), vector)
+            self._table.set_status(arm, Status(self._table.status[self._table.find([arm])[0]]), vector)
 
     def play(self, round_: Round) -> Play:
         n, epsilon = len(round_), self.policy.epsilon
@@ -97,28 +97,28 @@ class Player:
         X, rewards = self._learner.weighted(batch.X[kept], round_.slots[kept]), batch.rewards[kept]
         shown = np.zeros(len(kept)) if batch.seconds is None else batch.seconds[kept]
         now = 0.0 if batch.seconds is None else float(batch.seconds[step].max())
-        lessons = _Lessons(batch.arms[kept], X, amounts_of(1.0, rewards), shown, shown)
+        lessons = _Observations(batch.arms[kept], X, amounts_of(1.0, rewards), shown, shown)
         if self._pace.click_delay_seconds:
             lessons = self._due(self._delayed(lessons, rewards), now)
         self._learner.learn(lessons.arms.tolist(), lessons.X, lessons.amounts, lessons.shown_seconds, now)
 
-    def _delayed(self, lessons: _Lessons, rewards: Floats) -> list[_Lessons]:
+    def _delayed(self, lessons: _Observations, rewards: Floats) -> list[_Observations]:
         """As in the service: a miss at once, corrected by a reward that comes within the window."""
         delays = self._random.exponential(self._pace.click_delay_seconds, len(rewards))
         late = lessons._replace(due_seconds=lessons.shown_seconds + delays)
         in_time = delays <= self._rewards.window_seconds
         if self._rewards.silence == "ignore":
-            return [_Lessons._make(column[in_time] for column in late)]
+            return [_Observations._make(column[in_time] for column in late)]
         corrections = late._replace(amounts=amounts_of(0.0, rewards))
         misses = lessons._replace(amounts=amounts_of(1.0, np.zeros(len(rewards))))
-        return [misses, _Lessons._make(column[in_time & (rewards > 0)] for column in corrections)]
+        return [misses, _Observations._make(column[in_time & (rewards > 0)] for column in corrections)]
 
-    def _due(self, new: list[_Lessons], now_seconds: float) -> _Lessons:
+    def _due(self, new: list[_Observations], now_seconds: float) -> _Observations:
         parts = new if self._waiting is None else [self._waiting, *new]
-        lessons = _Lessons._make(map(np.concatenate, zip(*parts, strict=True)))
+        lessons = _Observations._make(map(np.concatenate, zip(*parts, strict=True)))
         is_due = lessons.due_seconds <= now_seconds
-        self._waiting = _Lessons._make(column[~is_due] for column in lessons)
-        return _Lessons._make(column[is_due] for column in lessons)
+        self._waiting = _Observations._make(column[~is_due] for column in lessons)
+        return _Observations._make(column[is_due] for column in lessons)
 
 
 def _within(by_row: Mapping[int, Value], rows: slice) -> dict[int, Value]:

@@ -8,7 +8,7 @@ from html import escape
 import numpy as np
 
 from linucb.offline.evaluation.estimators import WEIGHT, WEIGHTED
-from linucb.offline.evaluation.progress import Period
+from linucb.offline.evaluation.progress import TimeSlice
 from linucb.offline.evaluation.run import LOGGED, UNIFORM, Evaluation
 from linucb.offline.evaluation.summary import TITLES, estimates_of, table_of
 from linucb.offline.evaluation.verdict import Verdict
@@ -95,7 +95,7 @@ def _intervals(verdict: Verdict, colours: dict[str, str]) -> str:
     return _svg(axes, "Estimates with their intervals")
 
 
-def _ends(axes: Axes, evaluation: Evaluation, periods: Sequence[Period]) -> np.ndarray:
+def _ends(axes: Axes, evaluation: Evaluation, periods: Sequence[TimeSlice]) -> np.ndarray:
     """Where each period ends, on an axis that this labels: in time, if the log is in order of time."""
     times = [period.end_seconds for period in periods]
     if None in times or evaluation.facts.out_of_order or times[0] == times[-1]:

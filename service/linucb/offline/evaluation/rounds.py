@@ -12,7 +12,7 @@ from itertools import pairwise
 import numpy as np
 
 from linucb.bandit.arrays import Floats, Ints, Mask
-from linucb.offline.logs.reader import Batch
+from linucb.offline.logs.reader import LogBatch
 
 # Rounds grow with the rows seen so far, so that a short log still gives a curve and a long one is quick.
 _SHORTEST, _LONGEST, _GROWTH = 128, 4096, 16
@@ -21,7 +21,7 @@ _ROUNDING = 5e-3  # of a probability that was saved with three digits
 
 @dataclass(frozen=True)
 class Round:
-    batch: Batch
+    batch: LogBatch
     starts: Ints  # the first row of each event
     slots: Ints
     offered: dict[int, list[str]]  # the arms to choose from, for the rows where that is not the catalogue
@@ -44,7 +44,7 @@ class Round:
         return self.chained(1 / np.maximum(self.choices - self.slots * self.is_chained, 1))
 
 
-def whole_events(batches: Iterable[Batch]) -> Iterator[Batch]:
+def whole_events(batches: Iterable[LogBatch]) -> Iterator[LogBatch]:
     """The same rows, cut to the length of a round and never inside an event."""
     seen, rest = 0, None
     for batch in batches:
@@ -62,7 +62,7 @@ def whole_events(batches: Iterable[Batch]) -> Iterator[Batch]:
         yield rest
 
 
-def round_of(batch: Batch, catalogue: Sequence[str], *, assume_uniform: bool) -> Round:
+def round_of(batch: LogBatch, catalogue: Sequence[str], *, assume_uniform: bool) -> Round:
     n, starts = len(batch), _starts(batch)
     slots = np.zeros(n, np.int64) if batch.slots is None else batch.slots
     offered, own = _offered(batch, catalogue)
@@ -98,25 +98,25 @@ def _chained(values: Floats, slots: Ints, is_chained: Mask) -> Floats:
     return products
 
 
-def _starts(batch: Batch) -> Ints:
+def _starts(batch: LogBatch) -> Ints:
     if batch.event_ids is None:
         return np.arange(len(batch))
     return np.flatnonzero(np.append(True, batch.event_ids[1:] != batch.event_ids[:-1]))
 
 
-def _offered(batch: Batch, catalogue: Sequence[str]) -> tuple[dict[int, list[str]], dict[int, Floats]]:
+def _offered(batch: LogBatch, catalogue: Sequence[str]) -> tuple[dict[int, list[str]], dict[int, Floats]]:
     offered, own = dict(batch.candidates), dict(batch.candidate_features)
-    for row, excluded in batch.exclude.items():
-        arms, barred = offered.get(row, catalogue), set(excluded)
-        offered[row] = [arm for arm in arms if arm not in barred]
+    for row, exclude in batch.exclude.items():
+        arms, excluded = offered.get(row, catalogue), set(exclude)
+        offered[row] = [arm for arm in arms if arm not in excluded]
         if row in own:
-            own[row] = own[row][[arm not in barred for arm in arms]]
+            own[row] = own[row][[arm not in excluded for arm in arms]]
     return offered, own
 
 
-def _joined(first: Batch, second: Batch) -> Batch:
+def _joined(first: LogBatch, second: LogBatch) -> LogBatch:
     parts = {}
-    for name in (each.name for each in fields(Batch)):
+    for name in (each.name for each in fields(LogBatch)):
         one, other = getattr(first, name), getattr(second, name)
         if name == "arm_features":
             parts[name] = {**one, **other}
@@ -124,4 +124,4 @@ def _joined(first: Batch, second: Batch) -> Batch:
             parts[name] = one | {row + len(first): value for row, value in other.items()}
         else:
             parts[name] = None if one is None or other is None else np.concatenate([one, other])  # type: ignore[assignment]
-    return Batch(**parts)  # type: ignore[arg-type]
+    return LogBatch(**parts)  # type: ignore[arg-type]

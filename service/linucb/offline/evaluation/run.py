@@ -9,11 +9,11 @@ import numpy as np
 from linucb.bandit.model.arms import Arms, Status
 from linucb.errors import Failure
 from linucb.offline.evaluation.estimators import RewardModel, Tally, terms_of
-from linucb.offline.evaluation.progress import History, Period
+from linucb.offline.evaluation.progress import History, TimeSlice
 from linucb.offline.evaluation.replay import Pace, Player, random_play
 from linucb.offline.evaluation.rounds import Round, round_of, whole_events
 from linucb.offline.logs.arm_features import checked_features
-from linucb.offline.logs.reader import Batch
+from linucb.offline.logs.reader import LogBatch
 from linucb.settings.policy import Policy
 from linucb.settings.rules import Rules
 
@@ -78,7 +78,7 @@ class Evaluation:
         self._described: dict[str, Sequence[float]] = {}
         self._describe(plan.arm_features)
 
-    def run(self, batches: Iterable[Batch], catalogue: Callable[[], Sequence[str]]) -> "Evaluation":
+    def run(self, batches: Iterable[LogBatch], catalogue: Callable[[], Sequence[str]]) -> "Evaluation":
         """`catalogue` gives the arms of the rows that have no candidates, and is called only if there are any."""
         for batch in whole_events(batches):
             if not self._catalogue and len(batch.candidates) < len(batch):
@@ -101,16 +101,16 @@ class Evaluation:
         choices[LOGGED].update(round_.batch.arms.tolist())
         for counts, play in zip(choices[UNIFORM + 1 :], playing[1:], strict=False):
             counts.update(filter(None, play.arms.tolist()))
-        self.history.add(Period(len(round_), terms.sum(axis=0), choices, self.facts.latest_seconds))
+        self.history.add(TimeSlice(len(round_), terms.sum(axis=0), choices, self.facts.latest_seconds))
 
     def _describe(self, features: Mapping[str, Sequence[float]]) -> None:
         """The first word on an arm's features stands, so a file wins over the log."""
         new = {arm: checked_features(arm, vector) for arm, vector in features.items() if arm not in self._described}
         self._described |= new
         for player in self.players:
-            player.describe(new)
+            player.set_status(new)
 
-    def _check_needs(self, batch: Batch) -> None:
+    def _check_needs(self, batch: LogBatch) -> None:
         policies, start = self.plan.policies.values(), self.plan.start
         is_described = not self._described.keys().isdisjoint(batch.arms) or (start and start.features.any())
         if not self.facts.impressions and not is_described and any(each.model == "hybrid" for each in policies):

@@ -33,7 +33,7 @@ _UNMAPPED = ("linucb_layout", "time_ms", "encoded_features", "candidate_features
 
 
 @dataclass(frozen=True)
-class Batch:
+class LogBatch:
     """One entry for each impression, in the log's order. What the log lacks is None.
 
     The mappings are by row, as in `Requests`, but for `arm_features`, which is by arm.
@@ -56,17 +56,17 @@ class Batch:
     def __len__(self) -> int:
         return len(self.arms)
 
-    def take(self, rows: Ints) -> "Batch":
+    def take(self, rows: Ints) -> "LogBatch":
         parts = {each.name: getattr(self, each.name) for each in fields(self)}
         for name, part in parts.items():
             if isinstance(part, np.ndarray):
                 parts[name] = part[rows]
             elif part and name != "arm_features":
                 parts[name] = {new: part[old] for new, old in enumerate(rows.tolist()) if old in part}
-        return Batch(**parts)
+        return LogBatch(**parts)
 
 
-def read_log(path: Path, rules: Rules, *, skip_bad: bool = False, title: str = "Reading") -> Iterator[Batch]:
+def read_log(path: Path, rules: Rules, *, skip_bad: bool = False, title: str = "Reading") -> Iterator[LogBatch]:
     """Yields no empty batch, and raises Failure if there is none. A terminal shows a progress bar under `title`."""
     notes: Counter[str] = Counter()
     bad = good = 0
@@ -126,13 +126,13 @@ class _Reading:
         self._faults: dict[int, str] = {}
         self._as_given = self._layout_of_encoded()
 
-    def batch(self) -> Batch:
+    def batch(self) -> LogBatch:
         if (versions := self._cells("linucb_log")) and (versions.numbers() > _EXPORT_VERSION).any():
             raise Failure(f"{self._path} was exported in a newer format; upgrade linucb-service")
         arms, rewards = self._required("arm").ids(), self._rewards()
         requests, raw = self._requests(arms)
         times, ids, pools = self._cells("time") or self._cells("time_ms"), self._cells("event_id"), self._pools()
-        batch = Batch(
+        batch = LogBatch(
             np.array(self._chunk.lines),
             requests.X,
             raw,

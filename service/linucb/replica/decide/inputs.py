@@ -8,7 +8,7 @@ from confluent_kafka import KafkaException, Message, TopicPartition
 
 from linucb.bandit.arrays import Ints
 from linucb.errors import Failure
-from linucb.kafka.changelog import Follower
+from linucb.kafka.changelog import Changelog
 from linucb.kafka.cluster import Cluster, is_out_of_range
 from linucb.kafka.config import Properties
 from linucb.kafka.consumer import Member
@@ -19,12 +19,12 @@ BATCH_RECORDS = 20_000
 _COMMIT_SECONDS = 0.1
 
 
-class Intake:
+class InputConsumer:
     """Offsets are stored here and committed by librdkafka, which knows not to commit in mid-rebalance."""
 
-    def __init__(self, cluster: Cluster, role: str, outputs: Outputs, follower: Follower) -> None:
+    def __init__(self, cluster: Cluster, role: str, outputs: Outputs, changelog: Changelog) -> None:
         self._cluster, self._outputs = cluster, outputs
-        self._positions = InputPositions(cluster, role, follower)
+        self._positions = InputPositions(cluster, role, changelog)
         self._handled: dict[int, int] = {}
         self._unstored: tuple[int, dict[int, int]] | None = None  # offsets that wait for a checkpoint of the outputs
         self._next_store = 0.0
@@ -79,20 +79,20 @@ class Intake:
             self._member.report(error.args[0])
 
     def _begin(self, partitions: list[int]) -> dict[int, int]:
-        offsets = self._cluster.patiently(lambda: self._positions.starting_offsets(partitions, self._handled))
+        offsets = self._cluster.retry(lambda: self._positions.starting_offsets(partitions, self._handled))
         self._handled.update(offsets)
         self._unstored = None
         return offsets
 
     def _end(self, partitions: list[int], is_ours: bool) -> None:
-        pulse, self._unstored = self._cluster.pulse, None
+        health, self._unstored = self._cluster.health, None
         try:
             if is_ours and self._handled and self._outputs.wait():
                 self._store()
-                if not pulse.error:
+                if not health.error:
                     self._positions.bookmark(self._handled)
         except Failure as error:
-            pulse.stop(error)  # raising it here would cut the consumer's `close` short
+            health.stop(error)  # raising it here would cut the consumer's `close` short
         for partition in partitions:
             del self._handled[partition]
 

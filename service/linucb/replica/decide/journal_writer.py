@@ -6,7 +6,7 @@ from functools import partial
 
 from confluent_kafka import Message
 
-from linucb.core.journal.packing import Record
+from linucb.core.journal.packing import PackedRecord
 from linucb.core.journal.records import FORMAT, Mark
 from linucb.kafka.cluster import Cluster
 from linucb.kafka.producer import Sender
@@ -17,7 +17,7 @@ class JournalWriter:
         self._cluster, self._topic, self._sender = cluster, cluster.topic("journal"), Sender(cluster)
         self._latest_ms = 0
 
-    def send(self, records: Iterable[Record]) -> None:
+    def send(self, records: Iterable[PackedRecord]) -> None:
         """Queues the records, and returns at once."""
         receipt = partial(self._on_receipt, time.monotonic())
         for record in records:
@@ -39,5 +39,5 @@ class JournalWriter:
 def set_clock(cluster: Cluster) -> None:
     """Asks the broker for its time, by writing a mark that closes nothing. Call it before the clock is relied on."""
     writer = JournalWriter(cluster)
-    writer.send([Record(0, FORMAT.encode(Mark(0)), 0)])
+    writer.send([PackedRecord(0, FORMAT.encode(Mark(0)), 0)])
     writer.wait()

@@ -4,7 +4,7 @@ import time
 
 from linucb.core.model.updates import Bookmark, bookmarking
 from linucb.errors import Failure
-from linucb.kafka.changelog import Follower
+from linucb.kafka.changelog import Changelog
 from linucb.kafka.cluster import Cluster
 from linucb.kafka.consumer import GROUPS
 from linucb.telemetry.logs import log
@@ -13,9 +13,9 @@ _BOOKMARK_SECONDS = 1
 
 
 class InputPositions:
-    def __init__(self, cluster: Cluster, role: str, follower: Follower) -> None:
-        self._cluster, self._role, self._follower, self._topic = cluster, role, follower, cluster.topic(role)
-        self._topic_id, state = cluster.topic_id(self._topic), follower.model.state
+    def __init__(self, cluster: Cluster, role: str, changelog: Changelog) -> None:
+        self._cluster, self._role, self._changelog, self._topic = cluster, role, changelog, cluster.topic(role)
+        self._topic_id, state = cluster.topic_id(self._topic), changelog.model.state
         self._started_ms, self._last_update_ms = cluster.clock.now_ms(), state.time_ms
         bookmark = state.bookmarks.get(self._topic)
         self._is_made_anew = bookmark is not None and not self._is_of_this_topic(bookmark)
@@ -29,7 +29,7 @@ class InputPositions:
         """Writes the offsets to the updates topic, unless the model has them already. It does not block."""
         if not offsets.items() <= self._bookmarked().items():
             self._next_bookmark = time.monotonic() + _BOOKMARK_SECONDS
-            self._follower.submit(bookmarking({self._topic: Bookmark(self._topic_id, dict(offsets))}))
+            self._changelog.submit(bookmarking({self._topic: Bookmark(self._topic_id, dict(offsets))}))
 
     def starting_offsets(self, partitions: list[int], handled: dict[int, int]) -> dict[int, int]:
         """`handled` has the partitions that this replica is reading, which are ahead of their last commit."""
@@ -76,7 +76,7 @@ class InputPositions:
         return self._last_update_ms - window_ms if self._role == "rewards" else self._last_update_ms
 
     def _bookmarked(self) -> dict[int, int]:
-        bookmark = self._follower.model.state.bookmarks.get(self._topic)
+        bookmark = self._changelog.model.state.bookmarks.get(self._topic)
         return bookmark.offsets if bookmark and self._is_of_this_topic(bookmark) else {}
 
     def _is_of_this_topic(self, bookmark: Bookmark) -> bool:

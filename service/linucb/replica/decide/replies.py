@@ -37,7 +37,7 @@ class Router:
         self._outputs, self._metrics = outputs, metrics
         self._topic = cluster.topic("recommendations")
         self._partition_counts = dict.fromkeys((self._topic, *cluster.settings.topics.replies), 1)
-        cluster.patiently(self.refresh)
+        cluster.retry(self.refresh)
 
     def refresh(self) -> None:
         """Notices added partitions. It asks the producer, which refuses a partition that it has not heard of."""

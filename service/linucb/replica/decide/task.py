@@ -8,10 +8,10 @@ from confluent_kafka import Message
 from linucb.core.decide.responder import Draft, Outputs, Responder
 from linucb.core.decide.rewards import Forward
 from linucb.errors import Refusal
-from linucb.kafka.changelog import Follower
+from linucb.kafka.changelog import Changelog
 from linucb.kafka.cluster import Cluster
 from linucb.replica.decide.dead_letters import DeadLetters
-from linucb.replica.decide.inputs import Intake, times_of
+from linucb.replica.decide.inputs import InputConsumer, times_of
 from linucb.replica.decide.journal_writer import JournalWriter
 from linucb.replica.decide.replies import Envelopes, Router
 from linucb.telemetry.metrics import Metrics
@@ -20,17 +20,17 @@ _REWARDS_EVERY_SECONDS = 0.02  # no caller waits for them, and a few cost as muc
 _REWARDS_A_TURN = 2000  # about 5 ms of work; a turn takes more if it has more contexts
 
 
-class Deciding:
+class DecideTask:
     def __init__(
-        self, cluster: Cluster, follower: Follower, router: Router, dead_letters: DeadLetters, metrics: Metrics
+        self, cluster: Cluster, changelog: Changelog, router: Router, dead_letters: DeadLetters, metrics: Metrics
     ) -> None:
-        self._follower, self._router, self._dead_letters, self._metrics = follower, router, dead_letters, metrics
+        self._changelog, self._router, self._dead_letters, self._metrics = changelog, router, dead_letters, metrics
         self._responder, self._forward = Responder(cluster.settings), Forward(cluster.settings)
-        self._responder.decide.engine(follower.model)
+        self._responder.decide.engine(changelog.model)
         self._journal, self._keeps_expired = JournalWriter(cluster), cluster.settings.contexts.keep_expired
-        self._contexts = Intake(cluster, "contexts", dead_letters.sender, follower)
-        self._rewards = Intake(cluster, "rewards", dead_letters.sender, follower)
-        self._pulse, self._now_ms = cluster.pulse, cluster.clock.now_ms
+        self._contexts = InputConsumer(cluster, "contexts", dead_letters.sender, changelog)
+        self._rewards = InputConsumer(cluster, "rewards", dead_letters.sender, changelog)
+        self._health, self._now_ms = cluster.health, cluster.clock.now_ms
         self._rewards_are_behind, self._rewards_due = False, 0.0
 
     def take(self, timeout_seconds: float) -> tuple[list[Message], list[Message]]:
@@ -44,16 +44,16 @@ class Deciding:
         self._rewards_due = time.monotonic() + _REWARDS_EVERY_SECONDS
         return contexts, rewards
 
-    def handle(self, contexts: list[Message], rewards: list[Message], meanwhile: Callable[[float], None]) -> None:
-        """While the broker writes the journal, calls `meanwhile` with the seconds that the work has just taken."""
+    def handle(self, contexts: list[Message], rewards: list[Message], while_waiting: Callable[[float], None]) -> None:
+        """While the broker writes the journal, calls `while_waiting` with the seconds that the work has just taken."""
         started, refusals = time.monotonic(), dict[int, Refusal]()
         if rewards:
             records, refusals = self._forward(list(map(Message.value, rewards)), times_of(rewards, self._now_ms()))
             self._journal.send(records)
         if contexts:
-            self._answer(contexts, meanwhile, started)
+            self._answer(contexts, while_waiting, started)
         else:
-            meanwhile(time.monotonic() - started)
+            while_waiting(time.monotonic() - started)
             self._store_offsets()
         self._cancel(self._router.undelivered())
         self._journal.wait()
@@ -65,17 +65,19 @@ class Deciding:
         self._contexts.close()
         self._rewards.close()
 
-    def _answer(self, messages: list[Message], meanwhile: Callable[[float], None], started: float) -> None:
+    def _answer(self, messages: list[Message], while_waiting: Callable[[float], None], started: float) -> None:
         responder, envelopes = self._responder, self._router.envelopes(messages)
         values, times_ms = list(map(Message.value, messages)), times_of(messages, self._now_ms())
-        for draft in responder.drafts(lambda: self._follower.model, values, times_ms, envelopes.refusals, self._now_ms):
+        for draft in responder.drafts(
+            lambda: self._changelog.model, values, times_ms, envelopes.refusals, self._now_ms
+        ):
             self._journal.send(draft.decision.records)
-            meanwhile(time.monotonic() - started)
+            while_waiting(time.monotonic() - started)
             self._store_offsets()
             outputs = responder.outputs(draft, values, self._journal.wait())
             self._send(messages, envelopes, outputs)
             self._count(draft, outputs)
-            self._pulse.beat()
+            self._health.beat()
             started = time.monotonic()
 
     def _send(self, messages: list[Message], envelopes: Envelopes, outputs: Outputs) -> None:

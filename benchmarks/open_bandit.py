@@ -1,6 +1,6 @@
 """`linucb evaluate` beside Open Bandit Pipeline, on the Open Bandit logs.
 
-OBP_PYTHON names the Python of an environment that has `obp`; docs/evaluation.md says how to make one.
+OBP_PYTHON names the Python of an environment that has `obp`; docs/guides/evaluation.md says how to make one.
 """
 
 import csv
@@ -84,7 +84,7 @@ def compare(log, folder, rules, bandit):
 
 def main():
     if "OBP_PYTHON" not in os.environ:
-        sys.exit("set OBP_PYTHON; docs/evaluation.md says how")
+        sys.exit("set OBP_PYTHON; docs/guides/evaluation.md says how")
     rules = load_settings(SETTINGS)
     bandit = trained(rules)
     header("log", "", "linucb", "obp")

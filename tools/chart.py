@@ -1,4 +1,4 @@
-"""Draws docs/speed.svg from the tables of docs/performance.md. Run as `python -m tools.chart`."""
+"""Draws docs/images/speed.svg from the tables of docs/reference/performance.md. Run as `python -m tools.chart`."""
 
 import re
 from pathlib import Path
@@ -16,7 +16,7 @@ COLOURS = "#9ecae1", "#2171b5"
 
 
 def main() -> None:
-    rows = ROW.findall((DOCS / "performance.md").read_text())
+    rows = ROW.findall((DOCS / "reference/performance.md").read_text())
     figure = Figure(figsize=(9, 2.8), layout="constrained")
     for axes, (title, series) in zip(figure.subplots(1, 2), PANELS.items(), strict=True):
         for nth, (kind, label) in enumerate(series.items()):
@@ -31,7 +31,7 @@ def main() -> None:
         axes.spines[["top", "right"]].set_visible(False)
         axes.legend(frameon=False, loc="upper right")
     with mpl.rc_context({"svg.fonttype": "none", "svg.hashsalt": "linucb"}):
-        figure.savefig(DOCS / "speed.svg", metadata={"Date": None, "Creator": None})
+        figure.savefig(DOCS / "images/speed.svg", metadata={"Date": None, "Creator": None})
 
 
 if __name__ == "__main__":

@@ -55,7 +55,7 @@ def with_table(page, header, rows):
 
 def generated():
     """The text that each file should have."""
-    settings, metrics = ROOT / "docs/settings.md", ROOT / "docs/metrics.md"
+    settings, metrics = ROOT / "docs/reference/settings.md", ROOT / "docs/reference/metrics.md"
     return {
         **{ROOT / f"schemas/{name}.json": schema_of(kind) for name, kind in EVENTS.items()},
         settings: with_table(settings, ["setting", "default", "meaning"], settings_rows()),

@@ -9,7 +9,7 @@ image:
 # With autoscaling, the least number.
 replicas: 2
 
-# The service's settings, as in docs/settings.md, except [http]. A change rolls the pods.
+# The service's settings, as in docs/reference/settings.md, except [http]. A change rolls the pods.
 settings:
   # Any librdkafka property, with dots or underscores. bootstrap_servers is required.
   kafka: {}
@@ -29,7 +29,7 @@ serviceAccount:
   # Such as eks.amazonaws.com/role-arn or iam.gke.io/gcp-service-account. A change rolls the pods.
   annotations: {}
 
-# The load that the requests and the memory limit are worked out for, by the rule in docs/performance.md.
+# The load that the requests and the memory limit are worked out for, by the rule in docs/reference/performance.md.
 sizing:
   arms: 1000
   contextsPerSecond: 1000
@@ -66,8 +66,8 @@ alerts:
   labels: {}
   # Names of alerts to leave out.
   disabled: []
-  # Where your copy of docs/runbook.md can be read.
-  runbookUrl: docs/runbook.md
+  # Where your copy of docs/guides/runbook.md can be read.
+  runbookUrl: docs/guides/runbook.md
   # The 99th percentile, and the unread records of an input, above which an alert fires.
   latencySeconds: 0.25
   lagRecords: 10000

@@ -14,7 +14,7 @@ groups:
       job: linucb
     annotations:
       summary: The CTR of the last 30 minutes is under 70% of that of the six hours before.
-      runbook_url: docs/runbook.md#linucbctrfell
+      runbook_url: docs/guides/runbook.md#linucbctrfell
   - alert: LinucbCtrNearOne
     expr: sum(increase(linucb_clicks_total{namespace="linucb",job="linucb"}[30m])) > 0.9 * (sum(increase(linucb_impressions_total{namespace="linucb",job="linucb"}[30m]))
       > 200)
@@ -26,7 +26,7 @@ groups:
     annotations:
       summary: Over 90% of impressions count as clicks. Is rewards.default = 1 on a topic that has impression events
         too?
-      runbook_url: docs/runbook.md#linucbctrnearone
+      runbook_url: docs/guides/runbook.md#linucbctrnearone
   - alert: LinucbDown
     expr: absent(up{namespace="linucb",job="linucb"} == 1)
     for: 1m
@@ -36,7 +36,7 @@ groups:
       job: linucb
     annotations:
       summary: No replica can be scraped.
-      runbook_url: docs/runbook.md#linucbdown
+      runbook_url: docs/guides/runbook.md#linucbdown
   - alert: LinucbLag
     expr: max by (input) (linucb_input_lag_records{namespace="linucb",job="linucb"}) > 10000
     for: 5m
@@ -46,7 +46,7 @@ groups:
       job: linucb
     annotations:
       summary: Contexts or rewards are waiting in Kafka.
-      runbook_url: docs/runbook.md#linucblag
+      runbook_url: docs/guides/runbook.md#linucblag
   - alert: LinucbLatency
     expr: histogram_quantile(0.99, sum by (le) (rate(linucb_recommendation_latency_seconds_bucket{namespace="linucb",job="linucb"}[5m])))
       > 0.25
@@ -57,7 +57,7 @@ groups:
       job: linucb
     annotations:
       summary: More than 1% of recommendations take over 0.25 s.
-      runbook_url: docs/runbook.md#linucblatency
+      runbook_url: docs/guides/runbook.md#linucblatency
   - alert: LinucbLearningLag
     expr: max(linucb_journal_lag_records{namespace="linucb",job="linucb"}) > 10000
     for: 15m
@@ -67,7 +67,7 @@ groups:
       job: linucb
     annotations:
       summary: The model is falling behind the journal.
-      runbook_url: docs/runbook.md#linucblearninglag
+      runbook_url: docs/guides/runbook.md#linucblearninglag
   - alert: LinucbLearningPaused
     expr: max(linucb_learning_paused{namespace="linucb",job="linucb"}) == 1
     for: 15m
@@ -77,7 +77,7 @@ groups:
       job: linucb
     annotations:
       summary: Learning is paused, by hand or by the dead-feed guard.
-      runbook_url: docs/runbook.md#linucblearningpaused
+      runbook_url: docs/guides/runbook.md#linucblearningpaused
   - alert: LinucbModelsDiffer
     expr: linucb_model_version{namespace="linucb",job="linucb"} < scalar(max(linucb_model_version{namespace="linucb",job="linucb"}
       offset 2m))
@@ -88,7 +88,7 @@ groups:
       job: linucb
     annotations:
       summary: A replica has not reached the model that another had two minutes ago.
-      runbook_url: docs/runbook.md#linucbmodelsdiffer
+      runbook_url: docs/guides/runbook.md#linucbmodelsdiffer
   - alert: LinucbNoRewards
     expr: sum(increase(linucb_clicks_total{namespace="linucb",job="linucb"}[30m])) < 0.2 * (sum(increase(linucb_impressions_total{namespace="linucb",job="linucb"}[30m]))
       * max(linucb_expected_ctr{namespace="linucb",job="linucb"}) > 100) or ( sum(increase(linucb_recommendations_total{namespace="linucb",job="linucb"}[30m]))
@@ -100,7 +100,7 @@ groups:
       job: linucb
     annotations:
       summary: Under a fifth of the expected clicks have come in 30 minutes, or no reward at all.
-      runbook_url: docs/runbook.md#linucbnorewards
+      runbook_url: docs/guides/runbook.md#linucbnorewards
   - alert: LinucbNotWorking
     expr: linucb_working{namespace="linucb",job="linucb"} == 0 unless ( (max_over_time(linucb_working{namespace="linucb",job="linucb"}[5m])
       == 0 unless linucb_working{namespace="linucb",job="linucb"} offset 5m) and on () linucb_working{namespace="linucb",job="linucb"}
@@ -112,7 +112,7 @@ groups:
       job: linucb
     annotations:
       summary: A replica cannot reach Kafka, or cannot join its consumer groups.
-      runbook_url: docs/runbook.md#linucbnotworking
+      runbook_url: docs/guides/runbook.md#linucbnotworking
   - alert: LinucbOutputsRefused
     expr: sum by (topic) (rate(linucb_refused_outputs_total{namespace="linucb",job="linucb"}[3m])) > 0
     for: 5m
@@ -122,7 +122,7 @@ groups:
       job: linucb
     annotations:
       summary: Kafka keeps refusing the answers or dead letters for a topic, and they are dropped.
-      runbook_url: docs/runbook.md#linucboutputsrefused
+      runbook_url: docs/guides/runbook.md#linucboutputsrefused
   - alert: LinucbRefusals
     expr: sum by (reason) (rate(linucb_dead_letters_total{namespace="linucb",job="linucb"}[5m])) > scalar(0.01 *
       sum(rate(linucb_recommendations_total{namespace="linucb",job="linucb"}[5m])))
@@ -133,7 +133,7 @@ groups:
       job: linucb
     annotations:
       summary: More than one input is refused for every 100 recommendations.
-      runbook_url: docs/runbook.md#linucbrefusals
+      runbook_url: docs/guides/runbook.md#linucbrefusals
   - alert: LinucbShedding
     expr: sum(rate(linucb_dead_letters_total{namespace="linucb",job="linucb",reason="expired"}[3m])) + sum(rate(linucb_stale_contexts_total{namespace="linucb",job="linucb"}[3m]))
       > 0.1 * ( sum(rate(linucb_dead_letters_total{namespace="linucb",job="linucb",reason="expired"}[3m])) + sum(rate(linucb_recommendations_total{namespace="linucb",job="linucb"}[3m])))
@@ -144,7 +144,7 @@ groups:
       job: linucb
     annotations:
       summary: More than 10% of contexts are refused as expired, or answered too late to be shown.
-      runbook_url: docs/runbook.md#linucbshedding
+      runbook_url: docs/guides/runbook.md#linucbshedding
   - alert: LinucbSnapshotStale
     expr: max(linucb_snapshot_age_seconds{namespace="linucb",job="linucb"}) > 5 * 60
     for: 10m
@@ -154,7 +154,7 @@ groups:
       job: linucb
     annotations:
       summary: No snapshot has been written for five intervals.
-      runbook_url: docs/runbook.md#linucbsnapshotstale
+      runbook_url: docs/guides/runbook.md#linucbsnapshotstale
   - alert: LinucbUnmatchedRewards
     expr: (sum(increase(linucb_rewards_total{namespace="linucb",job="linucb",outcome=~"unmatched|wrong_arm"}[30m]))
       > 20) / sum(increase(linucb_rewards_total{namespace="linucb",job="linucb"}[30m])) > 0.1
@@ -165,7 +165,7 @@ groups:
       job: linucb
     annotations:
       summary: More than 10% of rewards match no impression, or name the wrong arm.
-      runbook_url: docs/runbook.md#linucbunmatchedrewards
+      runbook_url: docs/guides/runbook.md#linucbunmatchedrewards
   - alert: LinucbVoidEvents
     expr: sum(rate(linucb_repeated_contexts_total{namespace="linucb",job="linucb",outcome="void"}[10m])) > 0.01
       * sum(rate(linucb_recommendations_total{namespace="linucb",job="linucb"}[10m]))
@@ -176,7 +176,7 @@ groups:
       job: linucb
     annotations:
       summary: More than 1% of events are void, because their answers named different arms.
-      runbook_url: docs/runbook.md#linucbvoidevents
+      runbook_url: docs/guides/runbook.md#linucbvoidevents
   - alert: LinucbWindowsCutShort
     expr: sum(rate(linucb_capped_impressions_total{namespace="linucb",job="linucb"}[10m])) > 0
     for: 15m
@@ -186,4 +186,4 @@ groups:
       job: linucb
     annotations:
       summary: The cap on open events is closing windows early, so late clicks are lost.
-      runbook_url: docs/runbook.md#linucbwindowscutshort
+      runbook_url: docs/guides/runbook.md#linucbwindowscutshort

@@ -164,5 +164,5 @@ def test_the_rules_pass_promtool_and_name_only_metrics_that_exist():
 
 
 def test_every_alert_has_its_section_in_the_runbook():
-    runbook = (CHART.parents[1] / "docs/runbook.md").read_text("utf-8")
+    runbook = (CHART.parents[1] / "docs/guides/runbook.md").read_text("utf-8")
     assert sorted(re.findall(r"^## (Linucb\w+)$", runbook, re.MULTILINE)) == sorted(ALERTS)

@@ -1,4 +1,4 @@
-"""One test for each row of docs/changing-settings.md."""
+"""One test for each row of docs/guides/changing-settings.md."""
 
 import re
 from contextlib import closing
@@ -24,7 +24,7 @@ ROOT = Path(__file__).parents[2]
 
 
 def test_the_table_has_a_row_for_every_setting():
-    rows = (ROOT / "docs" / "changing-settings.md").read_text().splitlines()
+    rows = (ROOT / "docs/guides/changing-settings.md").read_text().splitlines()
     patterns = [name for row in rows if row.startswith("| `") for name in re.findall("`(.+?)`", row.split("|")[1])]
     keys = list(known_keys())
     leaves = [key for key in keys if not any(other.startswith(f"{key}.") for other in keys)]

@@ -1,4 +1,4 @@
-# A template, for templates/prometheus-rule.yaml. Each alert has a section in docs/runbook.md.
+# A template, for templates/prometheus-rule.yaml. Each alert has a section in docs/guides/runbook.md.
 # Counters are per replica, so they are summed. The lag gauges cover all replicas, so the largest is taken.
 {{- $s := printf "{%s}" .series }}
 

@@ -137,6 +137,22 @@ class Arms:
         self.catalogue_revision += 1
         self._changed(index)
 
+    def set_starting(self, arms: Ints) -> None:
+        """Makes `arms` the ones that are active only because the settings list them. Catalogue entries prevail."""
+        self.status[self.status == Status.STARTING] = Status.UNLISTED
+        self.status[arms[self.status[arms] == Status.UNLISTED]] = Status.STARTING
+        self.catalogue_revision += 1
+
+    def forget(self, arms: Ints | slice) -> None:
+        """Drops what these arms have learned."""
+        self.sums[arms] = Sums.zeros(1, self.layout.width)
+        self._changed(arms)
+
+    def clear_catalogue(self) -> None:
+        """Makes every arm unlisted."""
+        self.status[:] = Status.UNLISTED
+        self.catalogue_revision += 1
+
     def learn(self, ids: Sequence[Any], X: Floats, amounts: Floats) -> None:
         if len(X):
             self.add(*Sums.of_rows(self.enter(ids), X, amounts))

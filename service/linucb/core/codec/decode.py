@@ -2,9 +2,7 @@
 
 import json
 import re
-import struct
 from collections.abc import Callable, Collection, Mapping, Sequence
-from types import GenericAlias
 from typing import Any, Generic, TypedDict, TypeVar, cast
 
 import msgspec
@@ -38,8 +36,6 @@ class Reader(Generic[Event]):
         is_plain = not defaults and all(name == path for name, path in self._paths.items())
         plain = msgspec.json.Decoder(kind, strict=False).decode
         self.decode: Callable[[bytes], Event] = plain if is_plain else self._decode_mapped
-        # May be replaced by a quicker one that raises for more records; `decode` then judges those.
-        self.decode_usual: Callable[[bytes], Event] = self.decode
 
     def read(self, values: Sequence[bytes | None]) -> tuple[list[Event], dict[int, Refusal]]:
         """The events among `values`, in order, and the refusals by index."""
@@ -49,7 +45,7 @@ class Reader(Generic[Event]):
         while True:
             try:
                 # `extend` keeps what came before an error, and `texts` goes on after it.
-                events.extend(map(self.decode_usual, texts))
+                events.extend(map(self.decode, texts))
                 return events, refusals
             except _UNREADABLE:
                 index = len(events) + len(refusals)
@@ -111,13 +107,9 @@ def _decoder_of_objects(paths: Collection[str]) -> "msgspec.json.Decoder[dict[st
 
 
 class ContextReader(Reader[Context]):
-    """A list of features comes out packed: a whole batch of Python floats would not fit the cache."""
-
     def __init__(self, fields: Fields, layout: Layout) -> None:
         super().__init__(Context, fields.model_dump(), {})
         self._headings = Reader(_Heading, fields.model_dump(), {})
-        if not layout.named:
-            self.decode_usual = _packing_decoder(fields, layout.dimension)
 
     def headings(self, values: Sequence[bytes | None]) -> tuple[list[str | None], list[float | None]]:
         """Only the id and the deadline of each record, or None for both if either cannot be read."""
@@ -129,24 +121,6 @@ class ContextReader(Reader[Context]):
         found = zip(event_ids, deadlines_ms, strict=True)
         pairs = [(None, None) if index in unreadable else next(found) for index in range(len(values))]
         return [event_id for event_id, _ in pairs], [deadline_ms for _, deadline_ms in pairs]
-
-
-def _packing_decoder(fields: Fields, dimension: int) -> Callable[[bytes], Context]:
-    numbers = GenericAlias(tuple, (float,) * dimension)
-    kind: Any = msgspec.defstruct("Context", [("features", numbers | None, None)], bases=(Context,))
-    decode, pack = Reader(kind, fields.model_dump(), {}).decode, struct.Struct(f"{dimension}d").pack
-
-    def decode_and_pack(value: bytes) -> Context:
-        context: Context = decode(value)
-        if context.features:
-            context.features = pack(*context.features)  # type: ignore[assignment]
-        if context.candidates and type(context.candidates[0]) is dict:
-            for each in context.candidates:
-                if type(each) is dict and type(own := each.get("features")) is list and len(own) == dimension:
-                    each["features"] = pack(*own)  # type: ignore[typeddict-item]
-        return context
-
-    return decode_and_pack
 
 
 def reward_reader(fields: Fields, rewards: Rewards) -> Reader[Reward]:

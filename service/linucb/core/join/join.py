@@ -21,7 +21,7 @@ from linucb.core.join.arrivals import Arrivals, Stamped, unpack
 from linucb.core.join.changes import CHANGE, COUNT, SILENT, UNSEEN, Changes, Outcome
 from linucb.core.join.credit import DUPLICATE, Matching
 from linucb.core.join.window import UNUSED, OpenImpression, OpenReward, Window
-from linucb.core.journal.records import FORMAT, ROW, Batch, Mark, offset_of, position_of
+from linucb.core.journal.records import FORMAT, ROW, Batch, JournalRecord, Mark, offset_of, position_of
 from linucb.errors import Damaged
 
 CLOCK_SKEW = 1.1  # an event may close once it is this many windows old
@@ -49,7 +49,7 @@ class Join:
         due = bisect_right(self._expiries, (now_ms, math.inf))
         return self._expiries[due - 1][1] if due else None
 
-    def fold(self, records: Iterable[tuple[int, int, bytes | None]]) -> Changes:
+    def fold(self, records: Iterable[JournalRecord]) -> Changes:
         """Takes (offset, broker's stamp in ms, value) in order. Skips a damaged record; raises TooNew."""
         parts: list[Changes] = []
         batches: list[Stamped] = []

@@ -15,7 +15,7 @@ from linucb.bandit.model.forgetting import DECAY_PER_TICK, Clock
 from linucb.bandit.model.statistics import CLICKS, DECAYING, IMPRESSIONS, REWARD, TOTALS, Sums, packed_length
 from linucb.core.join.changes import Changes, Outcome
 from linucb.core.join.join import Join
-from linucb.core.journal.records import Flag
+from linucb.core.journal.records import Flag, JournalRecord
 from linucb.core.model.model import Model
 from linucb.core.model.updates import MAX_UPDATE_BYTES, PositionRange, Update
 
@@ -51,7 +51,7 @@ class PartitionState:
         """Whether the model's positions were set anew since this share began, so that another must take its place."""
         return self._rewinds != model.state.rewinds
 
-    def fold(self, model: Model, records: Iterable[tuple[int, int, bytes | None]]) -> None:
+    def fold(self, model: Model, records: Iterable[JournalRecord]) -> None:
         changes = self.join.fold(records)
         # While recovering, the output is muted: the model has it already.
         if self.join.position > model.state.positions[self.partition]:

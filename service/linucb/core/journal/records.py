@@ -7,6 +7,7 @@ A *position* names one row of one partition: the record's offset, then the row's
 """
 
 from enum import IntEnum
+from typing import NamedTuple
 
 import msgspec
 import numpy as np
@@ -17,6 +18,14 @@ from linucb.bandit.model.formats import Format
 
 ROW_BITS = 16
 MAX_BATCH_BYTES = 900_000  # brokers accept 1 MB by default; at ROW's size it also bounds the rows to 2**16
+
+
+class JournalRecord(NamedTuple):
+    """A record as it is read from one partition of the journal, not yet decoded."""
+
+    offset: int
+    stamp_ms: int  # when the broker appended it
+    value: bytes | None
 
 
 class Flag(IntEnum):

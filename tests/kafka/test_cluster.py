@@ -9,7 +9,7 @@ from confluent_kafka import KafkaError, KafkaException
 from linucb.errors import Failure
 from linucb.kafka.cluster import Cluster
 from linucb.kafka.config import GATHERING, PROMPT
-from linucb.kafka.topics import specs
+from linucb.kafka.topics import checks
 from linucb.settings.loading import load_settings
 from tests.support.deployment import Deployment
 from tests.support.waiting import until
@@ -67,7 +67,7 @@ def test_the_group_protocol_is_set_and_the_user_may_choose_the_other(deploy, mon
 
 def test_a_topic_that_is_deleted_just_after_its_creation_ends_the_start(deploy, monkeypatch):
     service = deploy()
-    cluster, arms, create = Cluster(load_settings(service.config())), service.topic("arms"), specs.create_topic
+    cluster, arms, create = Cluster(load_settings(service.config())), service.topic("arms"), checks.create_topic
 
     def create_and_lose(cluster, name, *rest, **options):
         left_out = create(cluster, name, *rest, **options)
@@ -77,10 +77,10 @@ def test_a_topic_that_is_deleted_just_after_its_creation_ends_the_start(deploy, 
             until(lambda: not cluster.has(name))
         return left_out
 
-    monkeypatch.setattr(specs, "create_topic", create_and_lose)
-    monkeypatch.setattr(specs, "TIMEOUT_SECONDS", 1)
+    monkeypatch.setattr(checks, "create_topic", create_and_lose)
+    monkeypatch.setattr(checks, "TIMEOUT_SECONDS", 1)
     with pytest.raises(Failure, match=f"{arms} was created, but is gone again"):
-        specs.prepare(cluster)
+        checks.prepare(cluster)
 
     monkeypatch.setattr("linucb.kafka.cluster.TIMEOUT_SECONDS", 0.5)
     with pytest.raises(Failure, match=f"{arms}.*it was deleted"):
@@ -93,20 +93,20 @@ def test_a_cluster_whose_other_brokers_have_yet_to_join_gets_no_topic_with_one_c
     cluster.broker_configs["offsets.topic.replication.factor"] = "3"
 
     with pytest.raises(Failure, match=r"start the brokers that are down, or set topics\.replication_factor"):
-        specs.prepare(cluster)
+        checks.prepare(cluster)
     assert not cluster.has(cluster.topic("updates"))
 
 
 def test_a_missing_reply_topic_does_not_forbid_a_start(deploy):
     cluster = Cluster(load_settings(deploy(topics={"replies": ["absent-replies"]}).config()))
 
-    (warning,) = specs.problems(cluster, create=True)
+    (warning,) = checks.problems(cluster, create=True)
     assert (warning.is_fatal, "absent-replies" in warning.message) == (False, True)
 
 
 def test_a_broker_that_refuses_to_describe_topics_gives_no_id_and_only_warnings(deploy, monkeypatch):
     cluster = Cluster(load_settings(deploy().config()))
-    specs.prepare(cluster)
+    checks.prepare(cluster)
     journal, refused = cluster.topic("journal"), Future()
     assert cluster.topic_id(journal)
     refused.set_exception(KafkaException(KafkaError(KafkaError._UNSUPPORTED_FEATURE)))
@@ -114,5 +114,5 @@ def test_a_broker_that_refuses_to_describe_topics_gives_no_id_and_only_warnings(
     monkeypatch.setattr(cluster.admin, "describe_configs", lambda wanted, **_: dict.fromkeys(wanted, refused))
 
     assert cluster.topic_id(journal) == ""
-    found = list(specs.problems(cluster, create=True))
+    found = list(checks.problems(cluster, create=True))
     assert [(each.is_fatal, "does not tell" in each.message) for each in found] == [(False, True)] * 6

@@ -31,7 +31,7 @@ from linucb.client import Client
 from linucb.errors import Failure, Misuse
 from linucb.kafka.cluster import Cluster
 from linucb.kafka.tokens import PROVIDER, token_source
-from linucb.kafka.topics.specs import prepare, problems
+from linucb.kafka.topics.checks import prepare, problems
 from linucb.settings.loading import load_settings
 from tests.support.broker import Unavailable
 from tests.support.deployment import X

@@ -8,7 +8,7 @@ import pytest
 from confluent_kafka import Consumer, Producer, TopicPartition
 
 from linucb.kafka.cluster import Cluster
-from linucb.kafka.topics.specs import prepare
+from linucb.kafka.topics.checks import prepare
 from linucb.replica.watermarks import Marker
 from linucb.settings.loading import load_settings
 from tests.faults.watching import learned, taking_input, throughout

@@ -12,7 +12,7 @@ from linucb.core.model.updates import Starting
 from linucb.errors import Failure, Misuse
 from linucb.kafka.bootstrap import check_agreement
 from linucb.kafka.cluster import Cluster
-from linucb.kafka.topics.specs import prepare, problems
+from linucb.kafka.topics.checks import prepare, problems
 from linucb.settings.loading import known_keys, load_settings
 from linucb.settings.service import Settings
 from tests.support.memory import Loop

@@ -25,7 +25,7 @@ from linucb.kafka.cluster import DENIED, TIMEOUT_SECONDS, UNSUPPORTED, Cluster
 from linucb.kafka.config import CLASSIC_GROUP, LONGER_SESSION_TIMEOUTS_MS, Properties
 from linucb.kafka.consumer import GROUPS
 from linucb.kafka.topics.acls import Acl, acls_of
-from linucb.kafka.topics.specs import Problem
+from linucb.kafka.topics.checks import Problem
 
 # As on a new cluster, where the first question about any group creates the topic of their offsets.
 _NOT_YET = (KafkaError.COORDINATOR_LOAD_IN_PROGRESS, KafkaError.COORDINATOR_NOT_AVAILABLE, KafkaError.NOT_COORDINATOR)

@@ -1,8 +1,12 @@
 """Reads the journal's past for offline work. It joins no group, so a running service never notices."""
 
 from collections.abc import Iterator
+from itertools import takewhile
 
 from linucb.core.history.impression_log import Records
+from linucb.core.history.rebuild import Record
+from linucb.core.journal.records import offset_of
+from linucb.core.model.model import Model
 from linucb.kafka.cluster import Cluster
 
 _SLICE_BYTES = 2**19
@@ -31,3 +35,10 @@ def slices(cluster: Cluster, partition: int, offsets: range) -> Iterator[Records
         size += len(message)
     if records:
         yield records
+
+
+def records_up_to(cluster: Cluster, partition: int, offset: int, current: Model) -> Iterator[Record]:
+    """A journal partition from an offset up to where the current model stands."""
+    messages, end = cluster.read(cluster.topic("journal"), partition, offset), current.state.positions[partition]
+    records = ((message.offset() or 0, message.timestamp()[1], message.value()) for message in messages)
+    return takewhile(lambda record: record[0] < offset_of(end), records)

@@ -1,9 +1,9 @@
 """Feeds the journal to a rebuild or a rollback, and finds the snapshot from which a rebuild can start."""
 
-from collections.abc import Iterator, Sequence
-from itertools import takewhile
+from collections.abc import Sequence
 
-from linucb.core.history.rebuild import Period, Rebuild, Record, Rollback
+from linucb.admin.journal import records_up_to
+from linucb.core.history.rebuild import Period, Rebuild
 from linucb.core.journal.records import offset_of, position_of
 from linucb.core.model.model import Model, genesis_for
 from linucb.errors import Failure
@@ -11,19 +11,6 @@ from linucb.kafka.cluster import Cluster
 from linucb.kafka.restore import good_snapshots, restore
 
 _MOST_PASSES, _CAUGHT_UP_RECORDS = 5, 2000
-
-
-def rolled_back(cluster: Cluster, version: int, current: Model) -> Rollback:
-    """The model of a version, with every reward that its open impressions have had since."""
-    earlier = restore(cluster, version)
-    has_gap, offsets = earlier.state.gaps != current.state.gaps, earlier.state.recovery_offsets.copy()
-    rollback = Rollback(earlier, current)
-    for partition, start in cluster.starts(cluster.topic("journal"), range(len(offsets))).items():
-        if has_gap or offsets[partition] < start:
-            rollback.skip(partition)
-        else:
-            rollback.settle(partition, _records(cluster, partition, offsets[partition], current))
-    return rollback
 
 
 class RebuildReader:
@@ -51,7 +38,7 @@ class RebuildReader:
             current, unread = restore(self._cluster), 0
             for partition, position in enumerate(current.state.positions):
                 if (offset := relearning.next_offset(partition)) < offset_of(position):
-                    relearning.fold(partition, _records(self._cluster, partition, offset, current))
+                    relearning.fold(partition, records_up_to(self._cluster, partition, offset, current))
                     unread += offset_of(position) - offset
             if unread < _CAUGHT_UP_RECORDS:
                 break
@@ -80,13 +67,6 @@ class RebuildReader:
             elif state.recovery_offsets[partition] < start:
                 model.start_at(partition, max(start, offset_of(state.positions[partition] - 1) + 1))
         return model
-
-
-def _records(cluster: Cluster, partition: int, offset: int, current: Model) -> Iterator[Record]:
-    """A journal partition from an offset up to where the current model stands."""
-    messages, end = cluster.read(cluster.topic("journal"), partition, offset), current.state.positions[partition]
-    records = ((message.offset() or 0, message.timestamp()[1], message.value()) for message in messages)
-    return takewhile(lambda record: record[0] < offset_of(end), records)
 
 
 def _blank(current: Model, starts: dict[int, int]) -> Model:

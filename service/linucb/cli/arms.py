@@ -161,7 +161,7 @@ def _edit(
 def _model_if_started(cluster: "Cluster") -> "Model | None":
     """None before the service's first start; the topics are then created as it would create them."""
     from linucb.kafka.restore import NoModel, restore
-    from linucb.kafka.topics.specs import prepare
+    from linucb.kafka.topics.checks import prepare
 
     try:
         return restore(cluster)

@@ -10,7 +10,7 @@ from linucb.cli.common import AsJson, Config, print_json, settings_from
 from linucb.errors import Failure
 
 if TYPE_CHECKING:
-    from linucb.kafka.topics.specs import Problem
+    from linucb.kafka.topics.checks import Problem
     from linucb.settings.service import Settings
 
 app = typer.Typer()
@@ -45,7 +45,7 @@ def _findings(settings: "Settings") -> Iterator[tuple[str, list["Problem"]]]:
     """Leaves out what an earlier problem keeps from being checked, and what the embedded broker lacks."""
     from linucb.admin import check
     from linucb.kafka.cluster import Cluster
-    from linucb.kafka.topics.specs import Problem, problems
+    from linucb.kafka.topics.checks import Problem, problems
 
     try:
         cluster = Cluster(settings)

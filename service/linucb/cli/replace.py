@@ -39,7 +39,7 @@ def import_(
     from linucb.core.model.migration import columns_left, migrated, misfit
     from linucb.core.model.model import Model
     from linucb.kafka.bootstrap import load_or_blank, load_or_create
-    from linucb.kafka.topics.specs import prepare
+    from linucb.kafka.topics.checks import prepare
 
     contents, cluster = ModelFile.from_bytes(file.read_bytes()), connect(config)
     source, model = contents.arms, load_or_blank(cluster)
@@ -72,7 +72,7 @@ def rollback(
     yes: Yes = False,
 ) -> None:
     """Go back to what had been learned at a version. Without --catalogue, the catalogue stays as it is."""
-    from linucb.admin.rebuild import rolled_back
+    from linucb.admin.rollback import rolled_back
     from linucb.core.model.migration import migrated, with_catalogue_of
     from linucb.kafka.restore import restore
 

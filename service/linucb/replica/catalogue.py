@@ -20,7 +20,7 @@ from linucb.kafka.config import SELDOM_ASSIGNED, Properties
 from linucb.kafka.consumer import Member, unread
 from linucb.replica.decide.dead_letters import DeadLetters
 from linucb.replica.scheduler import idle
-from linucb.replica.topic_identity import identify
+from linucb.replica.topic_watch import identify
 from linucb.telemetry.logs import log
 
 _CYCLE_SECONDS = 0.02

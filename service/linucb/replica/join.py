@@ -14,7 +14,7 @@ from linucb.kafka.changelog import Changelog
 from linucb.kafka.cluster import Cluster, is_out_of_range
 from linucb.kafka.config import GATHERING
 from linucb.kafka.consumer import Member
-from linucb.replica.topic_identity import identify
+from linucb.replica.topic_watch import identify
 from linucb.telemetry.logs import log
 from linucb.telemetry.metrics import Metrics
 

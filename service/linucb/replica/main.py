@@ -6,7 +6,7 @@ writes that batch, slices of the other tasks. Threads would pass Python's lock a
 
 import gc
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import ExitStack, closing
 
 import numpy as np
@@ -23,7 +23,7 @@ from linucb.kafka.config import LONGER_SESSION_TIMEOUTS_MS
 from linucb.kafka.consumer import SessionTimeoutRefused
 from linucb.kafka.producer import discard_unsent
 from linucb.kafka.snapshot_store import SnapshotStore
-from linucb.kafka.topics.specs import prepare
+from linucb.kafka.topics.checks import prepare
 from linucb.replica.background import measure_lags, repeating
 from linucb.replica.catalogue import CatalogueTask
 from linucb.replica.decide.dead_letters import DeadLetters
@@ -32,6 +32,7 @@ from linucb.replica.decide.outputs import Outputs
 from linucb.replica.decide.replies import Router
 from linucb.replica.decide.task import DecideTask
 from linucb.replica.join import JoinTask
+from linucb.replica.scheduler import Scheduler
 from linucb.replica.snapshots import SnapshotTask, ensure_restorable
 from linucb.replica.topic_watch import TopicWatch
 from linucb.replica.watermarks import Marker
@@ -55,26 +56,6 @@ _WAITING = "a batch has long been waiting for Kafka; `linucb check` names the ca
 
 class UpdatesLost(Failure):
     """The updates topic was made anew, so the model's versions no longer mean anything."""
-
-
-class Scheduler:
-    """Generators that take turns. Each yields after a slice of work: True if it has more to do at once."""
-
-    def __init__(self, *tasks: Iterator[bool]) -> None:
-        self._tasks = tasks
-        self.is_busy = False
-        self.last_busy = 0.0
-
-    def run(self, seconds: float) -> None:
-        """Gives each a turn, and more turns while any is busy and there is time."""
-        deadline = time.monotonic() + seconds
-        while True:
-            self.is_busy = sum(map(next, self._tasks)) > 0
-            if not self.is_busy:
-                return
-            self.last_busy = time.monotonic()
-            if self.last_busy >= deadline:
-                return
 
 
 def serve(settings: Settings, health: Health) -> None:

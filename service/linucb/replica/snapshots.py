@@ -14,7 +14,7 @@ from linucb.errors import Failure
 from linucb.kafka.changelog import Changelog
 from linucb.kafka.cluster import TIMEOUT_SECONDS, Cluster
 from linucb.kafka.snapshot_store import SnapshotStore
-from linucb.kafka.topics.specs import prepare
+from linucb.kafka.topics.checks import prepare
 from linucb.replica.catalogue import CatalogueTask
 from linucb.telemetry.logs import log
 from linucb.telemetry.metrics import Metrics

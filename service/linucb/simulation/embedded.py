@@ -15,7 +15,7 @@ from pydantic import SecretStr
 from linucb.errors import Failure
 from linucb.kafka.cluster import Cluster
 from linucb.kafka.consumer import GROUPS
-from linucb.kafka.topics.specs import prepare
+from linucb.kafka.topics.checks import prepare
 from linucb.replica.main import serve
 from linucb.settings.service import Http, Settings
 from linucb.telemetry.health import Health

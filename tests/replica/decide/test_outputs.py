@@ -4,7 +4,7 @@ import orjson
 
 from linucb.kafka.cluster import Cluster
 from linucb.kafka.producer import Sender
-from linucb.kafka.topics.specs import prepare
+from linucb.kafka.topics.checks import prepare
 from linucb.replica.decide.outputs import Outputs
 from linucb.replica.decide.replies import Router
 from linucb.settings.loading import load_settings

@@ -8,7 +8,7 @@ from confluent_kafka import KafkaException
 
 from linucb.core.journal import records as journal
 from linucb.kafka.restore import restore
-from linucb.kafka.topics.specs import prepare
+from linucb.kafka.topics.checks import prepare
 from tests.support.operating import Operated
 from tests.support.waiting import until
 

@@ -1,0 +1,20 @@
+"""Makes the model for a rollback. `replace` then puts it in the place of the running one."""
+
+from linucb.admin.journal import records_up_to
+from linucb.core.history.rebuild import Rollback
+from linucb.core.model.model import Model
+from linucb.kafka.cluster import Cluster
+from linucb.kafka.restore import restore
+
+
+def rolled_back(cluster: Cluster, version: int, current: Model) -> Rollback:
+    """The model of a version, with every reward that its open impressions have had since."""
+    earlier = restore(cluster, version)
+    has_gap, offsets = earlier.state.gaps != current.state.gaps, earlier.state.recovery_offsets.copy()
+    rollback = Rollback(earlier, current)
+    for partition, start in cluster.starts(cluster.topic("journal"), range(len(offsets))).items():
+        if has_gap or offsets[partition] < start:
+            rollback.skip(partition)
+        else:
+            rollback.settle(partition, records_up_to(cluster, partition, offsets[partition], current))
+    return rollback

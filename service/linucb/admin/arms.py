@@ -17,7 +17,7 @@ from linucb.errors import Failure, Refusal
 from linucb.events import Arm
 from linucb.kafka.cluster import Cluster, OutOfRange
 from linucb.kafka.config import ANY_PARTITION
-from linucb.kafka.producer import Sender
+from linucb.kafka.producer import ReliableProducer
 from linucb.kafka.restore import apply, restore
 
 
@@ -60,7 +60,7 @@ def publish(cluster: Cluster, arms: Sequence[Arm]) -> dict[int, int]:
         ends[message.partition() or 0] = (message.offset() or 0) + 1
 
     entries = _on_the_topic(cluster)
-    sender = Sender(cluster)
+    sender = ReliableProducer(cluster)
     for arm in arms:
         partition, before = entries.get(str(arm.arm), (ANY_PARTITION, arm))
         # Compaction keeps only this record, so it repeats the features for a deployment that starts later.
@@ -69,7 +69,7 @@ def publish(cluster: Cluster, arms: Sequence[Arm]) -> dict[int, int]:
         key, value = record_of(arm)
         # Other clients hash keys differently, and an arm's records keep their order only within a partition.
         sender.send(cluster.topic("arms"), value, key, partition, None, receipt)
-    sender.wait()
+    sender.flush()
     return ends
 
 

@@ -58,7 +58,7 @@ def reward(
     from linucb.core.codec.encode import shaped
     from linucb.core.decide.rewards import Forward
     from linucb.kafka.cluster import now_ms
-    from linucb.kafka.producer import Sender
+    from linucb.kafka.producer import ReliableProducer
 
     cluster = connect(config)
     fields = {"event_id": event_id, "reward": value} | ({} if arm is None else {"arm": arm})
@@ -68,9 +68,9 @@ def reward(
         raise Misuse(printable(refusals[0].message))
     if not cluster.has(topic):
         raise Failure(f"topic {topic} does not exist. Run `linucb serve`, or check `name`.")
-    sender = Sender(cluster)
+    sender = ReliableProducer(cluster)
     sender.send(topic, orjson.dumps(event))
-    sender.wait()
+    sender.flush()
     print_json(event)
 
 

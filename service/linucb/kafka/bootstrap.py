@@ -10,7 +10,7 @@ from linucb.core.model.updates import FORMAT, MAX_UPDATE_BYTES, Genesis, Startin
 from linucb.errors import Misuse
 from linucb.kafka.changelog import Changelog
 from linucb.kafka.cluster import Cluster
-from linucb.kafka.producer import Sender
+from linucb.kafka.producer import ReliableProducer
 from linucb.kafka.restore import NoModel, restore
 from linucb.settings.service import Settings
 from linucb.telemetry.logs import log
@@ -25,9 +25,9 @@ def load_or_create(cluster: Cluster) -> Model:
     except NoModel:
         ids = {role: cluster.retry(partial(cluster.topic_id, cluster.topic(role))) for role in ("journal", "arms")}
         genesis = replace(_genesis(cluster.settings), topic_ids={role: each for role, each in ids.items() if each})
-        sender = Sender(cluster)
+        sender = ReliableProducer(cluster)
         sender.send(cluster.topic("updates"), FORMAT.encode(genesis), partition=0)
-        sender.wait()
+        sender.flush()
         model = restore(cluster)
     check_agreement(cluster.settings, model)
     return model

@@ -10,7 +10,7 @@ from linucb.core.model.model import Model
 from linucb.core.model.updates import FORMAT, Record
 from linucb.kafka.cluster import Cluster, is_out_of_range
 from linucb.kafka.config import SELDOM_ASSIGNED
-from linucb.kafka.producer import Sender
+from linucb.kafka.producer import ReliableProducer
 from linucb.kafka.restore import apply, restore
 from linucb.telemetry.logs import log
 
@@ -29,7 +29,7 @@ class Changelog:
     def __init__(self, cluster: Cluster, model: Model) -> None:
         self.model = model  # replaced if the follower has to start again from a snapshot
         self._cluster, self._topic = cluster, cluster.topic("updates")
-        self._sender, self._consumer = Sender(cluster), cluster.consumer(pace=SELDOM_ASSIGNED)
+        self._sender, self._consumer = ReliableProducer(cluster), cluster.consumer(pace=SELDOM_ASSIGNED)
         self._tickets: dict[bytes | None, PendingWrite] = {}
         self._seek()
 
@@ -73,14 +73,14 @@ class Changelog:
 
     def flush(self) -> None:
         """Blocks until Kafka has all that was submitted."""
-        self._sender.wait()
+        self._sender.flush()
 
     def close(self) -> None:
         self._consumer.close()
 
     def _start_again(self) -> None:
         log.warning("the updates after this replica's model are gone; loading a snapshot", version=self.model.version)
-        self._sender.wait()
+        self._sender.flush()
         self.model = restore(self._cluster)
         while self._tickets:
             self._tickets.popitem()[1].is_settled = True

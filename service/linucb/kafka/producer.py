@@ -15,15 +15,17 @@ Headers = Sequence[tuple[str, bytes | None]]
 Outgoing = tuple[str, bytes | None, bytes | None, int, Headers | None]  # topic, value, key, partition, headers
 _TOLERATED_SKEW_MS = 50
 
-_senders: WeakSet["Sender"] = WeakSet()
+_senders: WeakSet["ReliableProducer"] = WeakSet()
 
 
-class Sender:
-    def __init__(self, cluster: Cluster, *, with_receipts: bool = True, fixed: Properties | None = None) -> None:
+class ReliableProducer:
+    def __init__(
+        self, cluster: Cluster, *, with_delivery_reports: bool = True, fixed: Properties | None = None
+    ) -> None:
         """Without receipts, only failures are reported back, which saves a Python call a record."""
         self.cluster = cluster
         self._failure: Failure | None = None
-        reports = {"delivery.report.only.error": not with_receipts, "on_delivery": self._on_delivery}
+        reports = {"delivery.report.only.error": not with_delivery_reports, "on_delivery": self._on_delivery}
         self.producer = cluster.producer(reports | (fixed or {}))
         _senders.add(self)
 
@@ -63,7 +65,7 @@ class Sender:
         self.producer.poll(0)
         self._raise_refusal()
 
-    def wait(self) -> None:
+    def flush(self) -> None:
         """Blocks, through any outage, until Kafka has taken or refused all that was sent. Raises as `poll` does."""
         while self.producer.flush(0.2):
             self.cluster.health.beat()
@@ -92,7 +94,7 @@ class Sender:
                 )
                 return None
             except BufferError:
-                self.wait()
+                self.flush()
             except KafkaException as refusal:
                 error: KafkaError = refusal.args[0]
                 return error

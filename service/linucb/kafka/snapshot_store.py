@@ -12,7 +12,7 @@ from linucb.bandit.model.file import ModelFile
 from linucb.core.model.snapshots import FORMAT, PART_BYTES, Kind, Manifest
 from linucb.errors import Damaged
 from linucb.kafka.cluster import Cluster, OutOfRange
-from linucb.kafka.producer import Sender
+from linucb.kafka.producer import ReliableProducer
 
 
 class SnapshotStore:
@@ -22,8 +22,8 @@ class SnapshotStore:
         self._cluster, self._topic = cluster, cluster.topic("snapshots")
 
     @cached_property
-    def _sender(self) -> Sender:
-        return Sender(self._cluster)
+    def _sender(self) -> ReliableProducer:
+        return ReliableProducer(self._cluster)
 
     def now_seconds(self) -> float:
         """The time by the broker's clock, which dates the manifests."""
@@ -65,7 +65,7 @@ class SnapshotStore:
         self._publish(manifest)
         for start, key in zip(range(0, len(data), PART_BYTES), manifest.part_keys, strict=True):
             self._sender.send(self._topic, data[start : start + PART_BYTES], key, partition)
-            self._sender.wait()
+            self._sender.flush()
         return self.confirm(manifest)
 
     def confirm(self, manifest: Manifest) -> Manifest:
@@ -78,11 +78,11 @@ class SnapshotStore:
             self._publish(replace(manifest, complete=False))
             for key in manifest.part_keys:
                 self._sender.send(self._topic, None, key, manifest.partition)
-            self._sender.wait()
+            self._sender.flush()
             self._sender.send(self._topic, None, manifest.name.encode(), 0)
-            self._sender.wait()
+            self._sender.flush()
 
     def _publish(self, manifest: Manifest) -> Manifest:
         self._sender.send(self._topic, FORMAT.encode(manifest), manifest.name.encode(), 0)
-        self._sender.wait()
+        self._sender.flush()
         return manifest

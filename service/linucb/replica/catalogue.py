@@ -109,7 +109,7 @@ class CatalogueTask:
             records = [message for message in messages if not message.error()]
             arms, refusals = valid_arms(self._changelog.model, [(each.key(), each.value()) for each in records])
             self._dead_letters.send(records, refusals)
-            self._dead_letters.sender.wait()
+            self._dead_letters.sender.flush()
             yield from self._changelog.settled(Catalogue(partition, start, end, arms))
         self._offsets[partition] = end
         if self._taken(partition) != end:

@@ -3,13 +3,13 @@
 from linucb.core.journal.records import FORMAT, Mark
 from linucb.kafka.cluster import Cluster
 from linucb.kafka.consumer import INPUTS, unread
-from linucb.kafka.producer import Sender
+from linucb.kafka.producer import ReliableProducer
 from linucb.replica.join import JoinTask
 
 
 class Marker:
     def __init__(self, cluster: Cluster, learning: JoinTask) -> None:
-        self._cluster, self._learning, self._sender = cluster, learning, Sender(cluster)
+        self._cluster, self._learning, self._sender = cluster, learning, ReliableProducer(cluster)
         self.period_seconds = cluster.settings.rewards.window_seconds / 10
 
     def mark(self) -> None:
@@ -28,4 +28,4 @@ class Marker:
         for partition, below in closable.items():
             if below <= journal_ends[partition]:  # or else the journal was made anew meanwhile
                 self._sender.send(journal, FORMAT.encode(Mark(below)), partition=partition)
-        self._sender.wait()
+        self._sender.flush()

@@ -15,7 +15,7 @@ from confluent_kafka import Consumer, TopicPartition
 from linucb.bandit.arrays import Floats
 from linucb.core.codec.encode import shaped
 from linucb.kafka.cluster import Cluster
-from linucb.kafka.producer import Sender
+from linucb.kafka.producer import ReliableProducer
 from linucb.simulation.environment import Environment
 
 _PATIENCE_SECONDS = 10
@@ -48,7 +48,7 @@ class Traffic:
 class Simulator:
     def __init__(self, cluster: Cluster, world: Environment, traffic: Traffic) -> None:
         self._cluster, self._world, self._traffic = cluster, world, traffic
-        self._sender = Sender(cluster, with_receipts=False)
+        self._sender = ReliableProducer(cluster, with_delivery_reports=False)
         self._prefix = f"sim-{uuid.uuid4().hex[:8]}-"
         self._waiting: dict[str, tuple[float, Floats]] = {}  # by event id, oldest first: when sent, and interests
         self._rewards: list[tuple[float, str, int]] = []  # a heap by when each is due
@@ -74,7 +74,7 @@ class Simulator:
                 if next_report <= score.seconds < traffic.seconds:
                     next_report += report_seconds
                     yield replace(score)
-        self._sender.wait()
+        self._sender.flush()
         yield replace(score)
 
     def _ask(self, count: int) -> None:

@@ -3,7 +3,7 @@ import time
 import orjson
 
 from linucb.kafka.cluster import Cluster
-from linucb.kafka.producer import Sender
+from linucb.kafka.producer import ReliableProducer
 from linucb.kafka.topics.checks import prepare
 from linucb.replica.decide.outputs import Outputs
 from linucb.replica.decide.replies import Router
@@ -38,10 +38,10 @@ def test_records_have_the_brokers_time_when_the_local_clock_is_wrong(deploy):
     service.create("recommendations", 1)
     cluster = Cluster(load_settings(service.config()))
     cluster.clock.observe(broker_ms, time.monotonic())
-    sender, topic = Sender(cluster), service.topic("recommendations")
+    sender, topic = ReliableProducer(cluster), service.topic("recommendations")
 
     sender.send(topic, b"one")
     sender.send_all([(topic, b"many", None, 0, None)])
-    sender.wait()
+    sender.flush()
 
     assert [abs(each.timestamp()[1] - broker_ms) < 600_000 for each in service.read("recommendations")] == [True] * 2

@@ -9,12 +9,12 @@ from confluent_kafka import Message
 from linucb.core.journal.packing import PackedRecord
 from linucb.core.journal.records import FORMAT, Mark
 from linucb.kafka.cluster import Cluster
-from linucb.kafka.producer import Sender
+from linucb.kafka.producer import ReliableProducer
 
 
 class JournalWriter:
     def __init__(self, cluster: Cluster) -> None:
-        self._cluster, self._topic, self._sender = cluster, cluster.topic("journal"), Sender(cluster)
+        self._cluster, self._topic, self._sender = cluster, cluster.topic("journal"), ReliableProducer(cluster)
         self._latest_ms = 0
 
     def send(self, records: Iterable[PackedRecord]) -> None:
@@ -26,7 +26,7 @@ class JournalWriter:
     def wait(self) -> int:
         """Blocks until the broker has all that was sent. Returns the time, which is not before any of their stamps."""
         self._latest_ms = 0
-        self._sender.wait()
+        self._sender.flush()
         return max(self._cluster.clock.now_ms(), self._latest_ms)
 
     def _on_receipt(self, sent_at: float, receipt: Message) -> None:

@@ -10,7 +10,7 @@ from itertools import count
 from confluent_kafka import KafkaError, Message, Producer
 
 from linucb.kafka.cluster import Cluster
-from linucb.kafka.producer import Outgoing, Sender
+from linucb.kafka.producer import Outgoing, ReliableProducer
 from linucb.telemetry.logs import log
 from linucb.telemetry.metrics import Metrics
 
@@ -62,7 +62,7 @@ class Outputs:
 
     def checkpoint(self) -> int:
         """Waits for the recommendations topic only, and returns a number that stands for all that has been sent."""
-        self._recommendations.wait()
+        self._recommendations.flush()
         return next(self._serials)
 
     def has_settled(self, checkpoint: int) -> bool:
@@ -89,11 +89,11 @@ class Outputs:
             self.undelivered.append(value)
 
 
-class _RecommendationSender(Sender):
+class _RecommendationSender(ReliableProducer):
     """Drops an answer that Kafka refuses for its own sake. Any other refusal is the topic's, and is a Failure."""
 
     def __init__(self, cluster: Cluster, drop: _Drop) -> None:
-        super().__init__(cluster, with_receipts=False)
+        super().__init__(cluster, with_delivery_reports=False)
         self._drop = drop
 
     def _on_refusal(self, topic: str, value: bytes | None, error: KafkaError, /) -> None:
@@ -109,7 +109,7 @@ class _RecommendationSender(Sender):
             raise self._failure
 
 
-class _IsolatedSender(Sender):
+class _IsolatedSender(ReliableProducer):
     """The producer of a single topic. It drops whatever Kafka refuses."""
 
     def __init__(self, cluster: Cluster, drop: _Drop, serials: Iterator[int]) -> None:

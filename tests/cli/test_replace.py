@@ -11,7 +11,7 @@ import pytest
 from linucb import Bandit
 from linucb.admin.arms import is_taken_in
 from linucb.bandit.model.file import ModelFile
-from linucb.cli.replace import period_from
+from linucb.cli.model import period_from
 from linucb.core.model.model import Model
 from linucb.errors import Misuse
 from linucb.kafka.restore import restore

@@ -1,1 +1,1 @@
-"""The `linucb` command. Heavy imports stay inside the commands, so that `--help` is quick."""
+"""The `linucb` command, with one module for each group of commands. `main` lists them and holds their help."""

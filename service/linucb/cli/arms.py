@@ -1,22 +1,27 @@
 """`linucb arms`."""
 
 import sys
+from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
+import msgspec
 import typer
 
+from linucb.admin.arms import check_edits, is_taken_in, publish, with_current_status
 from linucb.admin.files import Located, csv_rows, json_objects, text_of
+from linucb.bandit.model.arms import Status, is_listed
 from linucb.cli.common import AsJson, Config, connect, print_json, printable
+from linucb.core.model.model import Model
 from linucb.errors import Misuse
+from linucb.events import Arm
+from linucb.kafka.bootstrap import load_or_blank
+from linucb.kafka.cluster import Cluster
+from linucb.kafka.restore import NoModel, restore
+from linucb.kafka.topics.checks import prepare
 
-if TYPE_CHECKING:
-    from linucb.core.model.model import Model
-    from linucb.events import Arm
-    from linucb.kafka.cluster import Cluster
-
-app = typer.Typer(name="arms", no_args_is_help=True, help="List the catalogue, or edit it through the arms topic.")
+app = typer.Typer(name="arms", no_args_is_help=True)
 
 Ids = Annotated[list[str], typer.Argument(metavar="ARM...", show_default=False)]
 Wait = Annotated[float, typer.Option(min=0, help="Seconds to wait for a running service to take the edit in.")]
@@ -69,9 +74,6 @@ def list_(
     ] = False,
 ) -> None:
     """Print the catalogue as the model has it. `arms import` reads the JSON back."""
-    from linucb.bandit.model.arms import Status, is_listed
-    from linucb.kafka.restore import restore
-
     table = restore(connect(config)).arms
     listed, arms = is_listed(table.status), []
     for arm, row in sorted(table.index.items()):
@@ -85,7 +87,7 @@ def list_(
         print(f"{each['status']:<9}{printable(str(each['arm']))}  {each.get('features', '')}".rstrip())
 
 
-def arms_in(file: Path, id_column: str, feature_columns: Sequence[str]) -> tuple[list["Arm"], set[str]]:
+def arms_in(file: Path, id_column: str, feature_columns: Sequence[str]) -> tuple[list[Arm], set[str]]:
     """A file's arms, and the ids of those to which it gives no status."""
     text = text_of(file)
     rows = json_objects(text) if text.lstrip().startswith(("{", "[")) else csv_rows(text, id_column)
@@ -105,12 +107,8 @@ def _fields(place: str, row: Mapping[str, Any], id_column: str, columns: Sequenc
     return {"arm": cells[id_column.lower()], "features": features, **status}
 
 
-def _checked(rows: Iterable[Located]) -> list["Arm"]:
+def _checked(rows: Iterable[Located]) -> list[Arm]:
     """Raises Misuse with every row that the service would refuse. Features may be JSON text."""
-    import msgspec
-
-    from linucb.events import Arm
-
     arms, faults = dict[str, Arm](), []
     for place, fields in rows:
         try:
@@ -132,17 +130,12 @@ def _checked(rows: Iterable[Located]) -> list["Arm"]:
 
 def _edit(
     config: Path | None,
-    arms: Sequence["Arm"],
+    arms: Sequence[Arm],
     wait_seconds: float,
     expected: Sequence[str] = (),
     without_status: Collection[str] = (),
 ) -> None:
     """`expected` are the arms that should be known already. Those `without_status` keep the one that they have."""
-    from collections import Counter
-
-    from linucb.admin.arms import check_edits, is_taken_in, publish, with_current_status
-    from linucb.kafka.bootstrap import load_or_blank
-
     cluster = connect(config)
     model = _model_if_started(cluster)
     arms = with_current_status(cluster, model, arms, without_status)
@@ -158,11 +151,8 @@ def _edit(
         print(f"{counts}: written to {cluster.topic('arms')}, and in effect once a running service has read it")
 
 
-def _model_if_started(cluster: "Cluster") -> "Model | None":
+def _model_if_started(cluster: Cluster) -> Model | None:
     """None before the service's first start; the topics are then created as it would create them."""
-    from linucb.kafka.restore import NoModel, restore
-    from linucb.kafka.topics.checks import prepare
-
     try:
         return restore(cluster)
     except NoModel:

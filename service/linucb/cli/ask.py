@@ -1,12 +1,21 @@
 """`linucb ask` and `linucb reward`."""
 
+import logging
 from contextlib import closing
 from typing import Annotated, Any
 
+import msgspec
+import numpy as np
+import orjson
 import typer
 
 from linucb.cli.common import Config, connect, print_json, printable, settings_from
-from linucb.errors import Failure, Misuse
+from linucb.client import Client
+from linucb.core.codec.encode import shaped
+from linucb.core.decide.rewards import Forward
+from linucb.errors import Failure, Misuse, Refusal
+from linucb.kafka.cluster import now_ms
+from linucb.kafka.producer import ReliableProducer
 
 app = typer.Typer()
 
@@ -22,14 +31,6 @@ def ask(
     event_id: Annotated[str | None, typer.Option(help="Made up unless given.")] = None,
     timeout: Annotated[float, typer.Option(min=0.001, help="Seconds to wait for the answer.")] = 10,
 ) -> None:
-    """Send one context and print its answer. The service learns from it, as from any other."""
-    import logging
-
-    import msgspec
-
-    from linucb.client import Client
-    from linucb.errors import Refusal
-
     given = _features_in(features)
     logging.getLogger("linucb.client").addHandler(logging.NullHandler())  # the error names the last fault
     with closing(Client(settings_from(config))) as client:
@@ -51,15 +52,6 @@ def reward(
     config: Config = None,
     arm: Annotated[str | None, typer.Option(help="The arm that was clicked; needed after a ranking.")] = None,
 ) -> None:
-    """Send one reward, and print it as it was sent."""
-    import numpy as np
-    import orjson
-
-    from linucb.core.codec.encode import shaped
-    from linucb.core.decide.rewards import Forward
-    from linucb.kafka.cluster import now_ms
-    from linucb.kafka.producer import ReliableProducer
-
     cluster = connect(config)
     fields = {"event_id": event_id, "reward": value} | ({} if arm is None else {"arm": arm})
     event, topic = shaped(fields, cluster.settings.fields, is_reward=True), cluster.topic("rewards")
@@ -68,15 +60,13 @@ def reward(
         raise Misuse(printable(refusals[0].message))
     if not cluster.has(topic):
         raise Failure(f"topic {topic} does not exist. Run `linucb serve`, or check `name`.")
-    sender = ReliableProducer(cluster)
-    sender.send(topic, orjson.dumps(event))
-    sender.flush()
+    producer = ReliableProducer(cluster)
+    producer.send(topic, orjson.dumps(event))
+    producer.flush()
     print_json(event)
 
 
 def _features_in(text: str) -> list[float] | dict[str, Any]:
-    import msgspec
-
     try:
         features: list[float] | dict[str, Any] = msgspec.json.decode(text, type=list[Any] | dict[str, Any])
     except ValueError as error:

@@ -2,16 +2,18 @@
 
 from collections.abc import Iterator
 from dataclasses import asdict
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
+from linucb.admin import check as checks
 from linucb.cli.common import AsJson, Config, print_json, settings_from
 from linucb.errors import Failure
-
-if TYPE_CHECKING:
-    from linucb.kafka.topics.checks import Problem
-    from linucb.settings.service import Settings
+from linucb.kafka.cluster import Cluster
+from linucb.kafka.topics.acls import acls_of
+from linucb.kafka.topics.checks import Problem, problems
+from linucb.kafka.topics.specs import topics_of
+from linucb.settings.service import Settings
 
 app = typer.Typer()
 
@@ -24,54 +26,46 @@ def check(
     ] = False,
     as_json: AsJson = False,
 ) -> None:
-    """Check the settings, connection, topics, rights, groups and model, and name a remedy for each problem."""
     settings = settings_from(config)
     if print_requirements:
         _print_requirements(settings, as_json)
         return
     found = {}
-    for subject, problems in _findings(settings):
-        found[subject] = problems
+    for subject, own in _findings(settings):
+        found[subject] = own
         if not as_json:
-            lines = [f"{'error' if each.is_fatal else 'warning':8}{subject}: {each.message}" for each in problems]
+            lines = [f"{'error' if each.is_fatal else 'warning':8}{subject}: {each.message}" for each in own]
             print(*lines or [f"{'ok':8}{subject}"], sep="\n", flush=True)
     if as_json:
         print_json(found)
-    if fatal := [subject for subject, problems in found.items() if any(each.is_fatal for each in problems)]:
+    if fatal := [subject for subject, own in found.items() if any(each.is_fatal for each in own)]:
         raise Failure(f"the check failed on: {', '.join(fatal)}")
 
 
-def _findings(settings: "Settings") -> Iterator[tuple[str, list["Problem"]]]:
+def _findings(settings: Settings) -> Iterator[tuple[str, list[Problem]]]:
     """Leaves out what an earlier problem keeps from being checked, and what the embedded broker lacks."""
-    from linucb.admin import check
-    from linucb.kafka.cluster import Cluster
-    from linucb.kafka.topics.checks import Problem, problems
-
     try:
         cluster = Cluster(settings)
     except Failure as error:
         yield from (("settings", []), ("connection", [Problem(str(error))]))
         return
-    producer = check.check_clients(cluster)
+    producer = checks.check_clients(cluster)
     yield from (("settings", []), ("connection", []))
     if not cluster.is_embedded:
         yield "topics", list(problems(cluster, create=False))
-        missing = list(check.missing_rights(cluster))
+        missing = list(checks.missing_rights(cluster))
         if not any(problem.is_fatal for problem in missing):
-            missing += check.producer_problems(producer)
+            missing += checks.producer_problems(producer)
         yield "rights", missing
         if any(problem.is_fatal for problem in missing):
             return
-        yield "groups", list(check.join_problems(cluster))
-        if skew := list(check.clock_problems(cluster)):  # never "ok", since it cannot always tell
+        yield "groups", list(checks.join_problems(cluster))
+        if skew := list(checks.clock_problems(cluster)):  # never "ok", since it cannot always tell
             yield "clock", skew
-    yield "model", list(check.model_problems(cluster))
+    yield "model", list(checks.model_problems(cluster))
 
 
-def _print_requirements(settings: "Settings", as_json: bool) -> None:
-    from linucb.kafka.topics.acls import acls_of
-    from linucb.kafka.topics.specs import topics_of
-
+def _print_requirements(settings: Settings, as_json: bool) -> None:
     topics, rights = topics_of(settings), acls_of(settings)
     if as_json:
         print_json({"topics": list(map(asdict, topics)), "rights": list(map(asdict, rights))})

@@ -3,14 +3,16 @@
 import signal
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
+import orjson
 import typer
 
-if TYPE_CHECKING:
-    from linucb.kafka.cluster import Cluster
-    from linucb.settings.service import Settings
-    from linucb.telemetry.health import Health
+from linucb.kafka.cluster import Cluster
+from linucb.settings.loading import load_settings
+from linucb.settings.service import Settings
+from linucb.telemetry.health import Health
+from linucb.telemetry.logs import configure_logs
 
 Config = Annotated[
     Path | None,
@@ -21,30 +23,23 @@ Config = Annotated[
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 
-def settings_from(config: Path | None, *, quiet: bool = True) -> "Settings":
+def settings_from(config: Path | None, *, quiet: bool = True) -> Settings:
     """Also sets up the logs. A quiet command logs only errors, unless `log.level` is given."""
-    from linucb.settings.loading import load_settings
-    from linucb.telemetry.logs import configure_logs
-
     settings = load_settings(config)
     configure_logs("error" if quiet and "level" not in settings.log.model_fields_set else settings.log.level)
     return settings
 
 
-def connect(config: Path | None) -> "Cluster":
-    from linucb.kafka.cluster import Cluster
-
+def connect(config: Path | None) -> Cluster:
     return Cluster(settings_from(config))
 
 
-def stop_on_signals(health: "Health") -> None:
+def stop_on_signals(health: Health) -> None:
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda *_: health.stop())
 
 
 def print_json(value: object) -> None:
-    import orjson
-
     sys.stdout.buffer.write(orjson.dumps(value, option=orjson.OPT_SERIALIZE_NUMPY | orjson.OPT_APPEND_NEWLINE))
     sys.stdout.flush()
 

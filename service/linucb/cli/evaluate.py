@@ -2,16 +2,24 @@
 
 import math
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from textwrap import fill
+from typing import Annotated
 
 import typer
+from threadpoolctl import threadpool_limits
 
+from linucb.bandit.api import write_atomically
+from linucb.bandit.model.file import ModelFile
 from linucb.cli.common import AsJson, Config, print_json, settings_from
 from linucb.errors import Misuse
-
-if TYPE_CHECKING:
-    from linucb.offline.evaluation.verdict import Verdict
-    from linucb.settings.policy import Policy
+from linucb.offline.evaluation import summary
+from linucb.offline.evaluation.replay import Pace
+from linucb.offline.evaluation.run import Evaluation, Plan
+from linucb.offline.evaluation.summary import TITLES, table_of
+from linucb.offline.evaluation.verdict import Verdict, verdict_of
+from linucb.offline.logs.arm_features import read_arm_features
+from linucb.offline.logs.reader import arms_in, read_log
+from linucb.settings.policy import Policy
 
 app = typer.Typer()
 
@@ -42,18 +50,6 @@ def evaluate(
     report: Annotated[Path | None, _file("Write an HTML page with charts.")] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Estimate from a log how a policy would have done, beside the logged policy and random choice."""
-    from threadpoolctl import threadpool_limits
-
-    from linucb.bandit.api import write_atomically
-    from linucb.bandit.model.file import ModelFile
-    from linucb.offline.evaluation import summary
-    from linucb.offline.evaluation.replay import Pace
-    from linucb.offline.evaluation.run import Evaluation, Plan
-    from linucb.offline.evaluation.verdict import verdict_of
-    from linucb.offline.logs.arm_features import read_arm_features
-    from linucb.offline.logs.reader import arms_in, read_log
-
     _check(log, report, click_delay)
     if report:
         from linucb.offline.evaluation.report import report_of
@@ -86,7 +82,7 @@ def _check(log: Path, report: Path | None, click_delay: float) -> None:
         raise Misuse(f"--click-delay is {click_delay}; expected a number of seconds")
 
 
-def _policies(configured: "Policy", kinds: str, alphas: str) -> dict[str, "Policy"]:
+def _policies(configured: Policy, kinds: str, alphas: str) -> dict[str, "Policy"]:
     """Every kind with every alpha, by name. Random choice is always judged, so it needs no entry."""
     policies = {}
     for kind in map(str.strip, (kinds or configured.model).split(",")):
@@ -101,11 +97,7 @@ def _policies(configured: "Policy", kinds: str, alphas: str) -> dict[str, "Polic
     return policies
 
 
-def _print(verdict: "Verdict") -> None:
-    from textwrap import fill
-
-    from linucb.offline.evaluation.summary import TITLES, table_of
-
+def _print(verdict: Verdict) -> None:
     rows = [TITLES, *table_of(verdict)]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     print(f"{verdict.impressions:,} impressions, {verdict.clicks:,} clicks\n")

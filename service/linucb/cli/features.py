@@ -6,10 +6,13 @@ from typing import Annotated, Literal
 
 import typer
 
+from linucb.bandit.api import write_atomically
 from linucb.cli.common import Config, printable, settings_from
 from linucb.cli.train import Log, Output, SkipBad, check_output
+from linucb.offline.extra import offline_extra
+from linucb.offline.logs.reader import read_log
 
-app = typer.Typer(name="features", no_args_is_help=True, help="Turn many features into a few.")
+app = typer.Typer(name="features", no_args_is_help=True)
 
 _METHODS = "Principal components, or membership of clusters of readers who click alike."
 
@@ -25,11 +28,7 @@ def fit(
     skip_bad: SkipBad = False,
 ) -> None:
     """Learn a reduction of the settings' features from a log, for `features.reduction`."""
-    from linucb.bandit.api import write_atomically
-    from linucb.offline.extra import offline_extra
-
     with offline_extra():
-        from linucb.offline.logs.reader import read_log
         from linucb.offline.reduce import fitted
 
     settings = settings_from(config)

@@ -4,21 +4,20 @@ import json
 import re
 import sys
 import textwrap
+import tomllib
 from collections.abc import Iterator, Mapping
 from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
+from pydantic import BaseModel, ValidationError
 
 from linucb.admin.files import json_objects, text_of
+from linucb.admin.proposal import Proposal, propose
 from linucb.cli.common import printable
 from linucb.errors import Misuse
-
-if TYPE_CHECKING:
-    from pydantic import BaseModel
-
-    from linucb.admin.proposal import Proposal
+from linucb.settings.service import Settings
 
 app = typer.Typer()
 
@@ -46,9 +45,6 @@ def init(
     bootstrap_servers: Annotated[str, typer.Option(help="Where Kafka is.")] = "localhost:9092",
     force: Annotated[bool, typer.Option("--force", help="Overwrite the file if it exists.")] = False,
 ) -> None:
-    """Write commented settings, with features and `[fields]` proposed from sample events."""
-    from linucb.admin.proposal import Proposal, propose
-
     if rewards and not samples:
         raise Misuse("--rewards needs a file of sample contexts too")
     if config.exists() and not force:
@@ -76,13 +72,7 @@ def _events(path: Path) -> list[dict[str, Any]]:
     return events
 
 
-def settings_text(proposal: "Proposal", given: Mapping[str, Any]) -> str:
-    import tomllib
-
-    from pydantic import ValidationError
-
-    from linucb.settings.service import Settings
-
+def settings_text(proposal: Proposal, given: Mapping[str, Any]) -> str:
     features = {"named": proposal.named} if proposal.named else {"dimension": proposal.dimension}
     chosen = {**given, "features": features, "fields": proposal.fields, "rewards": proposal.rewards}
     notes = [f"# To check: {doubt}\n" for doubt in proposal.doubts]
@@ -96,10 +86,8 @@ def settings_text(proposal: "Proposal", given: Mapping[str, Any]) -> str:
     return text
 
 
-def _lines(section: "type[BaseModel]", chosen: Mapping[str, Any], path: str) -> Iterator[str]:
+def _lines(section: type[BaseModel], chosen: Mapping[str, Any], path: str) -> Iterator[str]:
     """Every setting under its own description, so that the file cannot drift from the code."""
-    from pydantic import BaseModel
-
     tables = []
     for key, field in section.model_fields.items():
         default, value = field.get_default(call_default_factory=True), chosen.get(key)

@@ -7,18 +7,21 @@ import time
 from collections.abc import Iterator
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
+from rich.console import Console
+from rich.progress import track
 
+from linucb.admin import journal
 from linucb.cli.common import AsJson, Config, connect, print_json, printable
+from linucb.core.history.impression_log import Impression, ImpressionLog, Period
 from linucb.errors import Misuse
+from linucb.kafka.cluster import Cluster
+from linucb.kafka.restore import restore
+from linucb.offline.extra import offline_extra
 
-if TYPE_CHECKING:
-    from linucb.core.history.impression_log import Impression, ImpressionLog
-    from linucb.kafka.cluster import Cluster
-
-app = typer.Typer(name="log", no_args_is_help=True, help="Work with the log of impressions.")
+app = typer.Typer(name="log", no_args_is_help=True)
 
 _UNIT_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400}
 _TIMES = "2026-03-01, 2026-03-01T14:00+01:00 (UTC unless it says otherwise), or an age such as 90m, 24h or 7d"
@@ -41,10 +44,6 @@ def export(
     as_json: AsJson = False,
 ) -> None:
     """Write the journal joined with its rewards, one row an impression."""
-    from linucb.core.history.impression_log import ImpressionLog, Period
-    from linucb.kafka.restore import restore
-    from linucb.offline.extra import offline_extra
-
     with offline_extra():
         from linucb.offline.logs.export import write_log
 
@@ -65,12 +64,7 @@ def export(
         print(f"Left out {number:,} {_REASONS[reason]}.")
 
 
-def _impressions(cluster: "Cluster", settling: "ImpressionLog") -> Iterator[list["Impression"]]:
-    from rich.console import Console
-    from rich.progress import track
-
-    from linucb.admin import journal
-
+def _impressions(cluster: Cluster, settling: ImpressionLog) -> Iterator[list[Impression]]:
     extents, console = journal.extents(cluster, int(settling.stamps.since_ms)), Console(stderr=True)
     shown = track(extents.items(), "Reading the journal", console=console, disable=not console.is_terminal)
     for partition, offsets in shown:

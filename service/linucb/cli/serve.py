@@ -3,24 +3,20 @@
 import typer
 
 from linucb.cli.common import Config, settings_from, stop_on_signals
+from linucb.errors import Damaged, Failure, Misuse, TooNew
+from linucb.replica import main
+from linucb.telemetry.health import Health
+from linucb.telemetry.logs import log
 
 app = typer.Typer()
 
 
 @app.command()
 def serve(config: Config = None) -> None:
-    """Run one replica of the service, until SIGTERM."""
-    from linucb.errors import Failure, Misuse
-    from linucb.telemetry.health import Health
-    from linucb.telemetry.logs import log
-
     health = Health()
     stop_on_signals(health)
     settings = settings_from(config, quiet=False)
     health.enforce_stop()
-
-    from linucb.errors import Damaged, TooNew
-    from linucb.replica import main
 
     try:
         main.serve(settings, health)

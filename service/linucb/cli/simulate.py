@@ -6,8 +6,15 @@ from typing import Annotated
 
 import typer
 
+from linucb.bandit.model.arms import is_active
 from linucb.cli.common import AsJson, Config, connect, print_json, settings_from, stop_on_signals
 from linucb.errors import Failure
+from linucb.kafka.cluster import Cluster
+from linucb.kafka.restore import restore
+from linucb.simulation.embedded import embedded_service
+from linucb.simulation.environment import Environment
+from linucb.simulation.progress import watch
+from linucb.simulation.traffic import Simulator, Traffic
 
 app = typer.Typer()
 
@@ -24,13 +31,6 @@ def demo(
     rate: Rate = 2000,
     seed: Seed = 0,
 ) -> None:
-    """Watch the service learn from simulated readers, on an embedded broker."""
-    from linucb.kafka.cluster import Cluster
-    from linucb.simulation.embedded import embedded_service
-    from linucb.simulation.environment import Environment
-    from linucb.simulation.progress import watch
-    from linucb.simulation.traffic import Simulator, Traffic
-
     given = settings_from(config)
     given = given.model_copy(update={"arms": given.arms or tuple(_STORIES)})
     print(
@@ -53,13 +53,6 @@ def simulate(
     seed: Seed = 0,
     as_json: AsJson = False,
 ) -> None:
-    """Send simulated readers to a running service. It learns from them, so keep this away from production."""
-    from linucb.bandit.model.arms import is_active
-    from linucb.kafka.restore import restore
-    from linucb.simulation.environment import Environment
-    from linucb.simulation.progress import watch
-    from linucb.simulation.traffic import Simulator, Traffic
-
     cluster = connect(config)
     table = restore(cluster).arms
     catalogue = table.ids[is_active(table.status)].tolist()

@@ -5,8 +5,13 @@ from typing import Annotated
 
 import typer
 
+from linucb.bandit.api import write_atomically
+from linucb.bandit.model.file import ModelFile
+from linucb.bandit.model.statistics import CLICKS, IMPRESSIONS
 from linucb.cli.common import Config, printable, settings_from
 from linucb.errors import Misuse
+from linucb.offline.logs.reader import read_log
+from linucb.offline.train import trained
 
 app = typer.Typer()
 
@@ -17,16 +22,6 @@ SkipBad = Annotated[bool, typer.Option("--skip-bad-rows", help="Count bad rows a
 
 @app.command()
 def train(log: Log, config: Config = None, output: Output = Path("model.linucb"), skip_bad: SkipBad = False) -> None:
-    """Learn a log into a model file, for `linucb model import` or `Bandit.load`."""
-    from linucb.bandit.api import write_atomically
-    from linucb.bandit.model.file import ModelFile
-    from linucb.bandit.model.statistics import CLICKS, IMPRESSIONS
-    from linucb.offline.extra import offline_extra
-
-    with offline_extra():
-        from linucb.offline.logs.reader import read_log
-        from linucb.offline.train import trained
-
     settings = settings_from(config)
     check_output(output, log)
     table = trained(read_log(log, settings, skip_bad=skip_bad, title="Training"), settings)

@@ -1,29 +1,125 @@
-"""`linucb model import`, `rollback` and `rebuild`. Each says what will change, asks, and says how to undo it."""
+"""`linucb model show`."""
 
 from collections.abc import Iterator
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
+import msgspec
+import numpy as np
 import typer
+from rich import box
+from rich.console import Console
+from rich.table import Column, Table
 
-from linucb.cli.common import Config, connect, printable
+from linucb.admin.arms import check_edits
+from linucb.admin.handover import refresh_bookmarks, take_over_inputs
+from linucb.admin.rebuild import RebuildReader
+from linucb.admin.replace import replace_model
+from linucb.admin.rollback import rolled_back
+from linucb.bandit.api import write_atomically
+from linucb.bandit.explain import strongest
+from linucb.bandit.model.arms import Arms, Status
+from linucb.bandit.model.file import ModelFile
+from linucb.bandit.model.statistics import CLICKS, IMPRESSIONS
+from linucb.cli.common import AsJson, Config, connect, print_json, printable
+from linucb.core.history.rebuild import Period
+from linucb.core.model.migration import catalogue_changes, columns_left, migrated, misfit, with_catalogue_of
+from linucb.core.model.model import Model
+from linucb.core.model.snapshots import restorable
+from linucb.core.model.summary import Summary, ctr_interval, summary_of
 from linucb.errors import Failure, Misuse
+from linucb.events import Arm
+from linucb.kafka.bootstrap import load_or_blank, load_or_create
+from linucb.kafka.cluster import Cluster
+from linucb.kafka.restore import restore
+from linucb.kafka.snapshot_store import SnapshotStore
+from linucb.kafka.topics.checks import prepare
 
-if TYPE_CHECKING:
-    from linucb.admin.rebuild import RebuildReader
-    from linucb.bandit.model.arms import Arms
-    from linucb.core.history.rebuild import Period
-    from linucb.core.model.model import Model
-    from linucb.events import Arm
-    from linucb.kafka.cluster import Cluster
-
-model_app = typer.Typer()
+app, model_app = typer.Typer(), typer.Typer(no_args_is_help=True)
+app.add_typer(model_app, name="model")
 
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Say what would change, and change nothing.")]
 Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")]
 
+_LINE = "{:>12}  {:20}  {:8}  {:>7}  {:>11}"
 _LISTED = 10
+
+
+@model_app.command()
+def show(
+    config: Config = None,
+    as_json: AsJson = False,
+    top: Annotated[int, typer.Option(min=1, help="How many of the most shown arms the table lists.")] = 30,
+) -> None:
+    """Print the current model, read from Kafka, whether or not a replica is running."""
+    cluster = connect(config)
+    summary = summary_of(restore(cluster), cluster.settings.policy)
+    if as_json:
+        print_json(summary)
+    else:
+        _print_table(summary, top)
+
+
+def _print_table(summary: Summary, top: int) -> None:
+    numbers = (Column(title, justify="right") for title in ("impressions", "CTR", "95% interval"))
+    table = Table(Column("arm", overflow="fold"), "status", *numbers, "strongest features", box=box.SIMPLE_HEAD)
+    shown = sorted(summary.arms.items(), key=lambda item: -item[1].impressions)[:top]
+    for name, arm in shown:
+        (weights,) = strongest(np.array([arm.theta]), summary.columns, 3)
+        low, high = ctr_interval(arm.clicks, arm.impressions)
+        rates = (f"{arm.clicks / arm.impressions:.2%}", f"{low:.2%} to {high:.2%}") if arm.impressions else ("", "")
+        features = ", ".join(f"{printable(column)} {weight:+.3f}" for column, weight in weights.items())
+        table.add_row(printable(name), arm.status, f"{arm.impressions:,}", *rates, features)
+    console = Console(markup=False, emoji=False, highlight=False)
+    if not console.is_terminal:
+        console.width = 200
+    paused = f", learning paused by {'the guard' if summary.paused == 'guard' else 'hand'}" if summary.paused else ""
+    console.print(f"Version {summary.version}: {len(summary.arms):,} arms, alpha {summary.alpha:.3g}{paused}")
+    console.print(table)
+    if len(summary.arms) > top:
+        console.print(f"and {len(summary.arms) - top:,} more; see --top and --json")
+
+
+@app.command()
+def snapshots(config: Config = None, as_json: AsJson = False) -> None:
+    cluster = connect(config)
+    if not cluster.has(topic := cluster.topic("snapshots")):
+        raise Failure(f"topic {topic} does not exist. Run `linucb serve`, or check `name`.")
+    rows = [
+        {
+            "version": manifest.version,
+            "time": datetime.fromtimestamp(manifest.time_seconds, UTC).strftime("%Y-%m-%dT%H:%M:%SZ"),
+            "kind": manifest.kind,
+            "arms": manifest.arms,
+            "bytes": manifest.size,
+        }
+        for manifest in restorable(SnapshotStore(cluster).manifests())
+    ]
+    if as_json:
+        print_json(rows)
+    elif not rows:
+        print("There is no snapshot yet.")
+    else:
+        print(_LINE.format(*rows[0]), *(_LINE.format(*row.values()) for row in rows), sep="\n")
+
+
+@model_app.command()
+def export(
+    file: Annotated[Path, typer.Argument(dir_okay=False, help="The file to write.")],
+    config: Config = None,
+    version: Annotated[int | None, typer.Option(min=0, help="An earlier version; see `linucb snapshots`.")] = None,
+) -> None:
+    """Save the model to a file, which `linucb model import` and `Bandit.load` read."""
+    cluster = connect(config)
+    model = restore(cluster, version)
+    if version is None:
+        refresh_bookmarks(cluster, model)
+    try:
+        write_atomically(file, model.to_file(cluster.settings.policy).to_bytes())
+    except OSError as error:
+        raise Failure(f"cannot write {file}: {error.strerror}") from None
+    print(f"Wrote version {model.version}, with {len(model.arms):,} arms, to {file}.")
 
 
 @model_app.command("import")
@@ -34,13 +130,6 @@ def import_(
     yes: Yes = False,
 ) -> None:
     """Replace what the model has learned with a file's. The service need not have started yet."""
-    from linucb.admin.handover import take_over_inputs
-    from linucb.bandit.model.file import ModelFile
-    from linucb.core.model.migration import columns_left, migrated, misfit
-    from linucb.core.model.model import Model
-    from linucb.kafka.bootstrap import load_or_blank, load_or_create
-    from linucb.kafka.topics.checks import prepare
-
     contents, cluster = ModelFile.from_bytes(file.read_bytes()), connect(config)
     source, model = contents.arms, load_or_blank(cluster)
     exported = Model.from_file(contents).state if contents.progress else None
@@ -72,10 +161,6 @@ def rollback(
     yes: Yes = False,
 ) -> None:
     """Go back to what had been learned at a version. Without --catalogue, the catalogue stays as it is."""
-    from linucb.admin.rollback import rolled_back
-    from linucb.core.model.migration import migrated, with_catalogue_of
-    from linucb.kafka.restore import restore
-
     cluster = connect(config)
     model = restore(cluster)
     planned = rolled_back(cluster, version, model)
@@ -95,22 +180,13 @@ def rollback(
     _replace(cluster, model, planned.model, with_catalogue=catalogue, edits=edits)
 
 
-def _retired_since(source: "Arms", current: "Arms") -> int:
-    from linucb.bandit.model.arms import Status
-
+def _retired_since(source: Arms, current: Arms) -> int:
     ids = list(source.index)
     return int(((source.status_of(ids) != Status.RETIRED) & (current.status_of(ids) == Status.RETIRED)).sum())
 
 
-def _catalogue_edits(source: "Arms", model: "Model") -> list["Arm"]:
+def _catalogue_edits(source: Arms, model: Model) -> list[Arm]:
     """The records that bring the arms topic back to `source`. It has none for an arm outside the catalogue."""
-    import msgspec
-
-    from linucb.admin.arms import check_edits
-    from linucb.bandit.model.arms import Status
-    from linucb.core.model.migration import catalogue_changes
-    from linucb.events import Arm
-
     changes = sorted(catalogue_changes(source, model.arms), key=lambda change: change[1] != Status.RETIRED)
     edits = [
         msgspec.convert({"arm": arm, "status": status.word, "features": features}, Arm)
@@ -135,10 +211,6 @@ def rebuild(
     yes: Yes = False,
 ) -> None:
     """Learn again from the journal, without the contexts that were answered in some periods."""
-    from linucb.admin.rebuild import RebuildReader
-    from linucb.core.model.migration import migrated
-    from linucb.kafka.restore import restore
-
     periods, cluster = list(map(period_from, exclude or [])), connect(config)
     model = restore(cluster)
     rebuilding = RebuildReader(cluster, model, periods, forget_older=forget_older)
@@ -150,9 +222,7 @@ def rebuild(
     _replace(cluster, model, rebuilding.caught_up())
 
 
-def period_from(text: str) -> "Period":
-    from linucb.core.history.rebuild import Period
-
+def period_from(text: str) -> Period:
     try:
         times = [datetime.fromisoformat(part.strip().upper()) for part in text.split("..")]
         start, end = (round(time.replace(tzinfo=time.tzinfo or UTC).timestamp() * 1000) for time in times)
@@ -167,7 +237,7 @@ def _utc(time_ms: int) -> str:
     return datetime.fromtimestamp(time_ms / 1000, UTC).isoformat(timespec="seconds")
 
 
-def _account_of(rebuilding: "RebuildReader", spans: str) -> Iterator[str]:
+def _account_of(rebuilding: RebuildReader, spans: str) -> Iterator[str]:
     base, relearning = rebuilding.base, rebuilding.relearning
     yield f"Relearning the journal on top of {f'snapshot {base.version}' if base else 'a blank model'}."
     if spans:
@@ -184,7 +254,7 @@ def _account_of(rebuilding: "RebuildReader", spans: str) -> Iterator[str]:
         )
 
 
-def _agree(before: "Arms", after: "Arms", dry_run: bool, yes: bool) -> None:
+def _agree(before: Arms, after: Arms, dry_run: bool, yes: bool) -> None:
     """Prints the change, and returns only if it is to be made."""
     _print_change(before, after)
     if dry_run:
@@ -194,12 +264,7 @@ def _agree(before: "Arms", after: "Arms", dry_run: bool, yes: bool) -> None:
         typer.confirm("Replace the model? (--yes skips this question)", abort=True, err=True)
 
 
-def _print_change(before: "Arms", after: "Arms") -> None:
-    import numpy as np
-
-    from linucb.bandit.model.arms import Status
-    from linucb.bandit.model.statistics import CLICKS, IMPRESSIONS
-
+def _print_change(before: Arms, after: Arms) -> None:
     ids = list(after.index)
     old, new = (arms.sums.totals[arms.find(ids)][:, [IMPRESSIONS, CLICKS]].astype(np.int64) for arms in (before, after))
 
@@ -220,15 +285,13 @@ def _print_change(before: "Arms", after: "Arms") -> None:
 
 
 def _replace(
-    cluster: "Cluster",
-    shown: "Model",
-    source: "Arms | Model",
+    cluster: Cluster,
+    shown: Model,
+    source: Arms | Model,
     *,
     with_catalogue: bool = False,
-    edits: list["Arm"] | None = None,
+    edits: list[Arm] | None = None,
 ) -> None:
-    from linucb.admin.replace import replace_model
-
     done = replace_model(cluster, shown, source, with_catalogue=with_catalogue, edits=edits or ())
     option = "" if edits is None else " --catalogue"
     print(f"Replaced at version {done.version}. To undo: linucb model rollback {done.undo_version}{option}")

@@ -11,6 +11,7 @@ import numpy as np
 import orjson
 
 from benchmarks.tables import header, row
+from linucb.core.codec.json_codec import JsonCodec
 from linucb.core.decide.responder import Responder
 from linucb.core.decide.rewards import Forward
 from linucb.core.join.writer import PartitionState, next_update
@@ -51,13 +52,13 @@ def cost(extra=dict, *, arms=100, dimension=32, click_every=20, **settings):
     model = Model.begin(genesis_for(rules.features, rules.journal.partitions))
     catalogue = [Arm(f"arm-{number}", features=vector(4)) for number in range(arms)]
     model.apply(1, updates.Catalogue(0, 0, 1, catalogue), None)
-    responder, forward, offset, times = Responder(rules), Forward(rules), 0, []
+    responder, forward, offset, times = Responder(rules, JsonCodec(rules)), Forward(rules, JsonCodec(rules)), 0, []
     shares = {partition: PartitionState(model, partition) for partition in range(rules.journal.partitions)}
     for turn in range(ROUNDS):
         ids, now = range(turn * BATCH, (turn + 1) * BATCH), 1000 * turn
         contexts = [orjson.dumps({"event_id": n, "features": vector(dimension), **extra()}) for n in ids]
         started = time.perf_counter()
-        drafts = list(responder.drafts(lambda: model, contexts, np.full(BATCH, now), {}, partial(int, now)))
+        drafts = list(responder.decided_portions(lambda: model, contexts, np.full(BATCH, now), {}, partial(int, now)))
         answers = [answer for draft in drafts for answer in draft.answers]
         answering = time.perf_counter() - started
         assert len(answers) == BATCH, drafts[0].decision.refusals

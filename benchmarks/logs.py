@@ -15,7 +15,8 @@ from benchmarks.tables import header, row
 from linucb.bandit.arrays import strings
 from linucb.bandit.hashing import hashes_of
 from linucb.bandit.model.forgetting import Clock
-from linucb.core.history.impression_log import ImpressionLog, Period
+from linucb.core.history.impression_log import ImpressionLog
+from linucb.core.history.period import Period
 from linucb.core.journal.packing import Entries, pack
 from linucb.core.journal.records import ROW
 from linucb.offline.logs.export import write_log

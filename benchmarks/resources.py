@@ -13,6 +13,7 @@ from benchmarks.stage import contexts, process_metric, staged
 from benchmarks.tables import header, row
 from linucb import Bandit
 from linucb.bandit.model.statistics import TOTALS
+from linucb.core.codec.json_codec import JsonCodec
 from linucb.core.decide.responder import Responder
 from linucb.core.join.join import Join
 from linucb.core.join.writer import PartitionState, next_update
@@ -27,10 +28,14 @@ from tests.support.waiting import until
 def journal(dimension, batches, batch):
     """A blank model of 100 arms, and journal records for it."""
     rules = Rules(features={"dimension": dimension}, journal={"partitions": 1})
-    model, responder = Model.begin(genesis_for(rules.features, 1)), Responder(rules)
+    model, responder = Model.begin(genesis_for(rules.features, 1)), Responder(rules, JsonCodec(rules))
     model.apply(1, updates.Starting([str(arm) for arm in range(100)]), None)
     values = (contexts(range(n * batch, (n + 1) * batch), dimension) for n in range(batches))
-    drafts = (each for some in values for each in responder.drafts(lambda: model, some, np.zeros(batch, int), {}, int))
+    drafts = (
+        each
+        for some in values
+        for each in responder.decided_portions(lambda: model, some, np.zeros(batch, int), {}, int)
+    )
     return model, [record.value for draft in drafts for record in draft.decision.records]
 
 
@@ -48,7 +53,7 @@ def bytes_an_open_impression():
 def milliseconds_an_update(rows):
     """To decode, apply and solve another replica's update, at 100 x 32."""
     (model, records), times = journal(32, 20, rows), []
-    share, solver = PartitionState(model, 0), Responder(Rules()).decide.engine(model).solver
+    share, solver = PartitionState(model, 0), Responder(Rules(), JsonCodec(Rules())).decide.engine(model).solver
     for offset, value in enumerate(records):
         share.fold(model, [(offset, 0, value)])
         encoded, started = updates.FORMAT.encode(next_update(model, {0: share}, 0)[0]), time.perf_counter()

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from linucb.admin.proposal import Proposal, propose
 from linucb.bandit.features.encoder import Encoder
 from linucb.cli.init import init, settings_text
-from linucb.core.codec.decode import ContextReader, reward_reader
+from linucb.core.codec.json_codec import JsonCodec
 from linucb.errors import Misuse
 from linucb.settings.loading import load_settings
 from linucb.settings.service import Settings
@@ -61,12 +61,10 @@ def test_the_proposed_settings_read_every_sample_and_leave_out_ids_and_times(tmp
     assert named["age"].max <= 80 and named["device"].values == ("ios", "web") and named["geo.city"].buckets
     assert "user.userId (an identifier)" in text and "example.com" not in text
 
-    read, refused = ContextReader(settings.fields, settings.features).read(
-        [json.dumps(each).encode() for each in contexts]
-    )
+    read, refused = JsonCodec(settings).decode_contexts([json.dumps(each).encode() for each in contexts])
     assert not refused and (read[5].event_id, read[5].candidates) == ("r5", ["a", "b"])
     assert not Encoder(settings.features)([context.features for context in read])[1].refusals
-    (click,), _ = reward_reader(settings.fields, settings.rewards).read([json.dumps(CLICKS[5]).encode()])
+    (click,), _ = JsonCodec(settings).decode_rewards([json.dumps(CLICKS[5]).encode()])
     assert (click.event_id, click.reward, click.arm) == ("r5", True, "a")
 
 

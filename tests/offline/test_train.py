@@ -4,7 +4,8 @@ import pytest
 
 from linucb.bandit.model.arms import Status
 from linucb.bandit.model.ridge import Solver
-from linucb.core.history.impression_log import ImpressionLog, Period
+from linucb.core.history.impression_log import ImpressionLog
+from linucb.core.history.period import Period
 from linucb.errors import Failure
 from linucb.offline.logs.export import write_log
 from linucb.offline.logs.reader import read_log

@@ -6,6 +6,7 @@ import numpy as np
 import orjson
 
 from linucb.bandit.model.file import ModelFile
+from linucb.core.codec.json_codec import JsonCodec
 from linucb.core.decide.responder import Responder
 from linucb.core.decide.rewards import Forward
 from linucb.core.join.changes import Outcome
@@ -29,7 +30,7 @@ def encoded(event):
 class Loop:
     """Settings are given as keywords, a dict for each table. Nothing is learned until `learn`.
 
-    `journal` holds (offset, stamp, value) for each partition, and `updates` the value at each version.
+    `journal` holds the records of each partition, and `updates` the value at each version.
     """
 
     def __init__(self, arm_limit=None, **settings):
@@ -47,19 +48,22 @@ class Loop:
     def configure(self, **settings):
         self._settings = merged(self._settings, settings)
         self.rules = Rules(**self._settings)
-        self.responder, self.forward = Responder(self.rules), Forward(self.rules)
+        self.responder, self.forward = (
+            Responder(self.rules, JsonCodec(self.rules)),
+            Forward(self.rules, JsonCodec(self.rules)),
+        )
 
     def contexts(self, events, age_ms=0, frozen_ms=0):
         """The answer to each, or None where there is no id to answer to. Decide ran `frozen_ms` ago."""
         values, answers, then_ms = list(map(encoded, events)), {}, self.now_ms - frozen_ms
         times_ms = np.full(len(values), then_ms - age_ms)
-        for draft in self.responder.drafts(lambda: self.model, values, times_ms, {}, lambda: then_ms):
+        for draft in self.responder.decided_portions(lambda: self.model, values, times_ms, {}, lambda: then_ms):
             answers.update(self.deliver(draft, values))
         return [orjson.loads(answers.get(index, "null")) for index in range(len(values))]
 
     def deliver(self, draft, values):
         """Journals a decided portion, and returns its encoded answers by input."""
-        outputs = self.responder.outputs(draft, values, self.now_ms)
+        outputs = self.responder.answers(draft, values, self.now_ms)
         for record in [*draft.decision.records, *self.forward.cancel(outputs.unseen, self.now_ms)]:
             self.append(record.partition, record.value)
         self.dead_letters += [refusal for _, refusal in sorted(outputs.refusals.items())]
@@ -97,7 +101,7 @@ class Loop:
 
     def append(self, partition, value):
         assert len(value) <= 1_000_000, "a broker would refuse this journal record"
-        self.journal[partition].append((len(self.journal[partition]), self.now_ms, value))
+        self.journal[partition].append(journal.JournalRecord(len(self.journal[partition]), self.now_ms, value))
 
     def submit(self, record):
         """Whether the model took it."""

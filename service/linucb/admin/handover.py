@@ -4,8 +4,9 @@ from contextlib import closing
 
 from confluent_kafka import KafkaException
 
-from linucb.core.model.model import Model, State
-from linucb.core.model.updates import Bookmark, bookmarking
+from linucb.core.model.model import Model
+from linucb.core.model.state import State
+from linucb.core.model.updates import Bookmark, bookmark_update
 from linucb.kafka.changelog import Changelog
 from linucb.kafka.cluster import Cluster
 from linucb.kafka.consumer import GROUPS, INPUTS
@@ -39,4 +40,4 @@ def take_over_inputs(cluster: Cluster, model: Model, exported: State) -> None:
             bookmarks[topic] = Bookmark(topic_id, offsets)
     if bookmarks:
         with closing(Changelog(cluster, model)) as changelog:
-            changelog.append_and_wait(bookmarking(bookmarks))
+            changelog.append_and_wait(bookmark_update(bookmarks))

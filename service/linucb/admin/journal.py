@@ -3,9 +3,7 @@
 from collections.abc import Iterator
 from itertools import takewhile
 
-from linucb.core.history.impression_log import Records
-from linucb.core.history.rebuild import Record
-from linucb.core.journal.records import offset_of
+from linucb.core.journal.records import JournalRecord, offset_of
 from linucb.core.model.model import Model
 from linucb.kafka.cluster import Cluster
 
@@ -20,9 +18,9 @@ def extents(cluster: Cluster, since_ms: int) -> dict[int, range]:
     return {each: range(starts[each], ends[each]) for each in partitions if starts[each] < ends[each]}
 
 
-def slices(cluster: Cluster, partition: int, offsets: range) -> Iterator[Records]:
+def slices(cluster: Cluster, partition: int, offsets: range) -> Iterator[list[JournalRecord]]:
     """Raises OutOfRange if retention overtakes the reader."""
-    records: Records = []
+    records: list[JournalRecord] = []
     size = 0
     for message in cluster.read(cluster.topic("journal"), partition, offsets.start):
         offset = message.offset() or 0
@@ -31,14 +29,14 @@ def slices(cluster: Cluster, partition: int, offsets: range) -> Iterator[Records
         if size >= _SLICE_BYTES:
             yield records
             records, size = [], 0
-        records.append((offset, message.timestamp()[1], message.value()))
+        records.append(JournalRecord(offset, message.timestamp()[1], message.value()))
         size += len(message)
     if records:
         yield records
 
 
-def records_up_to(cluster: Cluster, partition: int, offset: int, current: Model) -> Iterator[Record]:
+def records_up_to(cluster: Cluster, partition: int, offset: int, current: Model) -> Iterator[JournalRecord]:
     """A journal partition from an offset up to where the current model stands."""
     messages, end = cluster.read(cluster.topic("journal"), partition, offset), current.state.positions[partition]
-    records = ((message.offset() or 0, message.timestamp()[1], message.value()) for message in messages)
-    return takewhile(lambda record: record[0] < offset_of(end), records)
+    records = (JournalRecord(message.offset() or 0, message.timestamp()[1], message.value()) for message in messages)
+    return takewhile(lambda record: record.offset < offset_of(end), records)

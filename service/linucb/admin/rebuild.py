@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 
 from linucb.admin.journal import records_up_to
-from linucb.core.history.rebuild import Period, Rebuild
+from linucb.core.history.period import Period
+from linucb.core.history.rebuild import Rebuild
 from linucb.core.journal.records import offset_of, position_of
 from linucb.core.model.model import Model, genesis_for
 from linucb.errors import Failure

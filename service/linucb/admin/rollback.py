@@ -1,7 +1,7 @@
 """Makes the model for a rollback. `replace` then puts it in the place of the running one."""
 
 from linucb.admin.journal import records_up_to
-from linucb.core.history.rebuild import Rollback
+from linucb.core.history.rollback import Rollback
 from linucb.core.model.model import Model
 from linucb.kafka.cluster import Cluster
 from linucb.kafka.restore import restore

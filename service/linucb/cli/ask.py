@@ -12,6 +12,7 @@ import typer
 from linucb.cli.common import Config, connect, print_json, printable, settings_from
 from linucb.client import Client
 from linucb.core.codec.encode import shaped
+from linucb.core.codec.json_codec import JsonCodec
 from linucb.core.decide.rewards import Forward
 from linucb.errors import Failure, Misuse, Refusal
 from linucb.kafka.cluster import now_ms
@@ -55,7 +56,7 @@ def reward(
     cluster = connect(config)
     fields = {"event_id": event_id, "reward": value} | ({} if arm is None else {"arm": arm})
     event, topic = shaped(fields, cluster.settings.fields, is_reward=True), cluster.topic("rewards")
-    _, refusals = Forward(cluster.settings)([orjson.dumps(event)], np.array([now_ms()]))
+    _, refusals = Forward(cluster.settings, JsonCodec(cluster.settings))([orjson.dumps(event)], np.array([now_ms()]))
     if refusals:
         raise Misuse(printable(refusals[0].message))
     if not cluster.has(topic):

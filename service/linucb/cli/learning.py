@@ -6,7 +6,7 @@ from pathlib import Path
 import typer
 
 from linucb.cli.common import Config, connect
-from linucb.core.model.updates import Pause, Record, Resume
+from linucb.core.model.updates import ModelRecord, Pause, Resume
 from linucb.kafka.changelog import Changelog
 from linucb.kafka.restore import restore
 
@@ -25,7 +25,7 @@ def resume(config: Config = None) -> None:
     print(f"Learning goes on from version {_commit(config, Resume())}.")
 
 
-def _commit(config: Path | None, record: Record) -> int:
+def _commit(config: Path | None, record: ModelRecord) -> int:
     cluster = connect(config)
     with closing(Changelog(cluster, restore(cluster))) as changelog:
         changelog.append_and_wait(record)

@@ -1,6 +1,5 @@
 """`linucb log export`."""
 
-import math
 import re
 import sys
 import time
@@ -15,7 +14,8 @@ from rich.progress import track
 
 from linucb.admin import journal
 from linucb.cli.common import AsJson, Config, connect, print_json, printable
-from linucb.core.history.impression_log import Impression, ImpressionLog, Period
+from linucb.core.history.impression_log import Impression, ImpressionLog
+from linucb.core.history.period import Period
 from linucb.errors import Misuse
 from linucb.kafka.cluster import Cluster
 from linucb.kafka.restore import restore
@@ -47,8 +47,10 @@ def export(
     with offline_extra():
         from linucb.offline.logs.export import write_log
 
-    period = Period(_time_ms("--since", since) if since else 0, _time_ms("--until", until) if until else math.inf)
-    if period.since_ms >= period.until_ms:
+    period = Period(
+        _time_ms("--since", since) if since else 0, _time_ms("--until", until) if until else Period().end_ms
+    )
+    if period.start_ms >= period.end_ms:
         raise Misuse("--since must be earlier than --until")
     cluster = connect(config)
     layout = restore(cluster).arms.layout
@@ -65,15 +67,15 @@ def export(
 
 
 def _impressions(cluster: Cluster, settling: ImpressionLog) -> Iterator[list[Impression]]:
-    extents, console = journal.extents(cluster, int(settling.stamps.since_ms)), Console(stderr=True)
+    extents, console = journal.extents(cluster, int(settling.stamps.start_ms)), Console(stderr=True)
     shown = track(extents.items(), "Reading the journal", console=console, disable=not console.is_terminal)
     for partition, offsets in shown:
         yield from settling.impressions(journal.slices(cluster, partition, offsets))
 
 
-def _time_ms(option: str, text: str) -> float:
+def _time_ms(option: str, text: str) -> int:
     if age := re.fullmatch(r"(\d{1,9}(?:\.\d+)?)([smhd])", text):
-        return (time.time() - float(age[1]) * _UNIT_SECONDS[age[2]]) * 1000
+        return round((time.time() - float(age[1]) * _UNIT_SECONDS[age[2]]) * 1000)
     try:
         moment = datetime.fromisoformat(text)
     except ValueError:

@@ -23,7 +23,7 @@ from linucb.bandit.model.arms import Arms, Status
 from linucb.bandit.model.file import ModelFile
 from linucb.bandit.model.statistics import CLICKS, IMPRESSIONS
 from linucb.cli.common import AsJson, Config, connect, print_json, printable
-from linucb.core.history.rebuild import Period
+from linucb.core.history.period import Period
 from linucb.core.model.migration import catalogue_changes, columns_left, migrated, misfit, with_catalogue_of
 from linucb.core.model.model import Model
 from linucb.core.model.snapshots import restorable

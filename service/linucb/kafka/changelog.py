@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from confluent_kafka import TopicPartition
 
 from linucb.core.model.model import Model
-from linucb.core.model.updates import FORMAT, Record
+from linucb.core.model.updates import FORMAT, ModelRecord
 from linucb.kafka.cluster import Cluster, is_out_of_range
 from linucb.kafka.config import SELDOM_ASSIGNED
 from linucb.kafka.producer import ReliableProducer
@@ -33,21 +33,21 @@ class Changelog:
         self._tickets: dict[bytes | None, PendingWrite] = {}
         self._seek()
 
-    def submit(self, record: Record) -> PendingWrite:
+    def submit(self, record: ModelRecord) -> PendingWrite:
         """Does not block. `poll` settles the ticket when the record comes back."""
         key = os.urandom(12)
         self._tickets[key] = ticket = PendingWrite()
         self._sender.send(self._topic, FORMAT.encode(record), key, 0)
         return ticket
 
-    def settled(self, record: Record) -> Generator[bool, None, bool]:
+    def settled(self, record: ModelRecord) -> Generator[bool, None, bool]:
         """`submit` for a task of the replica's loop: idles until the fate is known, and returns it."""
         ticket = self.submit(record)
         while not ticket.is_settled:
             yield False
         return ticket.counted
 
-    def append_and_wait(self, record: Record) -> bool:
+    def append_and_wait(self, record: ModelRecord) -> bool:
         """`submit` for a command: blocks until the fate is known, and returns it."""
         ticket = self.submit(record)
         while not ticket.is_settled:

@@ -8,7 +8,7 @@ from confluent_kafka import Message
 from linucb.bandit.model.file import ModelFile
 from linucb.core.model.model import Model
 from linucb.core.model.snapshots import Manifest, restorable
-from linucb.core.model.updates import FORMAT, Genesis, Record
+from linucb.core.model.updates import FORMAT, Genesis, ModelRecord
 from linucb.errors import Damaged, Failure
 from linucb.kafka.cluster import Cluster, OutOfRange
 from linucb.kafka.snapshot_store import SnapshotStore
@@ -85,7 +85,7 @@ def _replay(cluster: Cluster, model: Model | None, version: int | None) -> Model
     return model
 
 
-def _decode(message: Message) -> Record | None:
+def _decode(message: Message) -> ModelRecord | None:
     try:
         return FORMAT.decode(message.value())
     except Damaged as error:

@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from confluent_kafka import KafkaError, KafkaException, Message
 
 from linucb.core.journal.records import position_of
-from linucb.core.model.catalogue import RECORDS_AN_EDIT, valid_arms
+from linucb.core.model.catalogue import RECORDS_PER_EDIT, valid_arms
 from linucb.core.model.guard import Guard
 from linucb.core.model.updates import Catalogue
 from linucb.kafka.changelog import Changelog
@@ -59,7 +59,7 @@ class CatalogueTask:
         while True:
             due = time.monotonic() + _CYCLE_SECONDS
             by_partition: defaultdict[int, list[Message]] = defaultdict(list)
-            for message in self._member.take(RECORDS_AN_EDIT):
+            for message in self._member.take(RECORDS_PER_EDIT):
                 if (error := message.error()) and error.code() != KafkaError._PARTITION_EOF:
                     self._member.report(error)
                 else:

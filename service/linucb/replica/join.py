@@ -6,9 +6,8 @@ from collections.abc import Iterator
 
 from confluent_kafka import OFFSET_END, Message
 
-from linucb.core.history.impression_log import Records
 from linucb.core.join.writer import PartitionState, next_update
-from linucb.core.journal.records import offset_of, position_of
+from linucb.core.journal.records import JournalRecord, offset_of, position_of
 from linucb.core.model.updates import Gap, PositionRange
 from linucb.kafka.changelog import Changelog
 from linucb.kafka.cluster import Cluster, is_out_of_range
@@ -72,14 +71,16 @@ class JoinTask:
     def close(self) -> None:
         self._member.close()
 
-    def _sort(self, messages: list[Message]) -> tuple[dict[int, Records], set[int]]:
+    def _sort(self, messages: list[Message]) -> tuple[dict[int, list[JournalRecord]], set[int]]:
         """Returns each partition's records, and the partitions whose next record is gone."""
-        by_partition: defaultdict[int, Records] = defaultdict(list)
+        by_partition: defaultdict[int, list[JournalRecord]] = defaultdict(list)
         out_of_range = set()
         for message in messages:
             partition = message.partition() or 0
             if not (error := message.error()):
-                by_partition[partition].append((message.offset() or 0, message.timestamp()[1], message.value()))
+                by_partition[partition].append(
+                    JournalRecord(message.offset() or 0, message.timestamp()[1], message.value())
+                )
             elif is_out_of_range(error):
                 out_of_range.add(partition)
             else:
@@ -87,7 +88,7 @@ class JoinTask:
         messages.clear()
         return by_partition, out_of_range
 
-    def _fold(self, by_partition: dict[int, Records]) -> Iterator[bool]:
+    def _fold(self, by_partition: dict[int, list[JournalRecord]]) -> Iterator[bool]:
         self._is_folding = True
         for partition in by_partition.keys() & self._shares.keys():
             for records in _slices(by_partition.pop(partition)):
@@ -125,7 +126,7 @@ class JoinTask:
             self._shares.pop(partition, None)
 
 
-def _slices(records: Records) -> Iterator[Records]:
+def _slices(records: list[JournalRecord]) -> Iterator[list[JournalRecord]]:
     """Short enough that contexts never wait long behind one."""
     start = size = 0
     for end, (_, _, value) in enumerate(records, 1):

@@ -7,8 +7,8 @@ from confluent_kafka import KafkaException
 from msgspec.structs import replace
 
 from linucb.core.journal.records import offset_of
-from linucb.core.model.model import State
-from linucb.core.model.updates import NewTopic, Record, bookmarking
+from linucb.core.model.state import State
+from linucb.core.model.updates import ModelRecord, NewTopic, bookmark_update
 from linucb.errors import Failure
 from linucb.kafka.changelog import Changelog
 from linucb.kafka.cluster import Cluster
@@ -75,7 +75,7 @@ def identify(cluster: Cluster, changelog: Changelog, role: str) -> Iterator[bool
             log.error(f"{event}; the model is kept, and reads it from its start", topic=cluster.topic(role))
 
 
-def _correction(cluster: Cluster, state: State, role: str) -> Record | None:
+def _correction(cluster: Cluster, state: State, role: str) -> ModelRecord | None:
     topic = cluster.topic(role)
     known, found = state.topic_ids.get(role), cluster.topic_id(topic)
     if known and found:
@@ -84,4 +84,4 @@ def _correction(cluster: Cluster, state: State, role: str) -> Record | None:
     taken = state.arms_offsets if role == "arms" else dict(enumerate(map(offset_of, state.positions)))
     if any(end < taken.get(partition, 0) for partition, end in cluster.ends(topic).items()):
         return NewTopic(role, found, state.epoch)
-    return replace(bookmarking({}), topic_ids={role: found}) if found and known is None else None
+    return replace(bookmark_update({}), topic_ids={role: found}) if found and known is None else None

@@ -9,8 +9,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from linucb.bandit.features.encoder import Encoder
-from linucb.core.codec.decode import ContextReader
 from linucb.core.codec.encode import shaped
+from linucb.core.codec.json_codec import JsonCodec
 from linucb.settings.rules import Rules
 from tests.support.deployment import X
 from tests.support.fuzzing import mutations
@@ -197,7 +197,7 @@ RECORDS = [
 @given(st.lists(st.sampled_from(RECORDS), max_size=8))
 def test_a_record_reads_the_same_among_any_others(values):
     rules = Rules()
-    read = ContextReader(rules.fields, rules.features).read
+    read = JsonCodec(rules).decode_contexts
     alone = [read([value]) for value in values]
 
     events, refusals = read(values)

@@ -70,7 +70,9 @@ def test_overload_sheds_the_excess_and_learns_only_what_was_answered_in_time(loa
     while taken < len(values):
         loop.now_ms += 1
         batch = slice(taken, taken := arrivals.searchsorted(loop.now_ms, "right"))
-        for draft in loop.responder.drafts(lambda: loop.model, values[batch], arrivals[batch], {}, lambda: loop.now_ms):
+        for draft in loop.responder.decided_portions(
+            lambda: loop.model, values[batch], arrivals[batch], {}, lambda: loop.now_ms
+        ):
             loop.now_ms += len(draft.answers) // 2
             answers += map(orjson.loads, loop.deliver(draft, values[batch]).values())
 

@@ -11,7 +11,7 @@ from linucb.bandit.arrays import portions
 from linucb.core.decide import admission
 from linucb.core.journal.records import FORMAT as JOURNAL
 from linucb.core.journal.records import details_of
-from linucb.core.model.catalogue import RECORDS_AN_EDIT
+from linucb.core.model.catalogue import RECORDS_PER_EDIT
 from linucb.limits import (
     MAX_ARM_FEATURES,
     MAX_CANDIDATES,
@@ -50,7 +50,7 @@ def weighed(loop, values):
     answered, refusals, times_ms = 0, [], np.full(len(values), loop.now_ms)
     tracemalloc.start()
     try:
-        for draft in loop.responder.drafts(lambda: loop.model, values, times_ms, {}, lambda: loop.now_ms):
+        for draft in loop.responder.decided_portions(lambda: loop.model, values, times_ms, {}, lambda: loop.now_ms):
             answered += len(draft.answers)
             refusals += [*draft.portion.refusals.values(), *draft.decision.refusals.values()]
         return tracemalloc.get_traced_memory()[1], answered, refusals
@@ -106,7 +106,7 @@ def test_candidates_too_long_to_journal_are_refused_and_their_neighbours_answere
 
 def test_the_largest_edit_of_the_catalogue_fits_one_update():
     loop = Loop()
-    arms = [{"arm": longest_id(n), "features": [0.1] * MAX_ARM_FEATURES} for n in range(RECORDS_AN_EDIT)]
+    arms = [{"arm": longest_id(n), "features": [0.1] * MAX_ARM_FEATURES} for n in range(RECORDS_PER_EDIT)]
     assert loop.edit(*({**arm, "status": "paused"} for arm in arms)) == {}
     assert len(loop.updates[-1]) > 800_000
 

@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
 
-from linucb.core.history.impression_log import ImpressionLog, Period
+from linucb.core.history.impression_log import ImpressionLog
+from linucb.core.history.period import Period
 from linucb.core.model.updates import Pause
 from tests.support.memory import START_MS, Loop
 from tests.support.oracle import PlainJoin

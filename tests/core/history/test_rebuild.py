@@ -2,7 +2,9 @@ import numpy as np
 import pytest
 
 from linucb.bandit.model.file import ModelFile
-from linucb.core.history.rebuild import Period, Rebuild, Rollback
+from linucb.core.history.period import Period
+from linucb.core.history.rebuild import Rebuild
+from linucb.core.history.rollback import Rollback
 from linucb.core.journal.records import offset_of
 from linucb.core.model import updates
 from linucb.core.model.model import Model

@@ -28,7 +28,7 @@ class Traffic:
             self.on_the_way.append(int(self.draw.binomial(shown, ctr)))
             clicks = self.on_the_way.pop(0)
             counts = {"impressions": shown, "clicks": clicks, "credited": clicks + round(shown * zeros)}
-            empty = updates.bookmarking({})
+            empty = updates.bookmark_update({})
             assert self.loop.submit(replace(empty, epoch=self.state.epoch, time_ms=self.seconds * 1000, **counts))
             if pause := self.guard.check(self.state, self.seconds):
                 assert self.loop.submit(pause)

@@ -8,22 +8,22 @@ from typing import Any, Generic, TypedDict, TypeVar, cast
 import msgspec
 
 from linucb.core.codec.envelope import are_bare, excess_of, text_within_limits, unwrapped
+from linucb.core.codec.protocol import Values
 from linucb.errors import Refusal, quoted
 from linucb.events import Arm, Context, Id, Reward
 from linucb.limits import MAX_ID_LENGTH, MAX_INPUT_BYTES, MAX_NESTING
-from linucb.settings.layout import ABSENT, Layout, at_path
-from linucb.settings.rules import Fields, Rewards
+from linucb.settings.layout import ABSENT, at_path
 
 _MAX_ANSWERED_BYTES = 4 * MAX_INPUT_BYTES  # finding a refused record's id means reading all of it
 _UNREADABLE = (ValueError, RecursionError)
 
 
-class _Heading(msgspec.Struct, gc=False):
+class Heading(msgspec.Struct, gc=False):
     event_id: Id
     deadline_ms: float | None = None
 
 
-Event = TypeVar("Event", Context, Reward, Arm, _Heading)
+Event = TypeVar("Event", Context, Reward, Arm, Heading)
 
 
 class Reader(Generic[Event]):
@@ -37,7 +37,7 @@ class Reader(Generic[Event]):
         plain = msgspec.json.Decoder(kind, strict=False).decode
         self.decode: Callable[[bytes], Event] = plain if is_plain else self._decode_mapped
 
-    def read(self, values: Sequence[bytes | None]) -> tuple[list[Event], dict[int, Refusal]]:
+    def read(self, values: Values) -> tuple[list[Event], dict[int, Refusal]]:
         """The events among `values`, in order, and the refusals by index."""
         events: list[Event] = []
         refusals: dict[int, Refusal] = {}
@@ -104,28 +104,6 @@ def _decoder_of_objects(paths: Collection[str]) -> "msgspec.json.Decoder[dict[st
     """It skips the keys that no path starts with, which in an application's own events are most."""
     keys = dict.fromkeys([*paths, *(path.partition(".")[0] for path in paths)], Any)
     return msgspec.json.Decoder(dict if "." in paths else TypedDict("Event", keys, total=False))  # type: ignore[operator]
-
-
-class ContextReader(Reader[Context]):
-    def __init__(self, fields: Fields, layout: Layout) -> None:
-        super().__init__(Context, fields.model_dump(), {})
-        self._headings = Reader(_Heading, fields.model_dump(), {})
-
-    def headings(self, values: Sequence[bytes | None]) -> tuple[list[str | None], list[float | None]]:
-        """Only the id and the deadline of each record, or None for both if either cannot be read."""
-        headings, unreadable = self._headings.read(values)
-        event_ids: list[str | None] = [f"{each.event_id}" for each in headings]
-        deadlines_ms = [each.deadline_ms for each in headings]
-        if not unreadable:
-            return event_ids, deadlines_ms
-        found = zip(event_ids, deadlines_ms, strict=True)
-        pairs = [(None, None) if index in unreadable else next(found) for index in range(len(values))]
-        return [event_id for event_id, _ in pairs], [deadline_ms for _, deadline_ms in pairs]
-
-
-def reward_reader(fields: Fields, rewards: Rewards) -> Reader[Reward]:
-    paths = {name: fields.path_of(name, is_reward=True) for name in Reward.__struct_fields__}
-    return Reader(Reward, paths, {} if rewards.default is None else {"reward": rewards.default})
 
 
 _ARMS = Reader(Arm, {}, {})

@@ -1,18 +1,9 @@
 """Encodes the service's answers, and shapes a client's events as `[fields]` says that the application does."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
-import msgspec
-
-from linucb.events import Recommendation, Refused
 from linucb.settings.rules import Fields
-
-_ENCODER = msgspec.json.Encoder()
-
-
-def encode_answers(answers: Iterable[Recommendation | Refused]) -> list[bytes]:
-    return _ENCODER.encode_lines(answers).split(b"\n")[:-1]
 
 
 def shaped(values: Mapping[str, Any], fields: Fields, *, is_reward: bool) -> dict[str, Any]:

@@ -6,7 +6,7 @@ instead. While any are being shed, only ids and deadlines are decoded at first, 
 """
 
 from collections import deque
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from operator import length_hint
 from statistics import median
 from typing import NamedTuple
@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from linucb.bandit.arrays import Floats, Ints, Mask, portions, strings
-from linucb.core.codec.decode import ContextReader
+from linucb.core.codec.protocol import Codec, Values
 from linucb.core.decide.batching import PORTION_BYTES, PORTION_NUMBERS, loads_of
 from linucb.errors import Refusal
 from linucb.events import Context
@@ -47,8 +47,8 @@ class Portion(NamedTuple):
 
 
 class Admission:
-    def __init__(self, rules: Rules, reader: ContextReader) -> None:
-        self._reader, self._rewards = reader, rules.rewards
+    def __init__(self, rules: Rules, codec: Codec) -> None:
+        self._codec, self._rewards = codec, rules.rewards
         self._widths = rules.features.width, rules.features.unreduced.width
         self._costs_ms = deque([0.0], maxlen=3)  # of one context, in the latest portions
         self._portion_ms, self._is_shedding = _LONGEST_PORTION_MS, False
@@ -64,7 +64,7 @@ class Admission:
         self._portion_ms = min(max(share_ms, _SHORTEST_PORTION_MS), _LONGEST_PORTION_MS)
 
     def portions(
-        self, values: Sequence[bytes | None], times_ms: Ints, refused: Mapping[int, Refusal], now: Callable[[], int]
+        self, values: Values, times_ms: Ints, refused: Mapping[int, Refusal], now: Callable[[], int]
     ) -> Iterator[Portion]:
         """Deal with each portion before taking the next. `refused` holds the inputs already found at fault."""
         waiting, refusals = np.arange(len(values)), dict(refused)
@@ -77,7 +77,7 @@ class Admission:
             shed: list[Shed] = []
             if event_ids is None and (self._is_shedding or times_ms.min() < now() - self._rewards.window_ms):
                 event_ids = np.full(len(values), None)
-                event_ids[waiting], deadlines_ms[waiting] = self._reader.headings(_among(values, waiting))
+                event_ids[waiting], deadlines_ms[waiting] = self._codec.ids_and_deadlines(_among(values, waiting))
             if event_ids is not None:
                 for late, refusal in self._late(times_ms[waiting], deadlines_ms[waiting], now(), lead_ms):
                     shed.append(Shed(waiting[late], event_ids[waiting[late]].tolist(), refusal))
@@ -114,11 +114,9 @@ class Admission:
             cause = f"the Unix time is {now_ms} ms, and an answer would take {lead_ms:.0f} ms more"
             yield near, Refusal("expired", f"deadline_ms cannot be met: {cause}")
 
-    def _decode(
-        self, values: Sequence[bytes | None], inputs: Ints, refusals: dict[int, Refusal]
-    ) -> tuple[list[Context], Ints, Ints]:
+    def _decode(self, values: Values, inputs: Ints, refusals: dict[int, Refusal]) -> tuple[list[Context], Ints, Ints]:
         """The contexts that are readable and not too heavy, with their loads and inputs. The rest are refused."""
-        contexts, unreadable = self._reader.read(_among(values, inputs))
+        contexts, unreadable = self._codec.decode_contexts(_among(values, inputs))
         if unreadable:
             refusals.update({int(inputs[nth]): refusal for nth, refusal in unreadable.items()})
             inputs = np.delete(inputs, list(unreadable))
@@ -130,7 +128,7 @@ class Admission:
         return contexts, loads, inputs
 
 
-def _among(values: Sequence[bytes | None], inputs: Ints) -> Sequence[bytes | None]:
+def _among(values: Values, inputs: Ints) -> Values:
     if len(inputs) and inputs[-1] - inputs[0] == len(inputs) - 1:
         return values[inputs[0] : inputs[-1] + 1]
     return list(map(values.__getitem__, inputs.tolist()))

@@ -1,14 +1,13 @@
 """From context records to answer records: admission, Decide, and the last look at the clock before answers leave."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
 
 from linucb.bandit.arrays import Ints
-from linucb.core.codec.decode import ContextReader
-from linucb.core.codec.encode import encode_answers
+from linucb.core.codec.protocol import Codec, Values
 from linucb.core.decide.admission import Admission, Portion, Shed
 from linucb.core.decide.contexts import Decide, Decision
 from linucb.core.model.model import Model
@@ -17,7 +16,7 @@ from linucb.events import Reason, Refused
 from linucb.settings.rules import Rules
 
 
-class Draft(NamedTuple):
+class DecidedPortion(NamedTuple):
     """A decided portion, whose answers may leave once the journal has `decision.records`."""
 
     portion: Portion
@@ -25,7 +24,7 @@ class Draft(NamedTuple):
     answers: list[bytes]  # one for each of `decision.rows`
 
 
-class Outputs(NamedTuple):
+class Answers(NamedTuple):
     """What to send for one portion. Inputs are indexes into the batch."""
 
     recommended: tuple[list[int], list[bytes]]  # inputs, in order, and their answers
@@ -38,31 +37,31 @@ class Outputs(NamedTuple):
 
 
 class Responder:
-    """For each batch, take the `drafts` one at a time: journal its records, then send its `outputs`."""
+    """For each batch, take the `decided_portions` one at a time: journal its records, then send its `answers`."""
 
-    def __init__(self, rules: Rules) -> None:
-        self._rules, self._reader = rules, ContextReader(rules.fields, rules.features)
-        self._admission, self.decide = Admission(rules, self._reader), Decide(rules)
+    def __init__(self, rules: Rules, codec: Codec) -> None:
+        self._rules, self._codec = rules, codec
+        self._admission, self.decide = Admission(rules, codec), Decide(rules)
 
-    def drafts(
+    def decided_portions(
         self,
         model: Callable[[], Model],
-        values: Sequence[bytes | None],
+        values: Values,
         times_ms: Ints,
         refused: Mapping[int, Refusal],
         now: Callable[[], int],
-    ) -> Iterator[Draft]:
+    ) -> Iterator[DecidedPortion]:
         """`refused` holds the inputs that the caller has already found fault with."""
         for portion in self._admission.portions(values, times_ms, refused, now):
             started_ms = now()
             decision = self.decide(model(), portion.contexts, portion.times_ms, portion.deadlines_ms, started_ms)
-            answers = encode_answers(decision.recommendations)
+            answers = self._codec.encode_answers(decision.recommendations)
             self._admission.observe(portion, now() - started_ms)
-            yield Draft(portion, decision, answers)
+            yield DecidedPortion(portion, decision, answers)
 
-    def outputs(self, draft: Draft, values: Sequence[bytes | None], now_ms: int) -> Outputs:
+    def answers(self, decided: DecidedPortion, values: Values, now_ms: int) -> Answers:
         """`now_ms` must not be before the journal's timestamps, so that whatever Join skips as too old is refused."""
-        portion, decision, answers = draft
+        portion, decision, answers = decided
         rows, shed = decision.rows, portion.shed
         times_ms, deadlines_ms = portion.times_ms[rows], portion.deadlines_ms[rows]
         is_late = (deadlines_ms < now_ms) | (times_ms < now_ms - self._rules.rewards.window_ms)
@@ -79,16 +78,16 @@ class Responder:
         refused = {
             index: Refused(event_id, Reason(refusal.code, refusal.message))
             for index, refusal in sorted(refusals.items())
-            if (event_id := self._reader.id_in(values[index])) is not None
+            if (event_id := self._codec.refused_id(values[index])) is not None
         }
         for inputs, event_ids, refusal in shed:
             reason = Reason(refusal.code, refusal.message)
             pairs = zip(inputs.tolist(), event_ids, strict=True)
             refused.update({index: Refused(event_id, reason) for index, event_id in pairs if event_id is not None})
         in_order = sorted(refused)
-        return Outputs(
+        return Answers(
             (portion.inputs[rows].tolist(), answers),
-            (in_order, encode_answers(map(refused.__getitem__, in_order))),
+            (in_order, self._codec.encode_answers(map(refused.__getitem__, in_order))),
             times_ms,
             int(np.count_nonzero(is_stale)),
             unseen,

@@ -1,14 +1,12 @@
 """The half of Decide that checks rewards and re-keys them into the journal."""
 
-from collections.abc import Sequence
-
 import numpy as np
 
 from linucb.bandit.arrays import Floats, Ints, Strings, strings
 from linucb.bandit.hashing import hashes_of
 from linucb.bandit.model.forgetting import Clock
 from linucb.bandit.requests import overlong
-from linucb.core.codec.decode import reward_reader
+from linucb.core.codec.protocol import Codec, Values
 from linucb.core.journal.packing import Entries, PackedRecord, pack
 from linucb.core.journal.records import ROW, Flag
 from linucb.errors import Refusal
@@ -16,13 +14,13 @@ from linucb.settings.rules import Rules
 
 
 class Forward:
-    def __init__(self, rules: Rules) -> None:
-        self._rules, self._reader = rules, reward_reader(rules.fields, rules.rewards)
+    def __init__(self, rules: Rules, codec: Codec) -> None:
+        self._rules, self._codec = rules, codec
         self._id_field = rules.fields.path_of("event_id", is_reward=True)
 
-    def __call__(self, values: Sequence[bytes | None], times_ms: Ints) -> tuple[list[PackedRecord], dict[int, Refusal]]:
+    def __call__(self, values: Values, times_ms: Ints) -> tuple[list[PackedRecord], dict[int, Refusal]]:
         """Journal records for the rewards among `values`, and the refusals by index."""
-        rewards, refusals = self._reader.read(values)
+        rewards, refusals = self._codec.decode_rewards(values)
         inputs = np.delete(np.arange(len(values)), list(refusals))
         amounts = np.array([reward.reward for reward in rewards], np.float64)
         most = self._rules.rewards.max

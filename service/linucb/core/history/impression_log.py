@@ -4,7 +4,6 @@ Join decides what counts. This module keeps the records until Join has closed th
 memory follows the window and not the journal.
 """
 
-import math
 from collections import Counter, deque
 from collections.abc import Iterable, Iterator
 from itertools import groupby
@@ -15,11 +14,20 @@ from msgspec import Struct
 
 from linucb.bandit.arrays import Table
 from linucb.bandit.model.statistics import REWARD, WEIGHT
+from linucb.core.history.period import Period
 from linucb.core.join.changes import CANCELLED, VOID, Changes, Outcome
 from linucb.core.join.join import Join
-from linucb.core.journal.records import FORMAT, ROW, Batch, Flag, Offer, details_of, offset_of, position_of
-
-Records = list[tuple[int, int, bytes | None]]  # offset, the broker's stamp in ms, and value
+from linucb.core.journal.records import (
+    FORMAT,
+    ROW,
+    EventBatch,
+    Flag,
+    JournalRecord,
+    Offer,
+    details_of,
+    offset_of,
+    position_of,
+)
 
 _MARGIN_WINDOWS = 3
 _LEFT_OUT = {CANCELLED: "cancelled", VOID: "void"}
@@ -40,20 +48,9 @@ class Impression(Struct, gc=False):
     features: list[float]  # without the slot's weight
 
 
-class Period(NamedTuple):
-    """The contexts from `since_ms` up to, but not including, `until_ms`."""
-
-    since_ms: float = 0
-    until_ms: float = math.inf
-
-    def widened(self, window_ms: int) -> "Period":
-        """The broker's stamps among which lie this period's impressions, early rewards and earlier twins."""
-        return Period(self.since_ms - _MARGIN_WINDOWS * window_ms, self.until_ms + _MARGIN_WINDOWS * window_ms)
-
-
 class _Held(NamedTuple):
     openings: Table  # CHANGE
-    records: Records
+    records: list[JournalRecord]
 
 
 class ImpressionLog:
@@ -61,9 +58,10 @@ class ImpressionLog:
         self.left_out: Counter[str] = Counter()  # the period's impressions, by reason
         self.damaged_records = 0
         self._width, self._period, self._with_open = width, period, with_open
-        self.stamps = period.widened(window_ms)
+        # The broker's stamps on the period's impressions, on their early rewards and on their duplicates lie in here.
+        self.stamps = Period(period.start_ms - _MARGIN_WINDOWS * window_ms, period.end_ms + _MARGIN_WINDOWS * window_ms)
 
-    def impressions(self, slices: Iterable[Records]) -> Iterator[list[Impression]]:
+    def impressions(self, slices: Iterable[list[JournalRecord]]) -> Iterator[list[Impression]]:
         """Takes one partition's records in order, and stops reading once the period's windows have closed."""
         join, held, holding = Join(self._width, 0), deque[_Held](), 0
         standings: dict[int, float] = {}  # by position, for the held impressions that are no longer silent
@@ -79,7 +77,7 @@ class ImpressionLog:
                 oldest = held.popleft()
                 yield self._settle(oldest, standings, holding - join.pending)
                 holding -= len(oldest.openings)
-                if oldest.records[-1][1] > self.stamps.until_ms:
+                if oldest.records[-1][1] > self.stamps.end_ms:
                     return
         for part in held:
             yield self._settle(part, standings, holding - join.pending)
@@ -94,7 +92,7 @@ class ImpressionLog:
         found = zip(self._unpack(part.records, positions), rows["after"].tolist(), worth, strict=True)
         kept = []
         for nth, (impression, standing, (teaches, reward)) in enumerate(found):
-            if not self._period.since_ms <= impression.time_ms < self._period.until_ms:
+            if not self._period.start_ms <= impression.time_ms < self._period.end_ms:
                 continue
             if nth >= closed and not self._with_open:
                 self.left_out["open"] += 1
@@ -105,14 +103,14 @@ class ImpressionLog:
                 kept.append(impression)
         return kept
 
-    def _unpack(self, records: Records, positions: list[int]) -> Iterator[Impression]:
+    def _unpack(self, records: list[JournalRecord], positions: list[int]) -> Iterator[Impression]:
         values = {offset: value for offset, _, value in records}
         for offset, inside in groupby(positions, offset_of):
-            impressions = _impressions_in(cast(Batch, FORMAT.decode(values[offset])), self._width)
+            impressions = _impressions_in(cast(EventBatch, FORMAT.decode(values[offset])), self._width)
             yield from (impressions[position - position_of(offset)] for position in inside)
 
 
-def _impressions_in(batch: Batch, width: int) -> list[Impression]:
+def _impressions_in(batch: EventBatch, width: int) -> list[Impression]:
     """With no reward yet. Every slot of an answer gets the offer that the journal keeps with the first."""
     details, rows = details_of(batch), np.frombuffer(batch.rows, ROW)[["time_ms", "slot", "value", "flags"]].tolist()
     offers = {offer.row: _offered(offer, width) for offer in details.offers}

@@ -9,28 +9,21 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from copy import deepcopy
 from itertools import islice
-from typing import NamedTuple, NoReturn
+from typing import NoReturn
 
 import numpy as np
 
 from linucb.bandit.arrays import Ints, with_rows
 from linucb.bandit.model.arms import Status
 from linucb.bandit.model.statistics import Sums
+from linucb.core.history.period import Period
 from linucb.core.join.writer import PartitionState, next_update
-from linucb.core.journal.records import FORMAT, Batch, offset_of, position_of
-from linucb.core.model.model import Hole, Model
+from linucb.core.journal.records import FORMAT, EventBatch, JournalRecord, offset_of, position_of
+from linucb.core.model.model import Model
+from linucb.core.model.state import Hole
 from linucb.errors import Damaged
 
-Record = tuple[int, int, bytes | None]  # offset, the broker's stamp in ms, and value
-
 _SLICE_RECORDS = 100
-
-
-class Period(NamedTuple):
-    """By the broker's stamps on the journal. The end is not part of it."""
-
-    start_ms: int
-    end_ms: int
 
 
 class Rebuild:
@@ -48,13 +41,13 @@ class Rebuild:
     def next_offset(self, partition: int) -> int:
         return offset_of(self._shares[partition].join.position)
 
-    def fold(self, partition: int, records: Iterable[Record]) -> None:
+    def fold(self, partition: int, records: Iterable[JournalRecord]) -> None:
         """Takes a partition's records in order, from `next_offset`."""
-        for part in _slices(records):
+        for part in slices(records):
             for offset, stamp_ms, value in part:
                 if any(start <= stamp_ms < end for start, end in self._excluded):
                     self._leave_out(Hole(partition, position_of(offset), position_of(offset + 1)), value)
-            _learn(self.model, self._shares[partition], part)
+            relearn(self.model, self._shares[partition], part)
 
     def _leave_out(self, hole: Hole, value: bytes | None) -> None:
         holes = self.model.state.holes
@@ -62,56 +55,17 @@ class Rebuild:
             hole = holes.pop()._replace(end=hole.end)
         holes.append(hole)
         with suppress(Damaged):
-            if isinstance(batch := FORMAT.decode(value), Batch) and batch.features:
+            if isinstance(batch := FORMAT.decode(value), EventBatch) and batch.features:
                 self.left_out += len(batch.arms)
 
 
-class Rollback:
-    """Gives an earlier model the rewards of its open impressions, and leaves out all impressions since."""
-
-    def __init__(self, earlier: Model, current: Model) -> None:
-        """Call `settle` or `skip` for each partition. `earlier` is changed, and becomes `model`."""
-        self.model, self._current = earlier, current.state
-        self.is_settled = True  # whether every open impression has its rewards
-        self._arms = np.arange(len(earlier.arms))
-        earlier.state.arm_limit, earlier.state.gaps = sys.maxsize, current.state.gaps
-
-    def settle(self, partition: int, records: Iterable[Record]) -> None:
-        """Takes the records from the recovery offset up to the current model, and stops once none is open."""
-        model, share = self.model, PartitionState(self.model, partition)
-        start, end = model.state.positions[partition], self._current.positions[partition]
-        model.state.holes.append(Hole(partition, start, end))
-        for part in _slices(records):
-            _learn(model, share, part)
-            if position_of(share.join.recovery_offset) >= start:
-                self._jump(partition)
-                break
-            if len(model.arms) > len(self._arms) + self._current.arm_limit:
-                model.keep_only(self._arms)
-        if len(model.arms) > len(self._arms):  # those that only the hole names
-            model.keep_only(self._arms)
-
-    def skip(self, partition: int) -> None:
-        """For a partition whose records the journal no longer has."""
-        state = self.model.state
-        self.is_settled &= position_of(state.recovery_offsets[partition]) == state.positions[partition]
-        self.model.start_at(partition, 0)
-        state.holes.append(Hole(partition, 0, self._current.positions[partition]))
-        self._jump(partition)
-
-    def _jump(self, partition: int) -> None:
-        state, current = self.model.state, self._current
-        state.positions[partition] = current.positions[partition]
-        state.recovery_offsets[partition] = current.recovery_offsets[partition]
-
-
-def _slices(records: Iterable[Record]) -> Iterator[list[Record]]:
+def slices(records: Iterable[JournalRecord]) -> Iterator[list[JournalRecord]]:
     remaining = iter(records)
     while part := list(islice(remaining, _SLICE_RECORDS)):
         yield part
 
 
-def _learn(model: Model, share: PartitionState, records: list[Record]) -> None:
+def relearn(model: Model, share: PartitionState, records: list[JournalRecord]) -> None:
     share.fold(model, records)
     while written := next_update(model, {share.partition: share}, records[-1][1]):
         model.apply(model.version + 1, written[0], _no_snapshot)

@@ -10,13 +10,13 @@ import numpy as np
 from linucb.bandit.arrays import Floats, Hashes, Ints, Mask, Strings, Table
 from linucb.core.join.changes import SILENT, effective_rewards
 from linucb.core.join.window import IMPRESSION, REWARD, UNUSED
-from linucb.core.journal.records import ROW, ROW_BITS, Batch
+from linucb.core.journal.records import ROW, ROW_BITS, EventBatch
 
 
 class Stamped(NamedTuple):
     offset: int
     stamp_ms: int
-    batch: Batch
+    batch: EventBatch
 
 
 class Arrivals(NamedTuple):

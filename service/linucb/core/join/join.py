@@ -21,7 +21,7 @@ from linucb.core.join.arrivals import Arrivals, Stamped, unpack
 from linucb.core.join.changes import CHANGE, COUNT, SILENT, UNSEEN, Changes, Outcome
 from linucb.core.join.credit import DUPLICATE, Matching
 from linucb.core.join.window import UNUSED, OpenImpression, OpenReward, Window
-from linucb.core.journal.records import FORMAT, ROW, Batch, JournalRecord, Mark, offset_of, position_of
+from linucb.core.journal.records import FORMAT, ROW, EventBatch, JournalRecord, Mark, offset_of, position_of
 from linucb.errors import Damaged
 
 CLOCK_SKEW = 1.1  # an event may close once it is this many windows old
@@ -56,7 +56,7 @@ class Join:
         for offset, stamp_ms, value in records:
             self.position = position_of(offset + 1)
             record = self._decode(value)
-            if isinstance(record, Batch):
+            if isinstance(record, EventBatch):
                 batches.append(Stamped(offset, stamp_ms, record))
                 continue
             parts += self._take(batches)
@@ -65,7 +65,7 @@ class Join:
             parts.append(self._mark(record, at) if record else self._counting(at, Outcome.DAMAGED))
         return Changes.joined(parts + self._take(batches) or [Changes.none(self._width)])
 
-    def _decode(self, value: bytes | None) -> Batch | Mark | None:
+    def _decode(self, value: bytes | None) -> EventBatch | Mark | None:
         try:
             record = FORMAT.decode(value)
         except Damaged:

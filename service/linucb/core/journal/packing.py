@@ -10,7 +10,7 @@ import numpy as np
 from linucb.bandit.arrays import Floats, Ints, Strings, Table, grouped
 from linucb.bandit.model.forgetting import Clock
 from linucb.bandit.requests import Requests
-from linucb.core.journal.records import FORMAT, MAX_BATCH_BYTES, Batch, Offer, packed_details
+from linucb.core.journal.records import FORMAT, MAX_BATCH_BYTES, EventBatch, Offer, packed_details
 from linucb.settings.rules import Rules
 
 _FILL = 0.75  # of the parts of a record that was too large; events differ in size
@@ -58,7 +58,7 @@ def pack(entries: Entries, rules: Rules, model_version: int, clock: Clock) -> li
         members = order[start:end]
         details = packed_details(event_ids[start:end], _offers_among(entries.offers, members))
         features = X.take(members, axis=0).ravel().data
-        value = FORMAT.encode(Batch(*terms, rows[start:end].tobytes(), arms[start:end], features, details))
+        value = FORMAT.encode(EventBatch(*terms, rows[start:end].tobytes(), arms[start:end], features, details))
         if len(value) <= MAX_BATCH_BYTES or rows["slots"][start] == end - start:
             records.append(PackedRecord(partition, value, int(members[0])))
         else:

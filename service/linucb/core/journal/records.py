@@ -65,7 +65,7 @@ class Details(Struct, array_like=True):
     offers: list[Offer]
 
 
-class Batch(Struct, array_like=True, tag=1, gc=False):
+class EventBatch(Struct, array_like=True, tag=1, gc=False):
     """Impressions, or rewards."""
 
     window_ms: int
@@ -84,7 +84,7 @@ class Mark(Struct, array_like=True, tag=2):
     below: int
 
 
-FORMAT: Format[Batch | Mark] = Format("journal record", b"LJ", 1, msgspec.msgpack.Decoder(Batch | Mark))
+FORMAT: Format[EventBatch | Mark] = Format("journal record", b"LJ", 1, msgspec.msgpack.Decoder(EventBatch | Mark))
 
 
 def position_of(offset: int) -> int:
@@ -99,5 +99,5 @@ def packed_details(event_ids: list[str], offers: list[Offer]) -> Raw:
     return Raw(msgspec.msgpack.encode(Details(event_ids, offers)))
 
 
-def details_of(batch: Batch) -> Details:
+def details_of(batch: EventBatch) -> Details:
     return msgspec.msgpack.decode(batch.details, type=Details)

@@ -10,7 +10,7 @@ from linucb.core.model.model import Model
 from linucb.errors import Refusal
 from linucb.events import Arm
 
-RECORDS_AN_EDIT = 500  # of the largest allowed, this many fit one update
+RECORDS_PER_EDIT = 500  # of the largest allowed, this many fit one update
 
 
 def valid_arms(

@@ -4,7 +4,7 @@ import math
 from collections import deque
 
 from linucb.core.model.click_feed import LOW_SHARE
-from linucb.core.model.model import State
+from linucb.core.model.state import State
 from linucb.core.model.updates import Pause
 from linucb.settings.rules import Rewards
 

@@ -11,11 +11,10 @@ Every release must agree on which records count and when the epoch rises, or the
 """
 
 from collections.abc import Callable, Sequence
-from typing import Literal, NamedTuple
 
 import msgspec
 import numpy as np
-from msgspec import Struct, field
+from msgspec import Struct
 
 from linucb.bandit.arrays import Ints, with_rows
 from linucb.bandit.model.arms import UNKNOWN, Arms, Draft, Status, is_listed
@@ -26,16 +25,16 @@ from linucb.bandit.model.statistics import TOTALS, Sums, packed_length
 from linucb.core.journal.records import position_of
 from linucb.core.model.click_feed import ClickFeed
 from linucb.core.model.migration import migrated, with_catalogue_of
+from linucb.core.model.state import State
 from linucb.core.model.updates import (
     Bookmark,
     Catalogue,
     Gap,
     Genesis,
+    ModelRecord,
     NewTopic,
     Pause,
-    PauseEnd,
     PositionRange,
-    Record,
     Replace,
     Resume,
     Rewind,
@@ -49,42 +48,6 @@ from linucb.settings.policy import Policy
 _CTR_HALF_LIFE_MS = 300_000
 _ARM_BYTES = 2**29
 _REMEMBERED_REPLACEMENTS = 100
-
-
-class Hole(NamedTuple):
-    """The impressions at these journal positions teach nothing, and neither do their rewards."""
-
-    partition: int
-    start: int
-    end: int
-
-
-class State(Struct):
-    """All of the model but its arms."""
-
-    arm_limit: int
-    positions: list[int]
-    recovery_offsets: list[int]
-    version: int = 0
-    epoch: int = 0
-    arms_offsets: dict[int, int] = field(default_factory=dict)
-    pause: Literal["hand", "guard"] | None = None
-    gaps: int = 0
-    replacements: list[tuple[int, str]] = field(default_factory=list)  # (version, snapshot)
-    impressions: int = 0
-    clicks: int = 0
-    credited: int = 0
-    dry_impressions: int = 0  # since the last credited reward
-    recent_impressions: float = 0.0
-    recent_clicks: float = 0.0
-    time_ms: int = 0
-    arms_topic: str = ""  # the one that `arms_offsets` count in
-    bookmarks: dict[str, Bookmark] = field(default_factory=dict)  # by input topic
-    topic_ids: dict[str, str] = field(default_factory=dict)  # of the journal and the arms topic, by role
-    click_feed: ClickFeed = field(default_factory=ClickFeed)
-    pause_until: PauseEnd = "reward"  # what lifts the guard's pause
-    holes: list[Hole] = field(default_factory=list)  # only those that may still have open impressions
-    rewinds: int = 0  # how often `positions` were set anew, after which every writer starts again
 
 
 class _Progress(Struct):
@@ -156,7 +119,7 @@ class Model:
         arms = self.arms.find(ids)
         return np.where((arms == UNKNOWN)[:, None], self.state.positions, self._floors[arms])
 
-    def apply(self, version: int, record: Record | None, fetch: Callable[[str], ModelFile]) -> bool:
+    def apply(self, version: int, record: ModelRecord | None, fetch: Callable[[str], ModelFile]) -> bool:
         """Returns whether the record counted. None stands for a damaged one. `fetch` reads a snapshot by name."""
         known = len(self.arms)
         replacement = fetch(record.snapshot) if isinstance(record, Replace | Rewind) else None

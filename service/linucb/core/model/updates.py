@@ -64,7 +64,7 @@ class Update(Struct, tag="update", omit_defaults=True):
     topic_ids: dict[str, str] = {}  # by role; likewise, where the model knows none yet
 
 
-def bookmarking(bookmarks: dict[str, Bookmark]) -> Update:
+def bookmark_update(bookmarks: dict[str, Bookmark]) -> Update:
     """An update that teaches nothing, and only records how far the inputs have been read."""
     return Update(-1, 0, Clock(), [], 0, 0, 0, [], b"", b"", b"", b"", b"", bookmarks)
 
@@ -131,12 +131,12 @@ class Rewind(Struct, tag="rewind"):
     catalogue: bool
 
 
-Record = Genesis | Update | Gap | NewTopic | Starting | Catalogue | Pause | Resume | Replace | Rewind
+ModelRecord = Genesis | Update | Gap | NewTopic | Starting | Catalogue | Pause | Resume | Replace | Rewind
 
 
-def _version_of(record: Record) -> int:
+def _version_of(record: ModelRecord) -> int:
     """A replica that reads only version 1 must stop at these records, since skipping one would split the model."""
     return 2 if isinstance(record, NewTopic | Rewind) else 1
 
 
-FORMAT: Format[Record] = Format("update", b"LU", 2, msgspec.msgpack.Decoder(Record), _version_of)
+FORMAT: Format[ModelRecord] = Format("update", b"LU", 2, msgspec.msgpack.Decoder(ModelRecord), _version_of)

@@ -2,7 +2,7 @@
 
 import time
 
-from linucb.core.model.updates import Bookmark, bookmarking
+from linucb.core.model.updates import Bookmark, bookmark_update
 from linucb.errors import Failure
 from linucb.kafka.changelog import Changelog
 from linucb.kafka.cluster import Cluster
@@ -29,7 +29,7 @@ class InputPositions:
         """Writes the offsets to the updates topic, unless the model has them already. It does not block."""
         if not offsets.items() <= self._bookmarked().items():
             self._next_bookmark = time.monotonic() + _BOOKMARK_SECONDS
-            self._changelog.submit(bookmarking({self._topic: Bookmark(self._topic_id, dict(offsets))}))
+            self._changelog.submit(bookmark_update({self._topic: Bookmark(self._topic_id, dict(offsets))}))
 
     def starting_offsets(self, partitions: list[int], handled: dict[int, int]) -> dict[int, int]:
         """`handled` has the partitions that this replica is reading, which are ahead of their last commit."""

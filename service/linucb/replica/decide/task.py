@@ -5,7 +5,8 @@ from collections.abc import Callable
 
 from confluent_kafka import Message
 
-from linucb.core.decide.responder import Draft, Outputs, Responder
+from linucb.core.codec.json_codec import JsonCodec
+from linucb.core.decide.responder import Answers, DecidedPortion, Responder
 from linucb.core.decide.rewards import Forward
 from linucb.errors import Refusal
 from linucb.kafka.changelog import Changelog
@@ -25,7 +26,10 @@ class DecideTask:
         self, cluster: Cluster, changelog: Changelog, router: Router, dead_letters: DeadLetters, metrics: Metrics
     ) -> None:
         self._changelog, self._router, self._dead_letters, self._metrics = changelog, router, dead_letters, metrics
-        self._responder, self._forward = Responder(cluster.settings), Forward(cluster.settings)
+        self._responder, self._forward = (
+            Responder(cluster.settings, JsonCodec(cluster.settings)),
+            Forward(cluster.settings, JsonCodec(cluster.settings)),
+        )
         self._responder.decide.engine(changelog.model)
         self._journal, self._keeps_expired = JournalWriter(cluster), cluster.settings.contexts.keep_expired
         self._contexts = InputConsumer(cluster, "contexts", dead_letters.sender, changelog)
@@ -68,19 +72,19 @@ class DecideTask:
     def _answer(self, messages: list[Message], while_waiting: Callable[[float], None], started: float) -> None:
         responder, envelopes = self._responder, self._router.envelopes(messages)
         values, times_ms = list(map(Message.value, messages)), times_of(messages, self._now_ms())
-        for draft in responder.drafts(
+        for draft in responder.decided_portions(
             lambda: self._changelog.model, values, times_ms, envelopes.refusals, self._now_ms
         ):
             self._journal.send(draft.decision.records)
             while_waiting(time.monotonic() - started)
             self._store_offsets()
-            outputs = responder.outputs(draft, values, self._journal.wait())
+            outputs = responder.answers(draft, values, self._journal.wait())
             self._send(messages, envelopes, outputs)
             self._count(draft, outputs)
             self._health.beat()
             started = time.monotonic()
 
-    def _send(self, messages: list[Message], envelopes: Envelopes, outputs: Outputs) -> None:
+    def _send(self, messages: list[Message], envelopes: Envelopes, outputs: Answers) -> None:
         for inputs, answers in (outputs.recommended, outputs.refused):
             if inputs:
                 self._router.send(envelopes, inputs, answers)
@@ -100,7 +104,7 @@ class DecideTask:
         self._contexts.store_if_due()
         self._rewards.store_if_due()
 
-    def _count(self, draft: Draft, outputs: Outputs) -> None:
+    def _count(self, draft: DecidedPortion, outputs: Answers) -> None:
         metrics = self._metrics
         metrics.recommendations.inc(len(outputs.times_ms))
         metrics.latency.observe(self._now_ms() - outputs.times_ms)

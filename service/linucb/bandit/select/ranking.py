@@ -75,13 +75,18 @@ def joined(rankings: list[Ranking]) -> Ranking:
     return rankings[0] if len(rankings) == 1 else Ranking._make(map(np.concatenate, zip(*rankings, strict=True)))
 
 
+def with_random_share(greedy: Floats, uniform: Floats | float, epsilon: Floats | float) -> Floats:
+    """Returns the propensities of a policy that follows `uniform` in a share `epsilon` of answers, else `greedy`."""
+    return (1 - epsilon) * greedy + epsilon * uniform
+
+
 def probabilities(greedy_propensities: Floats, eligible: Ints | int, epsilon: float) -> Floats:
     """The chance of each slot given those before it, when a share `epsilon` of whole answers is random."""
     result = np.empty_like(greedy_propensities)
     # The chance that this answer is a random one, given the slots so far.
     belief: Floats = np.full(len(result), epsilon)
     for slot in range(result.shape[1]):
-        by_chance = belief / np.maximum(eligible - slot, 1)
-        result[:, slot] = by_chance + (1 - belief) * greedy_propensities[:, slot]
-        belief = by_chance / result[:, slot]
+        at_random = 1 / np.maximum(eligible - slot, 1)
+        result[:, slot] = with_random_share(greedy_propensities[:, slot], at_random, belief)
+        belief = belief * at_random / result[:, slot]
     return result

@@ -8,6 +8,7 @@ from linucb.core.journal.records import offset_of
 from linucb.kafka.cluster import Cluster
 from linucb.kafka.consumer import GROUPS, INPUTS, unread
 from linucb.kafka.restore import restore
+from linucb.kafka.retry import retry
 from linucb.settings.loading import load_settings
 from tests.support.waiting import until
 
@@ -29,7 +30,7 @@ def taking_input(service):
         partitions = cluster.partitions(topic := cluster.topic(role))
         return len(cluster.committed(GROUPS[role], topic, partitions)) == len(partitions)
 
-    until(lambda: cluster.retry(lambda: all(map(has_begun, INPUTS))))
+    until(lambda: retry(cluster, lambda: all(map(has_begun, INPUTS))))
 
 
 def is_committed(cluster, role):

@@ -9,7 +9,9 @@ from confluent_kafka import KafkaError, KafkaException
 from linucb.errors import Failure
 from linucb.kafka.cluster import Cluster
 from linucb.kafka.config import GATHERING, PROMPT
+from linucb.kafka.retry import retry
 from linucb.kafka.topics import checks
+from linucb.replica.topic_watch import TopicWatch
 from linucb.settings.loading import load_settings
 from tests.support.deployment import Deployment
 from tests.support.waiting import until
@@ -69,8 +71,8 @@ def test_a_topic_that_is_deleted_just_after_its_creation_ends_the_start(deploy, 
     service = deploy()
     cluster, arms, create = Cluster(load_settings(service.config())), service.topic("arms"), checks.create_topic
 
-    def create_and_lose(cluster, name, *rest, **options):
-        left_out = create(cluster, name, *rest, **options)
+    def create_and_lose(cluster, topic, **options):
+        left_out, name = create(cluster, topic, **options), topic.name
         until(lambda: cluster.has(name))
         if name == arms:
             service.admin.delete_topics([name])[name].result()
@@ -82,9 +84,11 @@ def test_a_topic_that_is_deleted_just_after_its_creation_ends_the_start(deploy, 
     with pytest.raises(Failure, match=f"{arms} was created, but is gone again"):
         checks.prepare(cluster)
 
-    monkeypatch.setattr("linucb.kafka.cluster.TIMEOUT_SECONDS", 0.5)
+    monkeypatch.setattr("linucb.kafka.retry.TIMEOUT_SECONDS", 0.5)
     with pytest.raises(Failure, match=f"{arms}.*it was deleted"):
-        cluster.retry(lambda: cluster.partitions(arms))
+        retry(cluster, lambda: cluster.partitions(arms))
+    with pytest.raises(Failure, match=f"{arms}.*it was deleted"):
+        TopicWatch(cluster)
 
 
 def test_a_cluster_whose_other_brokers_have_yet_to_join_gets_no_topic_with_one_copy(deploy):

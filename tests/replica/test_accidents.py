@@ -12,6 +12,7 @@ from confluent_kafka import Consumer, Producer, TopicPartition
 
 from linucb.kafka.consumer import GROUPS
 from linucb.kafka.restore import restore
+from linucb.kafka.retry import retry
 from linucb.kafka.snapshot_store import SnapshotStore
 from tests.faults.watching import at_rest, learned, throughout
 from tests.replica.test_groups import limit_records
@@ -94,7 +95,7 @@ def test_deleted_snapshots_and_dead_letters_stop_no_answer_and_come_back(operate
 
     assert service.ask(features=[1])["error"]["code"] == "wrong_dimension"
     until(lambda: replica.metric("refused_outputs_total", topic=service.topic("dead-letters")) == 1)
-    until(lambda: service.cluster.has(service.topic("snapshots")) and service.cluster.retry(service.snapshots))
+    until(lambda: service.cluster.has(service.topic("snapshots")) and retry(service.cluster, service.snapshots))
     assert service.model()["arms"] == model["arms"]
     service.ask(features=[1])
     until(lambda: service.read("dead-letters"))
@@ -213,7 +214,7 @@ def strict_broker():
 
 
 def test_a_replica_finds_a_session_timeout_that_is_allowed_and_is_unready_without_kafka(strict_broker, tmp_path):
-    (tmp_path / "sitecustomize.py").write_text("from linucb.telemetry import pulse\nhealth.UNREADY_AFTER_SECONDS = 8")
+    (tmp_path / "sitecustomize.py").write_text("from linucb.telemetry import health\nhealth.UNREADY_AFTER_SECONDS = 8")
     with closing(Operated(strict_broker.address, tmp_path)) as service:
         replica = service.start({"PYTHONPATH": os.pathsep.join([str(tmp_path), *sys.path])})
         assert "arm" in service.ask()

@@ -1,10 +1,16 @@
 """What the loop owes to Kafka itself: restarts, partitions, the closing of windows, and the arms topic."""
 
+from contextlib import nullcontext
 from math import sqrt
 
 import orjson
 import pytest
 
+from linucb.errors import Failure
+from linucb.replica.main import Replica
+from linucb.settings.loading import load_settings
+from linucb.telemetry.health import Health
+from linucb.telemetry.metrics import Metrics
 from tests.support.deployment import X
 from tests.support.waiting import until
 
@@ -98,3 +104,21 @@ def test_a_heavy_batch_is_answered_and_learned_whole(deploy):
 def test_an_l2_that_is_not_positive_is_refused_at_start(deploy, env, policy):
     ended = deploy(policy=policy).run("serve", env=env)
     assert (ended.returncode, "policy.l2" in ended.stderr) == (2, True)
+
+
+@pytest.mark.parametrize("is_fault_first", [True, False])
+def test_a_fault_fails_a_shutdown_only_if_it_comes_after_the_signal(deploy, monkeypatch, is_fault_first):
+    health = Health()
+    replica = Replica(load_settings(deploy().config()), health, Metrics())
+
+    def fail(parts):
+        if is_fault_first:
+            parts.callback(health.stop)
+        else:
+            health.stop()
+        raise Failure("refused")
+
+    monkeypatch.setattr(replica, "_start", fail)
+    with nullcontext() if is_fault_first else pytest.raises(Failure, match="refused"):
+        replica.run_until_stopped()
+    assert health.stopping.is_set()

@@ -16,8 +16,7 @@ from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, Producer, To
 from confluent_kafka.admin import AdminClient, NewTopic
 from prometheus_client.parser import text_string_to_metric_families
 
-from linucb.kafka.cluster import now_ms
-from tests.support.waiting import until
+from tests.support.waiting import now_ms, until
 
 X = [1, 0, 0, 0, 0, 0]
 LINUCB = [sys.executable, "-m", "linucb"]

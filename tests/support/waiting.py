@@ -18,3 +18,7 @@ def lacking(what):
     if os.environ.get("TEST_REQUIRE_TOOLS"):
         pytest.fail(f"{what}, and TEST_REQUIRE_TOOLS is set")
     pytest.skip(what)
+
+
+def now_ms():
+    return time.time_ns() // 1_000_000

@@ -1,4 +1,4 @@
-"""Writes edits to the arms topic, as an editor would, and follows them into the model."""
+"""Writes catalogue edits to the arms topic, and waits for the model to apply them."""
 
 import time
 from collections.abc import Collection, Mapping, Sequence
@@ -15,14 +15,15 @@ from linucb.core.model.catalogue import valid_arms
 from linucb.core.model.model import Model
 from linucb.errors import Failure, Refusal
 from linucb.events import Arm
-from linucb.kafka.cluster import Cluster, OutOfRange
+from linucb.kafka.cluster import Cluster
 from linucb.kafka.config import ANY_PARTITION
+from linucb.kafka.consumer import OutOfRange, read_partition
 from linucb.kafka.producer import ReliableProducer
-from linucb.kafka.restore import apply, restore
+from linucb.kafka.restore import apply_update, restore
 
 
 class _Entry(NamedTuple):
-    """What the arms topic says of an arm, and in which partition."""
+    """An arm's latest state on the arms topic, and the partition that holds it."""
 
     partition: int
     arm: Arm
@@ -40,7 +41,7 @@ def check_edits(model: Model, arms: Sequence[Arm]) -> None:
 
 
 def with_current_status(cluster: Cluster, model: Model | None, arms: Sequence[Arm], ids: Collection[str]) -> list[Arm]:
-    """Gives the arms with these `ids` the status that they have: on the topic, which may be ahead, or in the model."""
+    """Returns `arms`, where those in `ids` keep their current status: the topic's, or else the model's."""
     entries = _on_the_topic(cluster) if ids else {}
 
     def kept(arm: Arm) -> Arm:
@@ -53,14 +54,14 @@ def with_current_status(cluster: Cluster, model: Model | None, arms: Sequence[Ar
 
 
 def publish(cluster: Cluster, arms: Sequence[Arm]) -> dict[int, int]:
-    """Returns the offset after the last record, for each partition that was written."""
+    """Writes the edits and blocks. Returns the offset after the last record of each partition that was written."""
     ends: dict[int, int] = {}
 
-    def receipt(message: Message) -> None:
+    def on_ack(message: Message) -> None:
         ends[message.partition() or 0] = (message.offset() or 0) + 1
 
     entries = _on_the_topic(cluster)
-    sender = ReliableProducer(cluster)
+    producer = ReliableProducer(cluster)
     for arm in arms:
         partition, before = entries.get(str(arm.arm), (ANY_PARTITION, arm))
         # Compaction keeps only this record, so it repeats the features for a deployment that starts later.
@@ -68,13 +69,13 @@ def publish(cluster: Cluster, arms: Sequence[Arm]) -> dict[int, int]:
             arm = Arm(arm.arm, arm.status, before.features)
         key, value = record_of(arm)
         # Other clients hash keys differently, and an arm's records keep their order only within a partition.
-        sender.send(cluster.topic("arms"), value, key, partition, None, receipt)
-    sender.flush()
+        producer.send(cluster.topic("arms"), value, key, partition, on_ack)
+    producer.flush()
     return ends
 
 
 def is_taken_in(cluster: Cluster, model: Model, ends: Mapping[int, int], wait_seconds: float) -> bool:
-    """Whether the model reaches those offsets of the arms topic in time."""
+    """Blocks until the model has reached those offsets of the arms topic. Returns False if time runs out."""
     deadline = time.monotonic() + wait_seconds
     topic_id = cluster.topic_id(cluster.topic("arms"))
     while model.state.topic_ids.get("arms", topic_id) != topic_id or any(
@@ -84,18 +85,18 @@ def is_taken_in(cluster: Cluster, model: Model, ends: Mapping[int, int], wait_se
             return False
         time.sleep(0.1)
         try:
-            for message in cluster.read(cluster.topic("updates"), 0, model.version + 1):
-                apply(cluster, model, message)
+            for message in read_partition(cluster, cluster.topic("updates"), 0, model.version + 1):
+                apply_update(cluster, model, message)
         except OutOfRange:
             model = restore(cluster)
     return True
 
 
 def _on_the_topic(cluster: Cluster) -> dict[str, _Entry]:
-    """Each arm's latest status and features."""
+    """Reads the whole arms topic, and returns each arm's latest status and features."""
     topic, entries = cluster.topic("arms"), dict[str, _Entry]()
     for partition in cluster.partitions(topic):
-        for message in cluster.read(topic, partition, OFFSET_BEGINNING):
+        for message in read_partition(cluster, topic, partition, OFFSET_BEGINNING):
             with suppress(Refusal):
                 arm = read_arm(message.key(), message.value())
                 if arm.status == "retired":

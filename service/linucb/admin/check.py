@@ -1,4 +1,4 @@
-"""What stands between some settings and a running service. It creates no topic and writes no record."""
+"""The read-only preflight checks of `linucb check`. They create no topic and write no record."""
 
 import math
 import time
@@ -23,7 +23,8 @@ from linucb.errors import Damaged, Failure, Misuse, TooNew, quoted
 from linucb.kafka.bootstrap import arms_removed_by, load_or_blank, starting_record
 from linucb.kafka.cluster import DENIED, TIMEOUT_SECONDS, UNSUPPORTED, Cluster
 from linucb.kafka.config import CLASSIC_GROUP, LONGER_SESSION_TIMEOUTS_MS, Properties
-from linucb.kafka.consumer import GROUPS
+from linucb.kafka.consumer import GROUPS, read_partition
+from linucb.kafka.retry import retry_until
 from linucb.kafka.topics.acls import Acl, acls_of
 from linucb.kafka.topics.checks import Problem
 
@@ -51,24 +52,24 @@ def producer_problems(producer: Producer) -> Iterator[Problem]:
 
 
 def missing_rights(cluster: Cluster) -> Iterator[Problem]:
-    for right in acls_of(cluster.settings):
+    for acl in acls_of(cluster.settings):
         try:
-            granted = _granted(cluster, right)
+            granted = _granted(cluster, acl)
         except KafkaException as error:
             code, granted = error.args[0].code(), set()
             if code == KafkaError.UNKNOWN_TOPIC_OR_PART:
                 continue  # Kafka tells the rights only of topics that exist
             if code not in DENIED:
-                cause = f"the rights on {right.resource_type} {right.name} cannot be listed: {error.args[0].str()}"
+                cause = f"the rights on {acl.resource_type} {acl.name} cannot be listed: {error.args[0].str()}"
                 yield Problem(f"{cause}; compare them with `linucb check --print-requirements`", is_fatal=False)
                 continue
-        if lacking := tuple(each for each in right.operations if each.upper() not in granted):
-            remedy = replace(right, operations=lacking).command
-            yield Problem(f"{right.resource_type} {right.name} needs {', '.join(lacking)}; run {remedy}")
+        if lacking := tuple(each for each in acl.operations if each.upper() not in granted):
+            remedy = replace(acl, operations=lacking).command
+            yield Problem(f"{acl.resource_type} {acl.name} needs {', '.join(lacking)}; run {remedy}")
 
 
 def join_problems(cluster: Cluster) -> Iterator[Problem]:
-    """Whether Kafka lets a replica into its groups. A group that is running is not rebalanced."""
+    """Checks that Kafka lets a replica join its groups, without rebalancing a group that is running."""
     given = cluster.settings.kafka.get(_SESSION)
     sessions = [given.get_secret_value()] if given else [CLASSIC_GROUP[_SESSION], *LONGER_SESSION_TIMEOUTS_MS]
     for session_ms in sessions:
@@ -111,10 +112,10 @@ def _refusal_of_join(cluster: Cluster, session_ms: int) -> KafkaError | None:
 
 
 def _try_to_join(cluster: Cluster, topic: str, group: ConsumerGroupDescription, session_ms: int) -> KafkaError | None:
-    """Asks to join the keeper's group, and leaves at once.
+    """Asks to join the leader's group, leaves at once, and returns the error if the join is refused.
 
-    If the group has members, it offers only an assignor that they lack. Kafka looks at the session first, and then
-    turns it away without a rebalance. The consumer protocol has no such refusal, so it is not asked.
+    If the group has members, it offers only an assignor that they lack. Kafka checks the session timeout first, and
+    then rejects the assignor without a rebalance. The consumer protocol has no such rejection, so it is not probed.
     """
     fixed: Properties = {"group.instance.id": None, "auto.offset.reset": "latest"}
     if cluster.has_classic_groups:
@@ -146,7 +147,7 @@ def clock_problems(cluster: Cluster) -> Iterator[Problem]:
         time.sleep(0.5)
         ends = cluster.ends(topic, before)
         partition = max(ends, key=lambda each: (ends[each] > before[each], ends[each]))
-        for message in islice(cluster.read(topic, partition, max(ends[partition] - 1, 0)), 1):
+        for message in islice(read_partition(cluster, topic, partition, max(ends[partition] - 1, 0)), 1):
             kind, timestamp_ms = message.timestamp()
             if kind == TIMESTAMP_LOG_APPEND_TIME:
                 cluster.clock.observe(timestamp_ms, asked_at if ends[partition] > before[partition] else -math.inf)
@@ -187,8 +188,8 @@ def _count_of_last_day(cluster: Cluster, topic: str) -> int:
     return sum(ends.values()) - sum(cluster.offsets_at(topic, list(ends), cluster.clock.now_ms() - 86_400_000).values())
 
 
-def _granted(cluster: Cluster, right: Acl) -> set[str]:
-    operations = _described(cluster, right.resource_type, right.name).authorized_operations
+def _granted(cluster: Cluster, acl: Acl) -> set[str]:
+    operations = _described(cluster, acl.resource_type, acl.name).authorized_operations
     if operations is None:
         raise KafkaException(KafkaError(KafkaError._UNSUPPORTED_FEATURE, "the broker does not tell them"))
     return {operation.name.replace("_", "") for operation in operations}
@@ -196,12 +197,10 @@ def _granted(cluster: Cluster, right: Acl) -> set[str]:
 
 def _described(cluster: Cluster, resource_type: str, name: str) -> Any:
     admin, options = cluster.admin, {"include_authorized_operations": True, "request_timeout": TIMEOUT_SECONDS}
-    deadline = time.monotonic() + TIMEOUT_SECONDS
-    while True:
+
+    def describe() -> Any:
         if resource_type == "topic":
-            future = admin.describe_topics(TopicCollection([name]), **options)[name]
-        else:
-            future = admin.describe_consumer_groups([name], **options)[name]
-        if not (error := future.exception()) or error.args[0].code() not in _NOT_YET or time.monotonic() > deadline:
-            return future.result()
-        time.sleep(0.2)
+            return admin.describe_topics(TopicCollection([name]), **options)[name].result()
+        return admin.describe_consumer_groups([name], **options)[name].result()
+
+    return retry_until(time.monotonic() + TIMEOUT_SECONDS, cluster, describe, _NOT_YET)

@@ -1,4 +1,4 @@
-"""Carries the inputs' offsets from an exported bandit to a new name, so that it repeats none of the old one's work."""
+"""Carries the input offsets of an exported bandit to a new name, so that no input is handled twice."""
 
 from contextlib import closing
 

@@ -1,21 +1,21 @@
-"""Feeds the journal to a rebuild or a rollback, and finds the snapshot from which a rebuild can start."""
+"""Makes the model for a rebuild: finds a snapshot to start from, and learns the journal again from there."""
 
 from collections.abc import Sequence
 
-from linucb.admin.journal import records_up_to
 from linucb.core.history.period import Period
 from linucb.core.history.rebuild import Rebuild
 from linucb.core.journal.records import offset_of, position_of
 from linucb.core.model.model import Model, genesis_for
 from linucb.errors import Failure
 from linucb.kafka.cluster import Cluster
+from linucb.kafka.journal import read_journal
 from linucb.kafka.restore import good_snapshots, restore
 
 _MOST_PASSES, _CAUGHT_UP_RECORDS = 5, 2000
 
 
 class RebuildReader:
-    """Every call blocks."""
+    """Feeds the journal to a Rebuild. Every call blocks."""
 
     def __init__(self, cluster: Cluster, current: Model, excluded: Sequence[Period], *, forget_older: bool) -> None:
         self._cluster, self._topic = cluster, cluster.topic("journal")
@@ -33,20 +33,22 @@ class RebuildReader:
         self.relearning = Rebuild(self.base or _blank(current, starts), current, excluded)
 
     def caught_up(self) -> Model:
-        """The relearned model. The current one moves on meanwhile, so the journal is read in ever shorter passes."""
+        """Returns the rebuilt model. The live one moves on meanwhile, so the journal is read in several passes."""
         relearning = self.relearning
         for _ in range(_MOST_PASSES):
             current, unread = restore(self._cluster), 0
             for partition, position in enumerate(current.state.positions):
                 if (offset := relearning.next_offset(partition)) < offset_of(position):
-                    relearning.fold(partition, records_up_to(self._cluster, partition, offset, current))
+                    relearning.fold(
+                        partition, read_journal(self._cluster, partition, range(offset, offset_of(position)))
+                    )
                     unread += offset_of(position) - offset
             if unread < _CAUGHT_UP_RECORDS:
                 break
         return relearning.model
 
     def _newest_base(self, current: Model, starts: dict[int, int], first: Period | None) -> Model | None:
-        """One that has learned nothing from the first excluded period on, and leads into what the journal holds."""
+        """Returns the newest snapshot from before the first excluded period that the journal still continues."""
         limits = self._cluster.offsets_at(self._topic, list(starts), first.start_ms) if first else starts
         for model in good_snapshots(self._cluster, lambda _: True):
             if model.state.gaps != current.state.gaps:

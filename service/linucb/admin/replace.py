@@ -1,4 +1,4 @@
-"""Replaces the sums of a running model, between a snapshot that undoes it and one of the result."""
+"""Replaces a running model, for an import, a rollback or a rebuild. It takes a snapshot before and after."""
 
 from collections.abc import Sequence
 from contextlib import closing
@@ -25,7 +25,7 @@ class Replaced(NamedTuple):
 def replace_model(
     cluster: Cluster, shown: Model, source: Arms | Model, *, with_catalogue: bool, edits: Sequence[Arm] = ()
 ) -> Replaced:
-    """`shown` is the model that the operator agreed to replace. A Model as `source` brings its place in the journal.
+    """Replaces `shown`, the model that the operator confirmed. A Model as `source` also sets the journal positions.
 
     `edits` go to the arms topic first, so that a command that was cut short can simply be run again.
     """

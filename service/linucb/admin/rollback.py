@@ -1,14 +1,15 @@
 """Makes the model for a rollback. `replace` then puts it in the place of the running one."""
 
-from linucb.admin.journal import records_up_to
 from linucb.core.history.rollback import Rollback
+from linucb.core.journal.records import offset_of
 from linucb.core.model.model import Model
 from linucb.kafka.cluster import Cluster
+from linucb.kafka.journal import read_journal
 from linucb.kafka.restore import restore
 
 
 def rolled_back(cluster: Cluster, version: int, current: Model) -> Rollback:
-    """The model of a version, with every reward that its open impressions have had since."""
+    """Restores the model of a version, and adds every reward that its open impressions have had since."""
     earlier = restore(cluster, version)
     has_gap, offsets = earlier.state.gaps != current.state.gaps, earlier.state.recovery_offsets.copy()
     rollback = Rollback(earlier, current)
@@ -16,5 +17,6 @@ def rolled_back(cluster: Cluster, version: int, current: Model) -> Rollback:
         if has_gap or offsets[partition] < start:
             rollback.skip(partition)
         else:
-            rollback.settle(partition, records_up_to(cluster, partition, offsets[partition], current))
+            since = range(offsets[partition], offset_of(current.state.positions[partition]))
+            rollback.settle(partition, read_journal(cluster, partition, since))
     return rollback

@@ -15,7 +15,6 @@ from linucb.core.codec.encode import shaped
 from linucb.core.codec.json_codec import JsonCodec
 from linucb.core.decide.rewards import Forward
 from linucb.errors import Failure, Misuse, Refusal
-from linucb.kafka.cluster import now_ms
 from linucb.kafka.producer import ReliableProducer
 
 app = typer.Typer()
@@ -56,7 +55,9 @@ def reward(
     cluster = connect(config)
     fields = {"event_id": event_id, "reward": value} | ({} if arm is None else {"arm": arm})
     event, topic = shaped(fields, cluster.settings.fields, is_reward=True), cluster.topic("rewards")
-    _, refusals = Forward(cluster.settings, JsonCodec(cluster.settings))([orjson.dumps(event)], np.array([now_ms()]))
+    _, refusals = Forward(cluster.settings, JsonCodec(cluster.settings))(
+        [orjson.dumps(event)], np.array([cluster.clock.now_ms()])
+    )
     if refusals:
         raise Misuse(printable(refusals[0].message))
     if not cluster.has(topic):

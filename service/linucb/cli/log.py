@@ -12,11 +12,11 @@ import typer
 from rich.console import Console
 from rich.progress import track
 
-from linucb.admin import journal
 from linucb.cli.common import AsJson, Config, connect, print_json, printable
 from linucb.core.history.impression_log import Impression, ImpressionLog
 from linucb.core.history.period import Period
 from linucb.errors import Misuse
+from linucb.kafka import journal
 from linucb.kafka.cluster import Cluster
 from linucb.kafka.restore import restore
 from linucb.offline.extra import offline_extra
@@ -70,7 +70,7 @@ def _impressions(cluster: Cluster, settling: ImpressionLog) -> Iterator[list[Imp
     extents, console = journal.extents(cluster, int(settling.stamps.start_ms)), Console(stderr=True)
     shown = track(extents.items(), "Reading the journal", console=console, disable=not console.is_terminal)
     for partition, offsets in shown:
-        yield from settling.impressions(journal.slices(cluster, partition, offsets))
+        yield from settling.impressions(journal.in_slices(journal.read_journal(cluster, partition, offsets)))
 
 
 def _time_ms(option: str, text: str) -> int:

@@ -1,1 +1,1 @@
-"""Kafka: clients, topics, and the running parts of a replica, which feed the loop and carry out its results."""
+"""The transport: Kafka clients, topics, and the reading and writing of what the service stores in them."""

@@ -1,4 +1,4 @@
-"""The start of a replica: finds or founds the model, and refuses settings that it cannot be served with."""
+"""Loads or creates the model at a replica's start, and refuses settings that contradict it."""
 
 from functools import partial
 
@@ -12,6 +12,7 @@ from linucb.kafka.changelog import Changelog
 from linucb.kafka.cluster import Cluster
 from linucb.kafka.producer import ReliableProducer
 from linucb.kafka.restore import NoModel, restore
+from linucb.kafka.retry import retry
 from linucb.settings.service import Settings
 from linucb.telemetry.logs import log
 
@@ -19,22 +20,22 @@ _LOGGED = 20
 
 
 def load_or_create(cluster: Cluster) -> Model:
-    """The current model; a blank one if this is the bandit's first start. The topics must exist."""
+    """Returns the current model, after creating a blank one at the bandit's first start. The topics must exist."""
     try:
         model = restore(cluster)
     except NoModel:
-        ids = {role: cluster.retry(partial(cluster.topic_id, cluster.topic(role))) for role in ("journal", "arms")}
+        ids = {role: retry(cluster, partial(cluster.topic_id, cluster.topic(role))) for role in ("journal", "arms")}
         genesis = replace(_genesis(cluster.settings), topic_ids={role: each for role, each in ids.items() if each})
-        sender = ReliableProducer(cluster)
-        sender.send(cluster.topic("updates"), FORMAT.encode(genesis), partition=0)
-        sender.flush()
+        producer = ReliableProducer(cluster)
+        producer.send(cluster.topic("updates"), FORMAT.encode(genesis), partition=0)
+        producer.flush()
         model = restore(cluster)
     check_agreement(cluster.settings, model)
     return model
 
 
 def load_or_blank(cluster: Cluster) -> Model:
-    """What `load_or_create` would return. It writes nothing, and the topics need not exist."""
+    """Returns what `load_or_create` would, but writes nothing and needs no topics."""
     try:
         model = restore(cluster)
     except NoModel:
@@ -64,14 +65,14 @@ def check_agreement(settings: Settings, model: Model) -> None:
 
 
 def arms_removed_by(settings: Settings, model: Model) -> list[str]:
-    """The arms that would leave the catalogue if a replica started with these settings."""
+    """Returns the arms that would leave the catalogue if a replica started with these settings."""
     if "arms" not in settings.model_fields_set:
         return []
     return sorted(set(model.arms.ids[model.arms.status == Status.STARTING].tolist()) - set(settings.arms))
 
 
 def starting_record(settings: Settings, model: Model) -> Starting | None:
-    """The record that makes `arms` the starting catalogue, or None if it is unset or changes nothing. Raises Misuse."""
+    """Returns the record that makes `arms` the starting catalogue, or None if none is needed. Raises Misuse."""
     if "arms" not in settings.model_fields_set:
         return None
     status, limit = model.arms.status_of(settings.arms).tolist(), model.state.arm_limit

@@ -22,7 +22,7 @@ def new_client(
     logger: logging.Logger,
     on_error: Callable[[KafkaError], None],
 ) -> Client:
-    """A producer, consumer or admin client. The user's properties override `defaults`, and `fixed` overrides both.
+    """Returns a Kafka client. The user's properties override `defaults`, and `fixed` overrides both.
 
     Raises Misuse for a wrong property, and Failure if there is no token.
     """
@@ -40,7 +40,7 @@ def new_client(
 
 
 def _token_callback(source: TokenSource, logger: logging.Logger) -> Callable[[str], Token]:
-    """librdkafka calls it on a thread of its own before each token expires, so idle clients stay authenticated."""
+    """Returns the callback that librdkafka runs on its own thread before each token expires, even when idle."""
     source.token()  # fails at once and with the cause, where the client would wait ten seconds and give none
 
     def refresh(_config: str) -> Token:

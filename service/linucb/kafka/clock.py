@@ -1,4 +1,4 @@
-"""The time by the broker's clock, so that a replica whose own clock is wrong closes no window and forgets nothing."""
+"""The broker's time, which a replica uses so that a wrong local clock cannot close windows or decay the model."""
 
 import time
 

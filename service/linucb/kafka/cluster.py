@@ -1,9 +1,8 @@
-"""The connection to one cluster: makes clients, and answers questions about offsets. Every call may block."""
+"""The connection to one Kafka cluster."""
 
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import wait
-from contextlib import closing, suppress
 from functools import cached_property, partial
 from typing import Any, TypeVar
 
@@ -13,7 +12,6 @@ from confluent_kafka import (
     IsolationLevel,
     KafkaError,
     KafkaException,
-    Message,
     Producer,
     TopicCollection,
     TopicPartition,
@@ -35,7 +33,7 @@ from linucb.kafka.clock import BrokerClock
 from linucb.kafka.config import Properties
 from linucb.settings.service import Settings
 from linucb.telemetry.health import Health
-from linucb.telemetry.logs import librdkafka_logger, log
+from linucb.telemetry.logs import librdkafka_logger
 
 TIMEOUT_SECONDS = 10
 _LEADER_CHECK_SECONDS = 0.5
@@ -50,18 +48,16 @@ UNSUPPORTED = (
 Result = TypeVar("Result")
 
 
-class OutOfRange(Failure):
-    """The records that were asked for have been deleted."""
-
-
 class Cluster:
+    """Makes a bandit's Kafka clients, and looks up metadata and offsets. Every call may block."""
+
     def __init__(self, settings: Settings, health: Health | None = None) -> None:
         """Connects, or raises Failure with the cause."""
         self.health, self.clock = health or Health(), BrokerClock()
         self.settings, self._given = settings, config.given_properties(settings)
         self.has_classic_groups = self._given.get("group.protocol", "classic") == "classic"
-        self._last_error, self._is_turned_away = "no broker answered", False
-        self._onlookers: dict[str, Consumer] = {}
+        self.last_error, self._is_unauthenticated = "no broker answered", False
+        self._offset_readers: dict[str, Consumer] = {}
         self.admin = self._client(AdminClient, {"allow.auto.create.topics": False}, {})
         metadata = self._connect()
         self.broker_count, self._first_broker = _broker_count(metadata), min(metadata.brokers, default=0)
@@ -79,73 +75,56 @@ class Cluster:
     def consumer(
         self, role: str = "reader", fixed: Properties | None = None, *, pace: Properties = config.PROMPT
     ) -> Consumer:
-        """A member of the group for `role`. A "reader" is assigned its partitions, and never joins or commits."""
+        """Returns a consumer in the group for `role`. A "reader" is assigned partitions, and never joins."""
         defaults = config.CONSUMER | pace | (config.CLASSIC_GROUP if self.has_classic_groups else {})
         own: Properties = {"group.id": self.group(role), "enable.auto.commit": False, "auto.offset.reset": "error"}
         return self._client(Consumer, defaults, own | config.FIXED_CONSUMER | (fixed or {}))
 
     def has(self, topic: str) -> bool:
-        try:
-            self.partitions(topic)
-        except KafkaException as error:
-            if error.args[0].code() == KafkaError.UNKNOWN_TOPIC_OR_PART:
-                return False
-            raise
-        return True
+        return bool(_unless((KafkaError.UNKNOWN_TOPIC_OR_PART,), lambda: self.layout(topic)))
 
     def partitions(self, topic: str) -> list[int]:
         return sorted(self.layout(topic))
 
     def layout(self, topic: str) -> dict[int, PartitionMetadata]:
-        """Each partition's leader and copies, freshly listed.
-
-        A broker that is starting may list none, which must never pass for an empty topic.
-        """
+        """Returns each partition's leader and replicas. A starting broker may list none, which is an error."""
         metadata = self.admin.list_topics(topic, TIMEOUT_SECONDS).topics[topic]
         if metadata.error or not metadata.partitions:
-            error = metadata.error or KafkaError(KafkaError.UNKNOWN_TOPIC_OR_PART)
-            raise KafkaException(KafkaError(error.code(), f"topic {topic}: {error.str()}"))
+            raise _naming(topic, metadata.error or KafkaError(KafkaError.UNKNOWN_TOPIC_OR_PART))
         return dict(metadata.partitions)
 
     def configs(self, kind: ResourceType, name: str) -> dict[str, str]:
-        """The settings of a topic or a broker, as far as the broker tells them. Some tell only a few, or none."""
+        """Returns the settings of a topic or a broker. Some brokers report only a few, or none."""
         resource = ConfigResource(kind, name)
-        try:
-            entries = self.admin.describe_configs([resource], request_timeout=TIMEOUT_SECONDS)[resource].result()
-        except KafkaException as error:
-            if error.args[0].code() in UNSUPPORTED:
-                return {}
-            raise
+        described = self.admin.describe_configs([resource], request_timeout=TIMEOUT_SECONDS)[resource]
+        entries = _unless(UNSUPPORTED, described.result) or {}
         return {key: entry.value for key, entry in entries.items() if entry.value}
 
     @cached_property
     def broker_configs(self) -> dict[str, str]:
-        """Those of one broker. They are empty without DescribeConfigs on the cluster, which is not asked for."""
+        """The settings of one broker. They are empty without the optional DescribeConfigs right on the cluster."""
         return self.configs(ResourceType.BROKER, str(self._first_broker))
 
     def topic_id(self, topic: str) -> str:
-        """What tells a topic from an earlier one of the same name. It is empty where the broker tells no ids."""
+        """Returns the id that tells a topic from an earlier one of the same name, or '' if the broker has no ids."""
         if self.is_embedded:
             return ""
         described = self.admin.describe_topics(TopicCollection([topic]), request_timeout=TIMEOUT_SECONDS)[topic]
-        try:
-            found = described.result().topic_id
-        except KafkaException as error:
-            if error.args[0].code() in UNSUPPORTED:
-                return ""
-            raise
-        return str(found) if found.get_most_significant_bits() or found.get_least_significant_bits() else ""
+        if (error := described.exception()) and error.args[0].code() not in UNSUPPORTED:
+            raise _naming(topic, error.args[0])
+        found = None if error else described.result().topic_id
+        return str(found) if found and (found.get_most_significant_bits() or found.get_least_significant_bits()) else ""
 
     def starts(self, topic: str, partitions: Iterable[int]) -> dict[int, int]:
         return self._offsets(topic, partitions, OffsetSpec.earliest())  # type: ignore[no-untyped-call]
 
     def ends(self, topic: str, partitions: Iterable[int] | None = None) -> dict[int, int]:
-        """Past open transactions too: a record that waits behind one has still reached Kafka."""
+        """Returns the high watermarks. They count records that wait behind an open transaction."""
         partitions = self.partitions(topic) if partitions is None else partitions
         return self._offsets(topic, partitions, OffsetSpec.latest())  # type: ignore[no-untyped-call]
 
     def offsets_at(self, topic: str, partitions: list[int], time_ms: int) -> dict[int, int]:
-        """The first offset at or after a time; the end where there is none."""
+        """Returns each partition's first offset at or after a time, or its end if there is none."""
         if self.is_embedded:
             return self.starts(topic, partitions)
         ends = self.ends(topic, partitions)
@@ -153,65 +132,23 @@ class Cluster:
         return {partition: ends[partition] if offset < 0 else offset for partition, offset in found.items()}
 
     def oldest_ms(self, topic: str) -> int:
-        """The time of a topic's oldest record; now if it has none."""
+        """Returns the timestamp of a topic's oldest record, or the present time if it has none."""
         firsts = self._listed(topic, self.partitions(topic), OffsetSpec.for_timestamp(0)).values()
         return min((first.timestamp for first in firsts if first.offset >= 0), default=self.clock.now_ms())
 
     def committed(self, role: str, topic: str, partitions: Iterable[int]) -> dict[int, int]:
-        """Only the partitions for which the group has an offset."""
+        """Returns the committed offsets of the group for `role`, leaving out partitions that have none."""
         wanted = [TopicPartition(topic, partition) for partition in partitions]
         # Not the admin client: its requests to a group's coordinator can abort the process when a broker restarts.
         # This consumer never subscribes, so it does not join the group.
-        if role not in self._onlookers:
-            self._onlookers.setdefault(role, self.consumer(role))
-        self._onlookers[role].poll(0)
-        found = self._onlookers[role].committed(wanted, TIMEOUT_SECONDS) if wanted else []
+        if role not in self._offset_readers:
+            self._offset_readers.setdefault(role, self.consumer(role))
+        self._offset_readers[role].poll(0)
+        found = self._offset_readers[role].committed(wanted, TIMEOUT_SECONDS) if wanted else []
         for each in found:
             if each.error:
                 raise KafkaException(each.error)
         return {each.partition: each.offset for each in found if each.offset >= 0}
-
-    def read(self, topic: str, partition: int, offset: int) -> Iterator[Message]:
-        """From an offset, or OFFSET_BEGINNING, to the partition's end. Raises OutOfRange."""
-        with closing(self.consumer(fixed={"enable.partition.eof": True}, pace=config.TO_THE_END)) as reader:
-            # A consumer that does not yet know the leader waits half a second before it looks for the beginning.
-            with suppress(KafkaException):
-                reader.list_topics(topic, 0.5)
-            reader.assign([TopicPartition(topic, partition, offset)])
-            while True:
-                self.health.beat()
-                message = reader.poll(2 * TIMEOUT_SECONDS)
-                if message is None:
-                    raise Failure(f"reading {topic} timed out: {self._last_error}")
-                if not (error := message.error()):
-                    yield message
-                elif error.code() == KafkaError._PARTITION_EOF:
-                    return
-                elif is_out_of_range(error):
-                    raise OutOfRange(f"{topic} no longer has offset {offset} in partition {partition}")
-                else:
-                    self.report(error)
-
-    def retry(self, ask: Callable[[], Result]) -> Result:
-        """Asks until the cluster answers, through any outage. A denial or a topic that stays missing is a Failure."""
-        last_otherwise = time.monotonic()
-        while True:
-            self.health.beat()
-            try:
-                return ask()
-            except KafkaException as error:
-                if error.args[0].code() != KafkaError.UNKNOWN_TOPIC_OR_PART:
-                    last_otherwise = time.monotonic()
-                elif time.monotonic() - last_otherwise > 2 * TIMEOUT_SECONDS:
-                    raise Failure(f"{error.args[0].str()}; it was deleted, and the next start creates it") from None
-                self.report(error.args[0])
-                time.sleep(0.2)
-
-    def report(self, error: KafkaError) -> None:
-        """Logs a passing fault, and raises Failure for one that will not pass."""
-        if error.fatal() or error.code() in DENIED:
-            raise Failure(f"{error.str()}; `linucb check` names what is missing")
-        log.warning("Kafka reports a fault", detail=error.str())
 
     def _offsets(self, topic: str, partitions: Iterable[int], spec: OffsetSpec) -> dict[int, int]:
         return {partition: found.offset for partition, found in self._listed(topic, partitions, spec).items()}
@@ -235,14 +172,14 @@ class Cluster:
 
     def _connect(self) -> ClusterMetadata:
         deadline = time.monotonic() + TIMEOUT_SECONDS
-        while time.monotonic() < deadline and not (self.health.stopping.is_set() or self._is_turned_away):
+        while time.monotonic() < deadline and not (self.health.stopping.is_set() or self._is_unauthenticated):
             try:
                 return self.admin.list_topics(timeout=2)
             except KafkaException:
                 self.admin.poll(0)
         servers = (config.COMMON | self._given)["bootstrap.servers"]
         raise Failure(
-            f"cannot reach Kafka at {servers}: {self._last_error}. "
+            f"cannot reach Kafka at {servers}: {self.last_error}. "
             'Check "bootstrap.servers" and the security properties under [kafka].'
         )
 
@@ -256,19 +193,25 @@ class Cluster:
         if error.fatal():
             self.health.stop(Failure(f"a Kafka client has failed for good: {error.str()}"))
         elif error.code() != KafkaError._ALL_BROKERS_DOWN:
-            self._last_error = error.str()
-            self._is_turned_away |= error.code() == KafkaError._AUTHENTICATION
+            self.last_error = error.str()
+            self._is_unauthenticated |= error.code() == KafkaError._AUTHENTICATION
+
+
+def _unless(codes: tuple[int, ...], request: Callable[[], Result]) -> Result | None:
+    """Returns the request's result, or None if it fails with one of these codes."""
+    try:
+        return request()
+    except KafkaException as error:
+        if error.args[0].code() not in codes:
+            raise
+        return None
+
+
+def _naming(topic: str, error: KafkaError) -> KafkaException:
+    return KafkaException(KafkaError(error.code(), f"topic {topic}: {error.str()}"))
 
 
 def _broker_count(metadata: ClusterMetadata) -> int:
-    """A broker that is down is not listed, but still shows among the copies of partitions."""
+    """Counts brokers that are down too. They are not listed, but still show among the partitions' replicas."""
     partitions = (partition for topic in metadata.topics.values() for partition in topic.partitions.values())
     return len(set(metadata.brokers).union(*(partition.replicas for partition in partitions)))
-
-
-def is_out_of_range(error: KafkaError) -> bool:
-    return bool(error.code() == KafkaError._AUTO_OFFSET_RESET)
-
-
-def now_ms() -> int:
-    return time.time_ns() // 1_000_000

@@ -28,11 +28,11 @@ CONSUMER: Properties = {
     "fetch.error.backoff.ms": 100,
     "queued.max.messages.kbytes": 16_384,
 }
-# A consumer has one of these four paces.
+# A consumer's `pace` is one of these four sets of fetch properties.
 PROMPT: Properties = {"fetch.wait.max.ms": 100}  # a newly assigned partition waits for the fetch that is under way
 TO_THE_END: Properties = {"fetch.wait.max.ms": 5}  # the end shows only when a fetch comes back empty
 SELDOM_ASSIGNED: Properties = {"fetch.wait.max.ms": 500}  # empty fetches are most of what an idle replica does
-GATHERING: Properties = {"fetch.min.bytes": 2**20, "fetch.wait.max.ms": 60}  # for work that costs mostly by the call
+GATHERING: Properties = {"fetch.min.bytes": 2**20, "fetch.wait.max.ms": 60}  # large batches, for less overhead
 
 CLASSIC_GROUP: Properties = {
     "partition.assignment.strategy": "cooperative-sticky",
@@ -66,7 +66,7 @@ _OFTEN_USED = [
 
 
 def given_properties(settings: Settings) -> Properties:
-    """The user's properties. Raises Misuse for one that would break a guarantee."""
+    """Returns the user's properties. Raises Misuse for one that would break a guarantee."""
     given = {name: secret.get_secret_value() for name, secret in settings.kafka.items()}
     for name, value in given.items():
         plain = name.removeprefix("topic.")
@@ -76,7 +76,7 @@ def given_properties(settings: Settings) -> Properties:
 
 
 def misuse_from(error: KafkaException, given: Properties) -> Misuse:
-    """Why librdkafka would not start a client, with the nearest known name for an unknown one."""
+    """Explains why librdkafka would not start a client, with the nearest known name for an unknown property."""
     cause = str(error.args[0].str())
     for name in given:
         if cause == f'No such configuration property: "{name}"':

@@ -1,12 +1,14 @@
-"""A member of a consumer group that chooses for itself where each partition starts."""
+"""Reads topics: as a member of a consumer group, or one partition to its end without a group."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import closing, suppress
 
-from confluent_kafka import Consumer, KafkaError, Message, TopicPartition
+from confluent_kafka import Consumer, KafkaError, KafkaException, Message, TopicPartition
 
 from linucb.errors import Failure
-from linucb.kafka.cluster import Cluster
-from linucb.kafka.config import PROMPT, Properties
+from linucb.kafka.cluster import TIMEOUT_SECONDS, Cluster
+from linucb.kafka.config import PROMPT, TO_THE_END, Properties
+from linucb.kafka.retry import report
 from linucb.telemetry.health import UNREADY_AFTER_SECONDS
 from linucb.telemetry.logs import log
 
@@ -19,47 +21,64 @@ class SessionTimeoutRefused(Failure):
     """The broker does not allow a group's member the session timeout that it asked for."""
 
 
-class Member:
-    """Its callbacks run inside `take` and `close`.
+class OutOfRange(Failure):
+    """The records that were asked for have been deleted."""
 
-    `begin` is given newly assigned partitions and returns the offset of each. `end` is given partitions that
-    are going, and whether they are still this member's to commit; lost ones are not.
+
+class GroupConsumer:
+    """A member of a consumer group that chooses its own starting offsets. Callbacks run inside `consume` and `close`.
+
+    `on_assign` returns the starting offset of each new partition. `on_revoke` is given the partitions that are
+    leaving, and whether their offsets may still be committed, which is not so for lost ones.
     """
 
     def __init__(
         self,
         cluster: Cluster,
         role: str,
-        begin: Callable[[list[int]], Mapping[int, int]],
-        end: Callable[[list[int], bool], None],
+        on_assign: Callable[[list[int]], Mapping[int, int]],
+        on_revoke: Callable[[list[int], bool], None],
         fixed: Properties | None = None,
         pace: Properties = PROMPT,
     ) -> None:
-        self._cluster, self._begin, self._end = cluster, begin, end
+        self._cluster, self._starting_offsets, self._release = cluster, on_assign, on_revoke
         self.topic = cluster.topic(role)
         self.owned: set[int] = set()
-        self._left: set[int] = set()
+        self._revoked: set[int] = set()
         self._group, self._has_joined = cluster.group(GROUPS[role]), False
         self._set_unready(f"not yet in group {self._group}")
-        self.consumer = cluster.consumer(GROUPS[role], fixed, pace=pace)
-        self.consumer.subscribe([self.topic], self._on_assign, self._on_revoke, self._on_lost)
+        self.client = cluster.consumer(GROUPS[role], fixed, pace=pace)
+        self.client.subscribe([self.topic], self._on_assign, self._on_revoke, self._on_lost)
 
-    def take(self, most: int, timeout_seconds: float = 0) -> list[Message]:
-        """What is there, or the first that comes in time. Errors are among them."""
-        self._left.clear()
+    def consume(self, most: int, timeout_seconds: float = 0) -> list[Message]:
+        """Returns the fetched records and error events. It blocks, up to the timeout, only if there are none."""
+        self._revoked.clear()
         # `consume` waits for its whole timeout unless it gets all that it asks for.
-        messages = self.consumer.consume(most, 0)
-        if not messages and timeout_seconds and (first := self.consumer.poll(timeout_seconds)) is not None:
-            messages = [first, *self.consumer.consume(most, 0)]
-        if self._left:
+        messages = self.client.consume(most, 0)
+        if not messages and timeout_seconds and (first := self.client.poll(timeout_seconds)) is not None:
+            messages = [first, *self.client.consume(most, 0)]
+        if self._revoked:
             # Records from before a partition left cannot be told from those since it came back.
-            messages = [message for message in messages if message.partition() not in self._left]
-            self.restart(sorted(self._left & self.owned))
+            messages = [message for message in messages if message.partition() not in self._revoked]
+            self.reassign(sorted(self._revoked & self.owned))
         return messages
 
-    def restart(self, partitions: list[int]) -> None:
+    def without_errors(self, messages: list[Message]) -> tuple[list[Message], set[int]]:
+        """Reports the errors among messages. Returns the records, and the partitions whose offset is out of range."""
+        if not any(map(Message.error, messages)):
+            return messages, set()
+        out_of_range = set()
+        for message in messages:
+            if (error := message.error()) and is_out_of_range(error):
+                out_of_range.add(message.partition() or 0)
+            elif error:
+                self.report(error)
+        return [message for message in messages if not message.error()], out_of_range
+
+    def reassign(self, partitions: list[int]) -> None:
+        """Drops what was fetched from these partitions, and asks `on_assign` again where they start."""
         if partitions:
-            self.consumer.incremental_unassign([TopicPartition(self.topic, each) for each in partitions])
+            self.client.incremental_unassign([TopicPartition(self.topic, each) for each in partitions])
             self._assign(partitions)
 
     def report(self, error: KafkaError) -> None:
@@ -71,10 +90,10 @@ class Member:
         if error.code() != KafkaError._PARTITION_EOF:
             if not self._has_joined:
                 self._set_unready(f"not yet in group {self._group}: {error.str()}")
-            self._cluster.report(error)
+            report(error)
 
     def close(self) -> None:
-        self.consumer.close()
+        self.client.close()
 
     def _set_unready(self, cause: str, after_seconds: float = 0) -> None:
         # With the consumer protocol, the client tells of no join that brings no partitions, and fails if it is refused.
@@ -82,8 +101,8 @@ class Member:
             self._cluster.health.set_unready(self._group, cause, after_seconds)
 
     def _assign(self, partitions: list[int]) -> None:
-        offsets = self._begin(partitions) if partitions else {}
-        self.consumer.incremental_assign([TopicPartition(self.topic, each, offsets[each]) for each in partitions])
+        offsets = self._starting_offsets(partitions) if partitions else {}
+        self.client.incremental_assign([TopicPartition(self.topic, each, offsets[each]) for each in partitions])
         self.owned.update(partitions)
 
     def _on_assign(self, _: Consumer, assigned: list[TopicPartition]) -> None:
@@ -95,9 +114,9 @@ class Member:
 
     def _on_revoke(self, _: Consumer, revoked: list[TopicPartition], *, is_ours: bool = True) -> None:
         partitions = [each.partition for each in revoked if each.partition in self.owned]
-        self._end(partitions, is_ours)
+        self._release(partitions, is_ours)
         self.owned.difference_update(partitions)
-        self._left.update(partitions)
+        self._revoked.update(partitions)
         log.info("gave up partitions" if is_ours else "lost partitions", topic=self.topic, owned=sorted(self.owned))
 
     def _on_lost(self, consumer: Consumer, lost: list[TopicPartition]) -> None:
@@ -105,8 +124,34 @@ class Member:
         self._on_revoke(consumer, lost, is_ours=False)
 
 
+def read_partition(cluster: Cluster, topic: str, partition: int, offset: int) -> Iterator[Message]:
+    """Yields the records from an offset, or OFFSET_BEGINNING, to the end. It blocks, and raises OutOfRange."""
+    with closing(cluster.consumer(fixed={"enable.partition.eof": True}, pace=TO_THE_END)) as reader:
+        # A consumer that does not yet know the leader waits half a second before it looks for the beginning.
+        with suppress(KafkaException):
+            reader.list_topics(topic, 0.5)
+        reader.assign([TopicPartition(topic, partition, offset)])
+        while True:
+            cluster.health.beat()
+            message = reader.poll(2 * TIMEOUT_SECONDS)
+            if message is None:
+                raise Failure(f"reading {topic} timed out: {cluster.last_error}")
+            if not (error := message.error()):
+                yield message
+            elif error.code() == KafkaError._PARTITION_EOF:
+                return
+            elif is_out_of_range(error):
+                raise OutOfRange(f"{topic} no longer has offset {offset} in partition {partition}")
+            else:
+                report(error)
+
+
 def unread(cluster: Cluster, role: str, ends: dict[int, int]) -> int:
-    """How many of an input's records before `ends` Decide has not yet committed."""
+    """Returns how many of an input's records before `ends` Decide has not yet committed."""
     topic = cluster.topic(role)
     committed, starts = cluster.committed(GROUPS[role], topic, ends), cluster.starts(topic, ends)
     return sum(max(end - max(committed.get(each, 0), starts[each]), 0) for each, end in ends.items())
+
+
+def is_out_of_range(error: KafkaError) -> bool:
+    return bool(error.code() == KafkaError._AUTO_OFFSET_RESET)

@@ -1,8 +1,9 @@
-"""A producer that retries each write through any outage, and reports the writes that Kafka refuses."""
+"""Writes records to Kafka."""
 
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from functools import partial
+from typing import cast
 from weakref import WeakSet
 
 from confluent_kafka import KafkaError, KafkaException, Message
@@ -15,19 +16,19 @@ Headers = Sequence[tuple[str, bytes | None]]
 Outgoing = tuple[str, bytes | None, bytes | None, int, Headers | None]  # topic, value, key, partition, headers
 _TOLERATED_SKEW_MS = 50
 
-_senders: WeakSet["ReliableProducer"] = WeakSet()
+_producers: WeakSet["ReliableProducer"] = WeakSet()
 
 
 class ReliableProducer:
-    def __init__(
-        self, cluster: Cluster, *, with_delivery_reports: bool = True, fixed: Properties | None = None
-    ) -> None:
-        """Without receipts, only failures are reported back, which saves a Python call a record."""
+    """An idempotent producer that retries each write through any outage, and raises Failure for a refused one."""
+
+    def __init__(self, cluster: Cluster, *, delivery_reports: bool = True, fixed: Properties | None = None) -> None:
+        """Without delivery reports only failures are called back, which saves a Python call for each record."""
         self.cluster = cluster
         self._failure: Failure | None = None
-        reports = {"delivery.report.only.error": not with_delivery_reports, "on_delivery": self._on_delivery}
-        self.producer = cluster.producer(reports | (fixed or {}))
-        _senders.add(self)
+        reports = {"delivery.report.only.error": not delivery_reports, "on_delivery": self._on_delivery}
+        self.client = cluster.producer(reports | (fixed or {}))
+        _producers.add(self)
 
     def send(
         self,
@@ -35,16 +36,15 @@ class ReliableProducer:
         value: bytes | None,
         key: bytes | None = None,
         partition: int = ANY_PARTITION,
-        headers: Headers | None = None,
-        receipt: Callable[[Message], None] | None = None,
+        on_ack: Callable[[Message], None] | None = None,
     ) -> None:
-        """Blocks while the local queue is full. `receipt` is called from `wait` or `poll`, once the broker has it."""
-        if error := self._produce(topic, value, key, partition, headers, partial(self._on_delivery, receipt=receipt)):
+        """Queues a record, and blocks only while the queue is full. `on_ack` is called from `flush` or `poll`."""
+        if error := self._produce((topic, value, key, partition, None), partial(self._on_delivery, on_ack=on_ack)):
             self._on_refusal(topic, value, error)
 
     def send_all(self, records: Iterable[Outgoing]) -> None:
         """Sends many records faster than `send` would."""
-        produce = self.producer.produce
+        produce = self.client.produce
         if timestamp := self._timestamp():
             produce = partial(produce, timestamp=timestamp)
         for topic, value, key, partition, headers in records:
@@ -54,63 +54,47 @@ class ReliableProducer:
                 else:
                     produce(topic, value, key, partition)  # a keyword would make the call a third slower
             except (BufferError, KafkaException):
-                self.send(topic, value, key, partition, headers)
+                if error := self._produce((topic, value, key, partition, headers), self._on_delivery):
+                    self._on_refusal(topic, value, error)
 
     def is_idle(self) -> bool:
         self.poll()
-        return not len(self.producer)
+        return not len(self.client)
 
     def poll(self) -> None:
         """Raises Failure if Kafka has refused a write since the last such Failure."""
-        self.producer.poll(0)
+        self.client.poll(0)
         self._raise_refusal()
 
     def flush(self) -> None:
         """Blocks, through any outage, until Kafka has taken or refused all that was sent. Raises as `poll` does."""
-        while self.producer.flush(0.2):
+        while self.client.flush(0.2):
             self.cluster.health.beat()
         self._raise_refusal()
 
-    def _produce(
-        self,
-        topic: str,
-        value: bytes | None,
-        key: bytes | None,
-        partition: int,
-        headers: Headers | None,
-        callback: Callable[[KafkaError | None, Message], None],
-    ) -> KafkaError | None:
+    def _produce(self, record: Outgoing, callback: Callable[[KafkaError | None, Message], None]) -> KafkaError | None:
         """Returns the error if the client refuses the record at once, as it does for a topic known to be missing."""
         while True:
             try:
-                self.producer.produce(
-                    topic,
-                    value,
-                    key,
-                    partition,
-                    callback,
-                    timestamp=self._timestamp(),
-                    headers=headers,  # type: ignore[arg-type]
-                )
+                self.client.produce(*record[:4], callback, timestamp=self._timestamp(), headers=record[4])  # type: ignore[arg-type]
                 return None
             except BufferError:
                 self.flush()
             except KafkaException as refusal:
-                error: KafkaError = refusal.args[0]
-                return error
+                return cast(KafkaError, refusal.args[0])
 
     def _timestamp(self) -> int:
-        """The broker's time if the local clock is wrong. Otherwise 0, which leaves the timestamp to the client."""
+        """Returns the broker's time if the local clock is wrong, and otherwise 0, which lets the client stamp it."""
         clock = self.cluster.clock
         return clock.now_ms() if abs(clock.skew_ms) > _TOLERATED_SKEW_MS else 0
 
     def _on_delivery(
-        self, error: KafkaError | None, message: Message, receipt: Callable[[Message], None] | None = None
+        self, error: KafkaError | None, message: Message, on_ack: Callable[[Message], None] | None = None
     ) -> None:
         if error:
             self._on_refusal(str(message.topic()), message.value(), error)
-        elif receipt:
-            receipt(message)
+        elif on_ack:
+            on_ack(message)
 
     def _on_refusal(self, topic: str, _value: bytes | None, error: KafkaError, /) -> None:
         cause = f"Kafka refused a write to {topic}: {error.str()}"
@@ -123,9 +107,9 @@ class ReliableProducer:
 
 
 def discard_unsent(cluster: Cluster) -> None:
-    """Empties the queue of each of a connection's senders, which would otherwise retry its writes for ever."""
-    for sender in list(_senders):
-        if sender.cluster is cluster:
+    """Purges all of a connection's producers, which would otherwise retry their writes for ever."""
+    for producer in list(_producers):
+        if producer.cluster is cluster:
             with suppress(KafkaException):
-                sender.producer.purge(blocking=False)
-                sender.producer.flush(0.1)
+                producer.client.purge(blocking=False)
+                producer.client.flush(0.1)

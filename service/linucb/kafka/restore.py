@@ -10,7 +10,9 @@ from linucb.core.model.model import Model
 from linucb.core.model.snapshots import Manifest, restorable
 from linucb.core.model.updates import FORMAT, Genesis, ModelRecord
 from linucb.errors import Damaged, Failure
-from linucb.kafka.cluster import Cluster, OutOfRange
+from linucb.kafka.cluster import Cluster
+from linucb.kafka.consumer import OutOfRange, read_partition
+from linucb.kafka.retry import retry
 from linucb.kafka.snapshot_store import SnapshotStore
 from linucb.telemetry.logs import log
 
@@ -20,11 +22,11 @@ class NoModel(Failure):
 
 
 def restore(cluster: Cluster, version: int | None = None) -> Model:
-    """The model at a version, or the current one. It never passes off a blank model as a damaged one."""
+    """Returns the model at a version, or the current one. A damaged model raises Failure, and is never blanked."""
     topic = cluster.topic("updates")
-    if not cluster.retry(lambda: cluster.has(topic)):
+    if not retry(cluster, lambda: cluster.has(topic)):
         raise NoModel(f"there is no model yet: topic {topic} does not exist. Run `linucb serve`, or check `name`.")
-    first, end = cluster.retry(lambda: (cluster.starts(topic, [0])[0], cluster.ends(topic, [0])[0]))
+    first, end = retry(cluster, lambda: (cluster.starts(topic, [0])[0], cluster.ends(topic, [0])[0]))
     model = _newest_snapshot(cluster, first, version)
     if model is None and first > 0:
         raise Failure(
@@ -36,7 +38,7 @@ def restore(cluster: Cluster, version: int | None = None) -> Model:
     try:
         model = _replay(cluster, model, version) if end else model
     except OutOfRange:
-        if cluster.retry(lambda: cluster.starts(topic, [0]))[0] > first:
+        if retry(cluster, lambda: cluster.starts(topic, [0]))[0] > first:
             return restore(cluster, version)
         end = 0
     if model is None:
@@ -51,13 +53,13 @@ def restore(cluster: Cluster, version: int | None = None) -> Model:
     return model
 
 
-def apply(cluster: Cluster, model: Model, message: Message) -> bool:
-    """Folds one record of the updates topic, and returns whether it counted. Raises TooNew."""
+def apply_update(cluster: Cluster, model: Model, message: Message) -> bool:
+    """Applies one record of the updates topic, and returns whether the model accepted it. Raises TooNew."""
     return model.apply(message.offset() or 0, _decode(message), partial(_fetch, cluster))
 
 
 def good_snapshots(cluster: Cluster, is_wanted: Callable[[Manifest], bool]) -> Iterator[Model]:
-    """Newest first, each read only when it is reached. Raises TooNew."""
+    """Yields the wanted snapshots, newest first, and skips damaged ones. Raises TooNew."""
     store = SnapshotStore(cluster)
     for manifest in filter(is_wanted, restorable(store.manifests())):
         try:
@@ -75,9 +77,9 @@ def _newest_snapshot(cluster: Cluster, first_update: int, version: int | None) -
 
 
 def _replay(cluster: Cluster, model: Model | None, version: int | None) -> Model | None:
-    for message in cluster.read(cluster.topic("updates"), 0, model.version + 1 if model else 0):
+    for message in read_partition(cluster, cluster.topic("updates"), 0, model.version + 1 if model else 0):
         if model:
-            apply(cluster, model, message)
+            apply_update(cluster, model, message)
         elif isinstance(record := _decode(message), Genesis):
             model = Model.begin(record, message.offset() or 0)
         if model and model.version == version:

@@ -11,28 +11,29 @@ from msgspec.structs import replace
 from linucb.bandit.model.file import ModelFile
 from linucb.core.model.snapshots import FORMAT, PART_BYTES, Kind, Manifest
 from linucb.errors import Damaged
-from linucb.kafka.cluster import Cluster, OutOfRange
+from linucb.kafka.cluster import Cluster
+from linucb.kafka.consumer import OutOfRange, read_partition
 from linucb.kafka.producer import ReliableProducer
 
 
 class SnapshotStore:
-    """Every call blocks."""
+    """Lists, reads, writes and deletes snapshots. Every call blocks."""
 
     def __init__(self, cluster: Cluster) -> None:
         self._cluster, self._topic = cluster, cluster.topic("snapshots")
 
     @cached_property
-    def _sender(self) -> ReliableProducer:
+    def _producer(self) -> ReliableProducer:
         return ReliableProducer(self._cluster)
 
     def now_seconds(self) -> float:
-        """The time by the broker's clock, which dates the manifests."""
+        """Returns the time by the broker's clock, which dates the manifests."""
         return self._cluster.clock.now_ms() / 1000
 
     def manifests(self) -> list[Manifest]:
-        """Raises TooNew."""
+        """Returns the manifest of each snapshot, complete or not. Raises TooNew."""
         latest: dict[bytes, Manifest] = {}
-        for message in self._cluster.read(self._topic, 0, OFFSET_BEGINNING):
+        for message in read_partition(self._cluster, self._topic, 0, OFFSET_BEGINNING):
             key = message.key() or b""
             if b"/" not in key:
                 latest.pop(key, None)
@@ -45,7 +46,7 @@ class SnapshotStore:
         parts: dict[bytes | None, bytes] = dict.fromkeys(manifest.part_keys, b"")
         last_key = manifest.part_keys[-1]
         with suppress(OutOfRange):
-            for message in self._cluster.read(self._topic, manifest.partition, manifest.offset):
+            for message in read_partition(self._cluster, self._topic, manifest.partition, manifest.offset):
                 if message.key() in parts:
                     parts[message.key()] = message.value() or b""
                 if message.key() == last_key:
@@ -64,12 +65,12 @@ class SnapshotStore:
         )
         self._publish(manifest)
         for start, key in zip(range(0, len(data), PART_BYTES), manifest.part_keys, strict=True):
-            self._sender.send(self._topic, data[start : start + PART_BYTES], key, partition)
-            self._sender.flush()
+            self._producer.send(self._topic, data[start : start + PART_BYTES], key, partition)
+            self._producer.flush()
         return self.confirm(manifest)
 
     def confirm(self, manifest: Manifest) -> Manifest:
-        """Says that a snapshot is whole and, as of now, current."""
+        """Marks a snapshot as complete, and dates it now."""
         return self._publish(replace(manifest, complete=True, time_seconds=self.now_seconds()))
 
     def drop(self, manifests: Iterable[Manifest]) -> None:
@@ -77,12 +78,12 @@ class SnapshotStore:
         for manifest in manifests:
             self._publish(replace(manifest, complete=False))
             for key in manifest.part_keys:
-                self._sender.send(self._topic, None, key, manifest.partition)
-            self._sender.flush()
-            self._sender.send(self._topic, None, manifest.name.encode(), 0)
-            self._sender.flush()
+                self._producer.send(self._topic, None, key, manifest.partition)
+            self._producer.flush()
+            self._producer.send(self._topic, None, manifest.name.encode(), 0)
+            self._producer.flush()
 
     def _publish(self, manifest: Manifest) -> Manifest:
-        self._sender.send(self._topic, FORMAT.encode(manifest), manifest.name.encode(), 0)
-        self._sender.flush()
+        self._producer.send(self._topic, FORMAT.encode(manifest), manifest.name.encode(), 0)
+        self._producer.flush()
         return manifest

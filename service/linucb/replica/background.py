@@ -1,4 +1,4 @@
-"""Work that blocks on the cluster, and so runs on threads beside the loop."""
+"""Periodic work that blocks on the cluster, and so runs on threads beside the loop."""
 
 import threading
 from collections.abc import Callable, Iterator
@@ -18,15 +18,15 @@ from linucb.telemetry.metrics import Metrics
 
 @contextmanager
 def repeating(
-    task: str, chore: Callable[[], float | None], period_seconds: float, health: Health, metrics: Metrics
+    task: str, work: Callable[[], float | None], period_seconds: float, health: Health, metrics: Metrics
 ) -> Iterator[None]:
-    """Runs `chore` until the pulse stops. It may return its own wait, in place of the period."""
+    """Calls `work` on a thread each period, or after the seconds that it returns, until `health` is stopped."""
 
     def run() -> None:
         wait = 0.0
         while not health.stopping.wait(wait):
             try:
-                wait = chore() or period_seconds
+                wait = work() or period_seconds
             except (KafkaException, Failure) as error:
                 if not health.stopping.is_set():
                     metrics.background_failures.labels(task).inc()

@@ -1,7 +1,7 @@
-"""Turns the arms topic into operations, and runs the dead-feed guard on the keeper.
+"""Copies the arms topic into the model's changelog, and runs the dead-feed guard on the leader.
 
-The keeper is the replica that has the arms topic's first partition. Two at once do no harm: the model takes
-each stretch of that topic once.
+The leader is the replica that owns the arms topic's first partition, in the group `keeper`. Two leaders at once do no
+harm, because the model accepts each range of that topic only once.
 """
 
 import time
@@ -17,7 +17,8 @@ from linucb.core.model.updates import Catalogue
 from linucb.kafka.changelog import Changelog
 from linucb.kafka.cluster import Cluster
 from linucb.kafka.config import SELDOM_ASSIGNED, Properties
-from linucb.kafka.consumer import Member, unread
+from linucb.kafka.consumer import GroupConsumer, unread
+from linucb.kafka.retry import report, retry
 from linucb.replica.decide.dead_letters import DeadLetters
 from linucb.replica.scheduler import idle
 from linucb.replica.topic_watch import identify
@@ -28,22 +29,24 @@ _BACKLOG_POLL_SECONDS = 0.5
 
 
 class CatalogueTask:
+    """This replica's consumer of the arms topic."""
+
     def __init__(self, cluster: Cluster, changelog: Changelog, dead_letters: DeadLetters) -> None:
         self._cluster, self._changelog, self._dead_letters = cluster, changelog, dead_letters
         self._is_identified = False
         self._guard = Guard(cluster.settings.rewards)
         self._offsets: dict[int, int] = {}
         topic = cluster.topic("arms")
-        starts = cluster.retry(lambda: cluster.starts(topic, cluster.partitions(topic)))
-        ends = cluster.retry(lambda: cluster.ends(topic, starts))
+        starts = retry(cluster, lambda: cluster.starts(topic, cluster.partitions(topic)))
+        ends = retry(cluster, lambda: cluster.ends(topic, starts))
         self._ends_at_start = {partition: end for partition, end in ends.items() if end > starts[partition]}
         # The end-of-partition event carries the model past compacted records and transaction markers.
         fixed: Properties = {"auto.offset.reset": "earliest", "enable.partition.eof": True}
-        self._member = Member(cluster, "arms", self._begin, lambda *_: None, fixed, SELDOM_ASSIGNED)
+        self._consumer = GroupConsumer(cluster, "arms", self._on_assign, lambda *_: None, fixed, SELDOM_ASSIGNED)
 
     @property
-    def is_keeper(self) -> bool:
-        return 0 in self._member.owned
+    def is_leader(self) -> bool:
+        return 0 in self._consumer.owned
 
     @property
     def has_catalogue(self) -> bool:
@@ -51,47 +54,47 @@ class CatalogueTask:
         taken = self._changelog.model.state.arms_offsets
         return self._is_identified and all(taken.get(each, 0) >= end for each, end in self._ends_at_start.items())
 
-    def keeping(self) -> Iterator[bool]:
-        """A task for the replica's loop."""
+    def run(self) -> Iterator[bool]:
+        """The scheduled task: turns each batch of the arms topic into one Catalogue record."""
         yield from identify(self._cluster, self._changelog, "arms")
         self._is_identified = True
-        guarding = self._guarding()
+        guard = self._run_guard()
         while True:
             due = time.monotonic() + _CYCLE_SECONDS
             by_partition: defaultdict[int, list[Message]] = defaultdict(list)
-            for message in self._member.take(RECORDS_PER_EDIT):
+            for message in self._consumer.consume(RECORDS_PER_EDIT):
                 if (error := message.error()) and error.code() != KafkaError._PARTITION_EOF:
-                    self._member.report(error)
+                    self._consumer.report(error)
                 else:
                     by_partition[message.partition() or 0].append(message)
             for partition, messages in by_partition.items():
                 yield from self._edit(partition, messages)
-            next(guarding)
+            next(guard)
             while not by_partition and time.monotonic() < due:
                 yield False
 
     def close(self) -> None:
-        self._member.close()
+        self._consumer.close()
 
-    def _guarding(self) -> Iterator[bool]:
+    def _run_guard(self) -> Iterator[bool]:
         """Runs the guard, and pauses only if the clicks are still missing once every backlog has been learned."""
         while True:
             yield False
             now = time.monotonic()
-            if not (self._guard.check(self._changelog.model.state, now) and self.is_keeper):
+            if not (self._guard.check(self._changelog.model.state, now) and self.is_leader):
                 continue
             try:
                 yield from self._await_backlogs()
             except KafkaException as error:
-                self._cluster.report(error.args[0])
+                report(error.args[0])
                 yield from idle(_BACKLOG_POLL_SECONDS)
                 continue
             pause = self._guard.check(self._changelog.model.state, now)
-            if pause and (yield from self._changelog.settled(pause)):
+            if pause and (yield from self._changelog.append_and_yield(pause)):
                 log.error("too few clicks for a whole window; learning is paused until they are back")
 
     def _await_backlogs(self) -> Iterator[bool]:
-        """Idles until the model has every reward that is in Kafka now."""
+        """Yields until the model has every reward that is in Kafka now."""
         cluster = self._cluster
         ends = cluster.ends(cluster.topic("rewards"))
         while unread(cluster, "rewards", ends):
@@ -109,15 +112,15 @@ class CatalogueTask:
             records = [message for message in messages if not message.error()]
             arms, refusals = valid_arms(self._changelog.model, [(each.key(), each.value()) for each in records])
             self._dead_letters.send(records, refusals)
-            self._dead_letters.sender.flush()
-            yield from self._changelog.settled(Catalogue(partition, start, end, arms))
+            self._dead_letters.outputs.flush()
+            yield from self._changelog.append_and_yield(Catalogue(partition, start, end, arms))
         self._offsets[partition] = end
         if self._taken(partition) != end:
-            self._member.restart([partition])
+            self._consumer.reassign([partition])
 
     def _taken(self, partition: int) -> int:
         return self._changelog.model.state.arms_offsets.get(partition, 0)
 
-    def _begin(self, partitions: list[int]) -> dict[int, int]:
+    def _on_assign(self, partitions: list[int]) -> dict[int, int]:
         self._offsets.update({partition: self._taken(partition) for partition in partitions})
         return self._offsets

@@ -1,7 +1,7 @@
-"""One replica: wires the parts together, and runs the loop.
+"""One replica: wires its parts together, runs its loop, and restarts the parts after a fault.
 
-One thread does all that touches the model, in turns: a batch of contexts and rewards, and, while the broker
-writes that batch, slices of the other tasks. Threads would pass Python's lock around at the callers' expense.
+One thread does all that touches the model. It decides a batch and, while the broker writes that batch, runs slices of
+the other tasks. More threads would compete for Python's global lock, and delay the answers.
 """
 
 import gc
@@ -32,19 +32,16 @@ from linucb.replica.decide.outputs import Outputs
 from linucb.replica.decide.replies import Router
 from linucb.replica.decide.task import DecideTask
 from linucb.replica.join import JoinTask
-from linucb.replica.scheduler import Scheduler
+from linucb.replica.scheduler import ACTIVE_WAIT_SECONDS, Scheduler
 from linucb.replica.snapshots import SnapshotTask, ensure_restorable
 from linucb.replica.topic_watch import TopicWatch
-from linucb.replica.watermarks import Marker
+from linucb.replica.watermarks import Watermarks
 from linucb.settings.service import Settings
 from linucb.telemetry.health import UNREADY_AFTER_SECONDS, Health
 from linucb.telemetry.http import serving
 from linucb.telemetry.logs import log
 from linucb.telemetry.metrics import Metrics
 
-# How long the loop waits for a context before it looks at its other inputs: soon after work, and when idle.
-_ACTIVE_WAIT_SECONDS, _IDLE_WAIT_SECONDS = 0.003, 0.2
-_IDLE_AFTER_SECONDS = 1
 _SURVEY_SECONDS = 5
 _FIRST_BACKOFF_SECONDS, _LONGEST_BACKOFF_SECONDS = 0.25, 8
 _HEALTHY_SECONDS = 30  # a run that lasts this long resets the backoff
@@ -63,15 +60,20 @@ def serve(settings: Settings, health: Health) -> None:
     metrics = Metrics()
     metrics.working.set_function(lambda: not health.why_unready)
     with serving(settings.http, metrics.registry, health), threadpool_limits(1):
-        Replica(settings, health, metrics).serve()
+        try:
+            replica = Replica(settings, health, metrics)
+        except KafkaException as error:
+            raise Failure(f"the start failed: {error.args[0].str()}; `linucb check` names the cause") from None
+        try:
+            replica.run_until_stopped()
+        finally:
+            if health.stopping.is_set():
+                replica.leave_snapshot()
     log.info("stopped")
 
 
 class Replica:
-    """After a fault it closes its parts and starts new ones, with new clients and the model that it has in memory.
-
-    The batch that was under way is not committed, and so is done again.
-    """
+    """Serves in runs. A fault ends a run uncommitted, and the next has new clients but the same model in memory."""
 
     def __init__(self, settings: Settings, health: Health, metrics: Metrics) -> None:
         self._settings, self._health, self._metrics = settings, health, metrics
@@ -84,14 +86,7 @@ class Replica:
         declare_arms(settings, self._changelog)
         self._expose()
 
-    def serve(self) -> None:
-        try:
-            self._run_until_stopped()
-        finally:
-            if self._health.stopping.is_set():
-                self._leave_snapshot()
-
-    def _run_until_stopped(self) -> None:
+    def run_until_stopped(self) -> None:
         backoff, fault = 0.0, ""
         while True:
             started, is_running = time.monotonic(), False
@@ -101,17 +96,18 @@ class Replica:
                 is_running = True
                 return self._run(_PROBATION_SECONDS if fault else 0)
             except (Failure, KafkaException) as error:
-                if isinstance(error, UpdatesLost) or (is_running and self._health.stopping.is_set()):
+                # A fault counts against the exit status only if it came after the request to stop.
+                if isinstance(error, UpdatesLost) or (is_running and self._cluster.health.was_asked_to_stop):
                     raise
                 fault = self._abandon_run(error)
             is_repeat = time.monotonic() - started < _HEALTHY_SECONDS
             backoff = min(2 * backoff, _LONGEST_BACKOFF_SECONDS) if backoff and is_repeat else _FIRST_BACKOFF_SECONDS
             log.error("a fault; starting again", detail=fault, seconds=backoff)
-            if not _sleep(self._health, backoff):
+            if not self._health.sleep(backoff):
                 return None
 
     def _abandon_run(self, error: Failure | KafkaException) -> str:
-        """Returns the fault in words."""
+        """Discards the failed run's writes, and returns the fault in words."""
         self._cluster.health.stop(error)
         self._metrics.restarts.inc()
         self._metrics.forget_lags()
@@ -131,7 +127,7 @@ class Replica:
         _collect_garbage()
         self._cluster = cluster = self._connect(self._health.new_run(fault))
         while missing := self._topics.create_missing(cluster):
-            if not _sleep(cluster.health, 0.5):
+            if not cluster.health.sleep(0.5):
                 raise Failure(f"stopped while topic {cluster.topic(missing[0])} was missing")
         prepare(cluster)
         model = self._changelog.model
@@ -146,8 +142,8 @@ class Replica:
         self._topics.remember(cluster)
         self._changelog = Changelog(cluster, model)
 
-    def _leave_snapshot(self) -> None:
-        """On the way out, this may be the last copy of the model."""
+    def leave_snapshot(self) -> None:
+        """Writes a snapshot at shutdown if this process may hold the last copy of the model."""
         try:
             self._health.beat()
             cluster = self._connect(Health())
@@ -157,11 +153,11 @@ class Replica:
             log.warning("could not make sure that a snapshot exists", detail=str(error))
 
     def _run(self, probation_seconds: float) -> None:
-        """Runs the parts until the run's pulse stops, and raises the error that stopped it."""
+        """Runs the parts until the run is stopped, and raises the error that stopped it, if any."""
         health = self._cluster.health
         with closing(self._changelog), ExitStack() as parts:
             try:
-                _loop(*self._start(parts), health, probation_seconds, self._announce)
+                self._loop(*self._start(parts), probation_seconds)
             except Exception as error:
                 health.stop(error)
                 if not isinstance(error, Failure | KafkaException):
@@ -171,25 +167,13 @@ class Replica:
         self._changelog.flush()
 
     def _start(self, parts: ExitStack) -> tuple[DecideTask, Scheduler]:
+        """Builds the tasks and starts the threads. Blocks until the model has the catalogue, and only then decides."""
         cluster, changelog, metrics = self._cluster, self._changelog, self._metrics
         health, outputs = cluster.health, Outputs(cluster, metrics)
         dead_letters = DeadLetters(cluster.topic("dead-letters"), outputs, metrics)
 
-        def watch() -> None:
-            self._topics.check(cluster)
-
-        parts.enter_context(repeating("topics", watch, _SURVEY_SECONDS, health, metrics))
-        router = Router(cluster, outputs, metrics)
-        keeping = parts.enter_context(closing(CatalogueTask(cluster, changelog, dead_letters)))
-        learning = parts.enter_context(closing(JoinTask(cluster, changelog, metrics)))
-        snapshotting, marker = SnapshotTask(cluster, changelog, keeping, metrics), Marker(cluster, learning)
-        tasks = Scheduler(
-            iter(changelog.poll, None),
-            learning.folding(),
-            learning.writing(),
-            keeping.keeping(),
-            snapshotting.copying(),
-        )
+        def repeat(task: str, work: Callable[[], float | None], period_seconds: float) -> None:
+            parts.enter_context(repeating(task, work, period_seconds, health, metrics))
 
         def survey() -> None:
             cluster.admin.poll(0)
@@ -202,19 +186,39 @@ class Replica:
             health.set_unready("survey", _UNANSWERED, UNREADY_AFTER_SECONDS)
             outputs.drop_stalled()
 
+        repeat("topics", lambda: self._topics.check(cluster), _SURVEY_SECONDS)
+        router = Router(cluster, outputs, metrics)
+        catalogue = parts.enter_context(closing(CatalogueTask(cluster, changelog, dead_letters)))
+        join = parts.enter_context(closing(JoinTask(cluster, changelog, metrics)))
+        snapshots = SnapshotTask(cluster, changelog, catalogue, metrics)
+        tasks = Scheduler(
+            iter(changelog.poll, None), join.read(), join.write(), catalogue.run(), snapshots.finish_copies()
+        )
         health.set_unready("survey", _UNANSWERED, UNREADY_AFTER_SECONDS)
-        for task, chore, seconds in (
-            ("mark", marker.mark, marker.period_seconds),
-            ("snapshot", snapshotting.snapshot_if_due, cluster.settings.snapshots.interval_seconds),
-            ("survey", survey, _SURVEY_SECONDS),
-        ):
-            parts.enter_context(repeating(task, chore, seconds, health, metrics))
-        _await_catalogue(keeping, tasks, health)
-        deciding = parts.enter_context(closing(DecideTask(cluster, changelog, router, dead_letters, metrics)))
-        return deciding, tasks
+        repeat("mark", Watermarks(cluster, join).mark, cluster.settings.rewards.window_seconds / 10)
+        repeat("snapshot", snapshots.snapshot_if_due, cluster.settings.snapshots.interval_seconds)
+        repeat("survey", survey, _SURVEY_SECONDS)
+        while not catalogue.has_catalogue and health.sleep(0 if tasks.is_busy else ACTIVE_WAIT_SECONDS):
+            tasks.run(0)
+        return parts.enter_context(closing(DecideTask(cluster, changelog, router, dead_letters, metrics))), tasks
 
-    def _announce(self) -> None:
-        log.info("ready", name=self._settings.name, version=self._changelog.model.version)
+    def _loop(self, decide: DecideTask, tasks: Scheduler, probation_seconds: float) -> None:
+        _collect_garbage()
+        # A batch makes many objects and no cycles, and the collector would walk them again and again.
+        gc.freeze()
+        gc.set_threshold(200_000)
+        health, ready_at, was_ready = self._cluster.health, time.monotonic() + probation_seconds, False
+        while not health.stopping.is_set():
+            health.beat()
+            if time.monotonic() >= ready_at:
+                health.set_unready("start", _WAITING, UNREADY_AFTER_SECONDS)
+            if not was_ready and (was_ready := not health.why_unready):
+                log.info("ready", name=self._settings.name, version=self._changelog.model.version)
+            contexts, rewards = decide.consume(tasks.wait_seconds)
+            if contexts or rewards:
+                tasks.last_busy = time.monotonic()
+            # The other tasks get as much time as the batch took, so that neither answering nor learning starves.
+            decide.handle(contexts, rewards, tasks.run)
 
     def _expose(self) -> None:
         metrics = self._metrics
@@ -231,45 +235,3 @@ def _collect_garbage() -> None:
     """Frees the parts of earlier runs, with their clients' threads and connections. They are held by cycles."""
     gc.unfreeze()
     gc.collect()
-
-
-def _sleep(health: Health, seconds: float) -> bool:
-    """Returns False, at once, if the pulse is stopped."""
-    deadline = time.monotonic() + seconds
-    while not health.stopping.is_set() and time.monotonic() < deadline:
-        health.beat()
-        time.sleep(0.05)
-    return not health.stopping.is_set()
-
-
-def _await_catalogue(keeping: CatalogueTask, tasks: Scheduler, health: Health) -> None:
-    while not keeping.has_catalogue and not health.stopping.is_set():
-        health.beat()
-        tasks.run(0)
-        # Not `stopping.wait`: it takes a lock, which a signal handler on this thread would wait for for ever.
-        time.sleep(0 if tasks.is_busy else _ACTIVE_WAIT_SECONDS)
-
-
-def _loop(
-    deciding: DecideTask, tasks: Scheduler, health: Health, probation_seconds: float, on_ready: Callable[[], None]
-) -> None:
-    _collect_garbage()
-    # A batch makes many objects and no cycles, and the collector would walk them again and again.
-    gc.freeze()
-    gc.set_threshold(200_000)
-    ready_at = time.monotonic() + probation_seconds
-    last_input, was_ready = 0.0, False
-    while not health.stopping.is_set():
-        health.beat()
-        if time.monotonic() >= ready_at:
-            health.set_unready("start", _WAITING, UNREADY_AFTER_SECONDS)
-        if not was_ready and (was_ready := not health.why_unready):
-            on_ready()
-        is_idle = time.monotonic() - max(last_input, tasks.last_busy) > _IDLE_AFTER_SECONDS
-        contexts, rewards = deciding.take(
-            0 if tasks.is_busy else _IDLE_WAIT_SECONDS if is_idle else _ACTIVE_WAIT_SECONDS
-        )
-        if contexts or rewards:
-            last_input = time.monotonic()
-        # The other tasks get as much time as the batch took, so that neither answering nor learning starves.
-        deciding.handle(contexts, rewards, tasks.run)

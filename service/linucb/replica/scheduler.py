@@ -1,19 +1,27 @@
-"""How a task of the replica's loop waits without holding up the others."""
+"""Cooperative scheduling of the tasks that share the replica's one thread with Decide."""
 
 import time
 from collections.abc import Iterator
 
+ACTIVE_WAIT_SECONDS, _IDLE_WAIT_SECONDS, _IDLE_AFTER_SECONDS = 0.003, 0.2, 1
+
 
 class Scheduler:
-    """Generators that take turns. Each yields after a slice of work: True if it has more to do at once."""
+    """Runs tasks in turn. A task is a generator that yields after a slice of work: True if more is waiting."""
 
     def __init__(self, *tasks: Iterator[bool]) -> None:
         self._tasks = tasks
         self.is_busy = False
         self.last_busy = 0.0
 
+    @property
+    def wait_seconds(self) -> float:
+        """How long the loop may block for a context before the tasks need another turn."""
+        is_idle = time.monotonic() - self.last_busy > _IDLE_AFTER_SECONDS
+        return 0 if self.is_busy else _IDLE_WAIT_SECONDS if is_idle else ACTIVE_WAIT_SECONDS
+
     def run(self, seconds: float) -> None:
-        """Gives each a turn, and more turns while any is busy and there is time."""
+        """Gives each task one turn, and more while any is busy and `seconds` have not passed."""
         deadline = time.monotonic() + seconds
         while True:
             self.is_busy = sum(map(next, self._tasks)) > 0
@@ -25,6 +33,7 @@ class Scheduler:
 
 
 def idle(seconds: float) -> Iterator[bool]:
+    """Lets a task wait without holding up the others."""
     due = time.monotonic() + seconds
     while time.monotonic() < due:
         yield False

@@ -21,36 +21,33 @@ from linucb.telemetry.metrics import Metrics
 
 
 class SnapshotTask:
-    def __init__(self, cluster: Cluster, changelog: Changelog, keeping: CatalogueTask, metrics: Metrics) -> None:
-        self._cluster, self._changelog, self._keeping, self._metrics = cluster, changelog, keeping, metrics
+    def __init__(self, cluster: Cluster, changelog: Changelog, catalogue: CatalogueTask, metrics: Metrics) -> None:
+        self._cluster, self._changelog, self._catalogue, self._metrics = cluster, changelog, catalogue, metrics
         self._store, self._rules = SnapshotStore(cluster), cluster.settings.snapshots
         self._requests: SimpleQueue[tuple[Draft, SimpleQueue[tuple[int, ModelFile]]]] = SimpleQueue()
         self._written: Manifest | None = None
         self._newest_seconds = self._store.now_seconds()
         metrics.snapshot_age.set_function(lambda: self._store.now_seconds() - self._newest_seconds)
 
-    def copying(self) -> Iterator[bool]:
-        """A task for the replica's loop, where the model is never half way through an update."""
+    def finish_copies(self) -> Iterator[bool]:
+        """The scheduled task that completes the thread's copy of the model, between two updates."""
         while True:
             if not self._requests.empty():
-                self._finish_copy(*self._requests.get())
+                (draft, reply), model = self._requests.get(), self._changelog.model
+                reply.put((model.version, model.to_file(self._cluster.settings.policy, draft)))
             yield False
 
     def snapshot_if_due(self) -> float:
-        """Reports the newest snapshot, and on the keeper writes one if it is due. Returns the seconds to wait."""
+        """Reports the newest snapshot, and on the leader writes one if it is due. Returns the seconds to wait."""
         manifests, interval = self._store.manifests(), self._rules.interval_seconds
         self._report(manifests)
-        # Going by the topic, and not by a timer, keeps snapshots coming however often the keeper changes.
-        if self._keeping.is_keeper and self._store.now_seconds() >= self._newest_seconds + interval and self._write():
+        # Going by the topic, and not by a timer, keeps snapshots coming however often the leader changes.
+        if self._catalogue.is_leader and self._store.now_seconds() >= self._newest_seconds + interval and self._write():
             manifests = self._store.manifests()
             self._report(manifests)
             self._trim(manifests)
         until_due = self._newest_seconds + interval - self._store.now_seconds()
         return min(max(until_due, interval / 10), interval)
-
-    def _finish_copy(self, draft: Draft, reply: SimpleQueue[tuple[int, ModelFile]]) -> None:
-        model = self._changelog.model
-        reply.put((model.version, model.to_file(self._cluster.settings.policy, draft)))
 
     def _write(self) -> bool:
         if self._written and self._written.version == self._changelog.model.version:

@@ -1,4 +1,7 @@
-"""Notices topics that are deleted or made anew under a running replica."""
+"""Notices topics that are deleted, or made anew under the same name.
+
+`TopicWatch` compares them with what this process has seen, and `identify` with what the model has recorded.
+"""
 
 import time
 from collections.abc import Iterator
@@ -12,6 +15,7 @@ from linucb.core.model.updates import ModelRecord, NewTopic, bookmark_update
 from linucb.errors import Failure
 from linucb.kafka.changelog import Changelog
 from linucb.kafka.cluster import Cluster
+from linucb.kafka.retry import report, retry
 from linucb.kafka.topics.checks import prepare
 from linucb.kafka.topics.specs import topics_of
 from linucb.replica.scheduler import idle
@@ -22,16 +26,15 @@ _RETRY_SECONDS = 0.5
 
 
 class TopicWatch:
-    """It outlasts the restarts of a replica's parts, so that the grace is not counted again after each."""
+    """Recreates deleted topics, and stops a run whose topics were made anew. It outlives the runs."""
 
     def __init__(self, cluster: Cluster) -> None:
         self._names = {topic.role: topic.name for topic in topics_of(cluster.settings)}
         self._missing_since: dict[str, float] = {}
-        self._ids: dict[str, str] = {}
-        self.remember(cluster)
+        retry(cluster, lambda: self.remember(cluster))
 
     def remember(self, cluster: Cluster) -> None:
-        """Takes the topics as they are now. No position depends on the dead-letter topic, so it is left out."""
+        """Records the topics' ids. No position depends on the dead-letter topic, so it is left out."""
         self._ids = {role: cluster.topic_id(name) for role, name in self._names.items() if role != "dead-letters"}
 
     def create_missing(self, cluster: Cluster) -> list[str]:
@@ -60,17 +63,17 @@ class TopicWatch:
 
 
 def identify(cluster: Cluster, changelog: Changelog, role: str) -> Iterator[bool]:
-    """A step for a task of the replica's loop. It ends once the model's offsets count in the topic that exists now."""
+    """Yields until the model's offsets for the journal or the arms topic refer to the topic that exists now."""
     while True:
         try:
             record = _correction(cluster, changelog.model.state, role)
         except KafkaException as error:
-            cluster.report(error.args[0])
+            report(error.args[0])
             yield from idle(_RETRY_SECONDS)
             continue
         if record is None:
             return
-        if (yield from changelog.settled(record)):
+        if (yield from changelog.append_and_yield(record)):
             event = "a gap: the journal was made anew" if role == "journal" else "the arms topic was made anew"
             log.error(f"{event}; the model is kept, and reads it from its start", topic=cluster.topic(role))
 

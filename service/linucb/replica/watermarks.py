@@ -1,4 +1,4 @@
-"""Closes windows by the progress of the inputs, so that a backlog or an outage turns no click into a miss."""
+"""Closes reward windows by the progress of the inputs, so that a backlog or an outage loses no click."""
 
 from linucb.core.journal.records import FORMAT, Mark
 from linucb.kafka.cluster import Cluster
@@ -7,14 +7,13 @@ from linucb.kafka.producer import ReliableProducer
 from linucb.replica.join import JoinTask
 
 
-class Marker:
-    def __init__(self, cluster: Cluster, learning: JoinTask) -> None:
-        self._cluster, self._learning, self._sender = cluster, learning, ReliableProducer(cluster)
-        self.period_seconds = cluster.settings.rewards.window_seconds / 10
+class Watermarks:
+    def __init__(self, cluster: Cluster, join: JoinTask) -> None:
+        self._cluster, self._join, self._producer = cluster, join, ReliableProducer(cluster)
 
     def mark(self) -> None:
-        """Notes what is old enough and where the inputs end; blocks until Decide has got there; writes the marks."""
-        cluster, closable = self._cluster, self._learning.closable
+        """Blocks until Decide has committed all input that exists now, then closes the windows that were due."""
+        cluster, closable = self._cluster, self._join.closable
         if not closable:
             return
         # Contexts count too: an early reward must not close while its context waits in a backlog.
@@ -27,5 +26,5 @@ class Marker:
         journal_ends = cluster.ends(journal := cluster.topic("journal"), closable)
         for partition, below in closable.items():
             if below <= journal_ends[partition]:  # or else the journal was made anew meanwhile
-                self._sender.send(journal, FORMAT.encode(Mark(below)), partition=partition)
-        self._sender.flush()
+                self._producer.send(journal, FORMAT.encode(Mark(below)), partition=partition)
+        self._producer.flush()

@@ -48,7 +48,7 @@ class Traffic:
 class Simulator:
     def __init__(self, cluster: Cluster, world: Environment, traffic: Traffic) -> None:
         self._cluster, self._world, self._traffic = cluster, world, traffic
-        self._sender = ReliableProducer(cluster, with_delivery_reports=False)
+        self._sender = ReliableProducer(cluster, delivery_reports=False)
         self._prefix = f"sim-{uuid.uuid4().hex[:8]}-"
         self._waiting: dict[str, tuple[float, Floats]] = {}  # by event id, oldest first: when sent, and interests
         self._rewards: list[tuple[float, str, int]] = []  # a heap by when each is due

@@ -1,4 +1,4 @@
-"""The life of a replica: whether its loop turns, whether it is ready, and whether it should stop."""
+"""A replica's liveness, readiness and shutdown."""
 
 import faulthandler
 import math
@@ -13,11 +13,12 @@ _GRACE_SECONDS, _EXIT_SECONDS = 20, 25  # less than the 30 that Kubernetes allow
 
 
 class Health:
-    """The process has one, and each run of the replica's parts has another, which can stop without the process."""
+    """The state behind the probes. The process has one, and each run has a child that a fault stops by itself."""
 
     def __init__(self, parent: "Health | None" = None) -> None:
         self.stopping = threading.Event()
         self.error: BaseException | None = None
+        self.was_asked_to_stop = False  # True if the first `stop` came without an error
         self._parent = parent
         self._run: Health | None = None
         self._faults: dict[str, tuple[float, str]] = {}  # by part: from when it counts, and its description
@@ -40,7 +41,7 @@ class Health:
         return "; ".join(cause for since, cause in list(self._faults.values()) if since <= now) or None
 
     def new_run(self, cause: str) -> "Health":
-        """The pulse of the next run, which is unready for this cause until its part "start" is ready."""
+        """Returns the Health of the next run, which is unready for this cause until its part "start" is ready."""
         run = Health(self)
         run.set_unready("start", cause)
         self._run = run
@@ -49,16 +50,16 @@ class Health:
         return run
 
     def set_unready(self, part: str, cause: str, after_seconds: float = 0) -> None:
-        """Replaces what was said of the part before, so a part that keeps calling it with a delay stays ready."""
+        """Marks a part unready after a delay. Each call restarts the delay, so repeated calls act as a watchdog."""
         self._faults[part] = time.monotonic() + after_seconds, cause
 
     def set_ready(self, part: str) -> None:
         self._faults.pop(part, None)
 
     def beat(self) -> None:
-        """Called on every turn of the loop, and while it waits for Kafka: an outage is not a stuck loop.
+        """Records a heartbeat. The loop calls it on every turn and while it waits for Kafka, so an outage is no hang.
 
-        Raises the error that stopped this pulse, or Failure once an ordinary stop has taken too long.
+        Raises the error that was passed to `stop`, or Failure once an ordinary stop has taken too long.
         """
         now = time.monotonic()
         if threading.get_ident() == self._loop_thread:
@@ -67,6 +68,17 @@ class Health:
             raise self.error
         if now > self._give_up_at:
             raise Failure("stopped before Kafka had acknowledged the last batch; it will be answered again")
+
+    def sleep(self, seconds: float) -> bool:
+        """Sleeps without looking stuck. Returns False as soon as `stop` is called."""
+        deadline = time.monotonic() + seconds
+        # Not `stopping.wait`: it takes a lock, which a signal handler on this thread would wait for for ever.
+        while not self.stopping.is_set():
+            self.beat()
+            if (left := deadline - time.monotonic()) <= 0:
+                return True
+            time.sleep(min(left, 0.05))
+        return False
 
     def enforce_stop(self, seconds: float = _EXIT_SECONDS) -> None:
         """Ends the process, with status 1 and its stacks, if it outlives `stop` by that long.
@@ -81,10 +93,11 @@ class Health:
         threading.Thread(target=arm, name="exit", daemon=True).start()
 
     def stop(self, error: BaseException | None = None) -> None:
-        """Safe in a signal handler and from any thread."""
+        """Begins the shutdown and keeps the first error. It is safe in a signal handler and from any thread."""
         self.error = self.error or error
         self._give_up_at = min(self._give_up_at, time.monotonic() + _GRACE_SECONDS)
         if not self.stopping.is_set():
+            self.was_asked_to_stop = error is None
             self.stopping.set()
         if self._run:
             self._run.stop(error)

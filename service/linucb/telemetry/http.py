@@ -17,26 +17,8 @@ from linucb.telemetry.logs import log
 
 @contextmanager
 def serving(http: Http, registry: CollectorRegistry, health: Health) -> Iterator[None]:
-    class Server(ThreadingHTTPServer):
-        address_family = socket.AF_INET6 if ":" in http.host else socket.AF_INET
+    """Serves /metrics, /livez and /readyz from background threads while the context is open."""
 
-        def handle_error(self, *_: object) -> None:
-            log.debug("an HTTP request failed", exc_info=True)
-
-    try:
-        server = Server((http.host, http.port), _handler(registry, health))
-    except OSError as error:
-        raise Failure(f"cannot listen on {http.host}:{http.port} ({error}); set http.host or http.port") from None
-    threading.Thread(target=server.serve_forever, args=(0.2,), name="http", daemon=True).start()
-    log.info("listening", host=http.host, port=server.server_port)
-    with server:
-        try:
-            yield
-        finally:
-            server.shutdown()
-
-
-def _handler(registry: CollectorRegistry, health: Health) -> type[BaseHTTPRequestHandler]:
     class Handler(BaseHTTPRequestHandler):
         timeout = 10
 
@@ -54,7 +36,23 @@ def _handler(registry: CollectorRegistry, health: Health) -> type[BaseHTTPReques
         def log_message(self, *_: object) -> None:
             pass
 
-    return Handler
+    class Server(ThreadingHTTPServer):
+        address_family = socket.AF_INET6 if ":" in http.host else socket.AF_INET
+
+        def handle_error(self, *_: object) -> None:
+            log.debug("an HTTP request failed", exc_info=True)
+
+    try:
+        server = Server((http.host, http.port), Handler)
+    except OSError as error:
+        raise Failure(f"cannot listen on {http.host}:{http.port} ({error}); set http.host or http.port") from None
+    threading.Thread(target=server.serve_forever, args=(0.2,), name="http", daemon=True).start()
+    log.info("listening", host=http.host, port=server.server_port)
+    with server:
+        try:
+            yield
+        finally:
+            server.shutdown()
 
 
 def _respond(path: str, registry: CollectorRegistry, health: Health) -> tuple[int, bytes]:

@@ -1,4 +1,4 @@
-"""Logs on standard error: JSON lines, or readable ones on a terminal. No one message can flood them."""
+"""Rate-limited logs on standard error: JSON lines, or readable ones on a terminal."""
 
 import logging
 import sys

@@ -1,4 +1,4 @@
-"""Every metric. Counters count what this replica did, so their sum over replicas is right."""
+"""Every Prometheus metric. A counter counts only what this replica did, so it can be summed over replicas."""
 
 import heapq
 import math
@@ -96,19 +96,15 @@ class Metrics:
         disable_created_metrics()  # type: ignore[no-untyped-call]
         self.registry = CollectorRegistry()
         ProcessCollector(registry=self.registry)
-        self._answering()
-        self._learning()
-        self._state()
+        counter, gauge = self._counter, self._gauge
 
-    def _answering(self) -> None:
-        counter = self._counter
         self.recommendations = counter("recommendations", "Contexts answered with a recommendation.")
         self.dead_letters = counter(
             "dead_letters", "Input records refused. Expired ones are not copied to the topic.", "reason"
         )
         for code in get_args(Code):
             self.dead_letters.labels(code)
-        self.feature_oddities = counter(
+        self.feature_anomalies = counter(
             "feature_oddities", "Named feature values that were missing, clipped or other.", "feature", "kind"
         )
         self.reply_topics_ignored = counter(
@@ -124,8 +120,6 @@ class Metrics:
         self.latency = Latency()
         self.registry.register(self.latency)
 
-    def _learning(self) -> None:
-        counter = self._counter
         self._impressions = counter("impressions", "Impressions opened, each once however often it was answered.")
         self._clicks = counter("clicks", "Impressions that got a reward above 0.")
         self._random_impressions = counter("random_impressions", "The impressions that came from the random share.")
@@ -156,8 +150,6 @@ class Metrics:
             Outcome.DAMAGED: counter("damaged_journal_records", "Journal records that were skipped as unreadable."),
         }
 
-    def _state(self) -> None:
-        gauge = self._gauge
         self.ctr = gauge("ctr", "Clicks by impressions over all replicas, with a half-life of five minutes.")
         self.expected_ctr = gauge("expected_ctr", "The CTR that the guard expects, from before any fall in clicks.")
         self.working = gauge("working", "1 while this replica reaches Kafka and is in its groups, as /readyz says.")
@@ -173,8 +165,8 @@ class Metrics:
         self.journal_lag = gauge("journal_lag_records", "Journal records not yet in the model, over all replicas.")
         self.model_lag = gauge("model_lag_records", "Updates that this replica has yet to read.")
         self.forget_lags()
-        self.restarts = self._counter("restarts", "Times that this replica started its parts again after a fault.")
-        self.background_failures = self._counter(
+        self.restarts = counter("restarts", "Times that this replica started its parts again after a fault.")
+        self.background_failures = counter(
             "background_failures", "Failures of a background task: mark, snapshot, trim, survey or topics.", "task"
         )
         for task in ("mark", "snapshot", "trim", "survey", "topics"):
@@ -186,7 +178,7 @@ class Metrics:
             lag.set(math.nan)
 
     def count(self, tally: Tally) -> None:
-        """Counts an update of this replica's that the model has taken."""
+        """Counts an update that this replica wrote and the model accepted."""
         self._impressions.inc(int(tally.impressions.sum()))
         self._clicks.inc(int(tally.clicks.sum()))
         self._random_impressions.inc(tally.random_impressions)

@@ -8,11 +8,10 @@ import pytest
 from confluent_kafka import Consumer, Producer, TopicPartition
 from confluent_kafka.admin import NewPartitions
 
-from linucb.kafka.cluster import now_ms
 from tests.faults.patches import Gate
 from tests.faults.watching import learned, taking_input, throughout
 from tests.support.deployment import Deployment, X
-from tests.support.waiting import until
+from tests.support.waiting import now_ms, until
 
 GAP = "a gap: input was deleted unread"
 

@@ -5,10 +5,9 @@ import time
 import pytest
 
 from linucb.kafka.clock import BrokerClock
-from linucb.kafka.cluster import now_ms
 from tests.faults.watching import learned, throughout
 from tests.support.deployment import X
-from tests.support.waiting import until
+from tests.support.waiting import now_ms, until
 
 _WRONG_CLOCK = """
 import pathlib, time

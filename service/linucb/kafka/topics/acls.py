@@ -30,14 +30,14 @@ class Acl:
 
     @property
     def command(self) -> str:
-        """Grants it."""
+        """The shell command that grants these operations."""
         operations = " ".join(f"--operation {operation}" for operation in self.operations)
         resource = f"--{self.resource_type} {self.name} --resource-pattern-type {self.pattern_type}"
         return f"kafka-acls.sh --add --allow-principal User:PRINCIPAL {operations} {resource}"
 
 
 def acls_of(settings: Settings) -> list[Acl]:
-    """Every name is literal, since the prefix `shop.` would also cover a bandit named `shop.eu`."""
+    """Returns the ACLs. All are literal, since the prefix `shop.` would also cover a bandit named `shop.eu`."""
     return [
         *(Acl("topic", settings.topic(role), "literal", operations) for role, operations in _BY_ROLE.items()),
         *(Acl("topic", name, "literal", ("Write",)) for name in settings.topics.replies),

@@ -10,8 +10,9 @@ from confluent_kafka import KafkaError, KafkaException
 from confluent_kafka.admin import ResourceType  # type: ignore[attr-defined]
 
 from linucb.errors import Failure
-from linucb.kafka.cluster import TIMEOUT_SECONDS, Cluster, Result
-from linucb.kafka.topics.creation import COPIES, create_topic
+from linucb.kafka.cluster import TIMEOUT_SECONDS, Cluster
+from linucb.kafka.retry import report, retry_until
+from linucb.kafka.topics.creation import REPLICAS, create_topic
 from linucb.kafka.topics.specs import Topic, topics_of
 from linucb.settings.service import Settings
 from linucb.telemetry.logs import log
@@ -19,7 +20,8 @@ from linucb.telemetry.logs import log
 _RECORD_BYTES = 1_000_000
 _START_SECONDS = 300
 _START_BROKERS = "start the brokers that are down"
-_PASSING = (
+# The errors of an election, and of the pause that a quota imposes after a topic is created.
+_RETRIABLE = (
     *(KafkaError._TIMED_OUT, KafkaError._TIMED_OUT_QUEUE, KafkaError._TRANSPORT, KafkaError.REQUEST_TIMED_OUT),
     *(KafkaError.LEADER_NOT_AVAILABLE, KafkaError.NOT_LEADER_FOR_PARTITION, KafkaError.NOT_CONTROLLER),
     KafkaError.THROTTLING_QUOTA_EXCEEDED,
@@ -48,43 +50,30 @@ def prepare(cluster: Cluster) -> None:
 
 
 def problems(cluster: Cluster, *, create: bool) -> Iterator[Problem]:
-    """For a start with `create`, and for `linucb check` without.
+    """Yields the topics' problems. A start passes `create`; `linucb check` does not, and so changes nothing.
 
-    To `check`, a missing topic is an error only if the service could not create it. What a running replica
-    outlasts, such as a missing reply topic or brokers that are down, is an error to `check` and a warning at a start.
+    A missing topic is fatal only if it cannot be created. A fault that a running replica survives, such as a missing
+    reply topic or a broker that is down, is fatal to `check` and only a warning at a start.
     """
     deadline = time.monotonic() + (_START_SECONDS if create else TIMEOUT_SECONDS)
     for topic in topics_of(cluster.settings):
         try:
-            yield from _retried(cluster, partial(_problems_of, cluster, topic, create), deadline)
+            yield from retry_until(deadline, cluster, partial(_problems_of, cluster, topic, create), _RETRIABLE, report)
         except KafkaException as error:
-            yield Problem(_hidden(topic.name, error))
-            if error.args[0].code() in _PASSING:
+            yield Problem(_unreachable(topic.name, error))
+            if error.args[0].code() in _RETRIABLE:
                 return
     for name in cluster.settings.topics.replies:
         try:
             if not cluster.has(name):
                 yield Problem(f"topic {name} is in topics.replies but does not exist; create it", not create)
         except KafkaException as error:
-            yield Problem(_hidden(name, error), not create)
+            yield Problem(_unreachable(name, error), not create)
 
 
-def _retried(cluster: Cluster, ask: Callable[[], Result], deadline: float) -> Result:
-    """Outlasts an election, and the time for which a quota holds requests back after a topic was created."""
-    while True:
-        cluster.health.beat()
-        try:
-            return ask()
-        except KafkaException as error:
-            if error.args[0].code() not in _PASSING or time.monotonic() > deadline:
-                raise
-            cluster.report(error.args[0])
-            time.sleep(0.2)
-
-
-def _hidden(name: str, error: KafkaException) -> str:
-    is_passing = error.args[0].code() in _PASSING
-    remedy = "look at the brokers' health" if is_passing else "ask for what `linucb check --print-requirements` lists"
+def _unreachable(name: str, error: KafkaException) -> str:
+    is_retriable = error.args[0].code() in _RETRIABLE
+    remedy = "look at the brokers' health" if is_retriable else "ask for what `linucb check --print-requirements` lists"
     return f"topic {name} cannot be created or described: {error.args[0].str()}; {remedy}"
 
 
@@ -94,7 +83,11 @@ def _problems_of(cluster: Cluster, topic: Topic, create: bool) -> list[Problem]:
         found.extend(_create(cluster, topic, for_real=create))
         if not create or any(problem.is_fatal for problem in found):
             return found
-        if not _is_served_soon(cluster, topic.name):
+        try:
+            retry_until(time.monotonic() + TIMEOUT_SECONDS, cluster, lambda: cluster.ends(topic.name))
+        except KafkaException as error:
+            if error.args[0].code() != KafkaError.UNKNOWN_TOPIC_OR_PART:
+                raise
             remedy = "find what deletes it, such as an operator that removes the topics it does not manage"
             return [Problem(f"topic {topic.name} was created, but is gone again; {remedy}")]
     return [*found, *_inspect(cluster, topic, is_starting=create)]
@@ -102,10 +95,10 @@ def _problems_of(cluster: Cluster, topic: Topic, create: bool) -> list[Problem]:
 
 def _create(cluster: Cluster, topic: Topic, *, for_real: bool) -> Iterator[Problem]:
     try:
-        left_out = create_topic(cluster, topic.name, topic.partitions, topic.config, topic.essential, for_real=for_real)
+        left_out = create_topic(cluster, topic, for_real=for_real)
     except KafkaException as error:
         code, cause = error.args[0].code(), error.args[0].str()
-        if code in _PASSING:
+        if code in _RETRIABLE:
             raise
         remedy = f"run {topic.command}"
         if code == KafkaError.INVALID_REPLICATION_FACTOR:
@@ -119,24 +112,10 @@ def _create(cluster: Cluster, topic: Topic, *, for_real: bool) -> Iterator[Probl
         yield Problem(f"topic {topic.name} was created{without}", is_fatal=False)
 
 
-def _is_served_soon(cluster: Cluster, name: str) -> bool:
-    deadline = time.monotonic() + TIMEOUT_SECONDS
-    while True:
-        cluster.health.beat()
-        try:
-            return bool(cluster.ends(name))
-        except KafkaException as error:
-            if time.monotonic() > deadline:
-                if error.args[0].code() == KafkaError.UNKNOWN_TOPIC_OR_PART:
-                    return False
-                raise
-            time.sleep(0.02)
-
-
 def _inspect(cluster: Cluster, topic: Topic, *, is_starting: bool) -> Iterator[Problem]:
     partitions = cluster.layout(topic.name).values()
     copies, in_sync = min(len(each.replicas) for each in partitions), min(len(each.isrs) for each in partitions)
-    if copies < (wanted := min(cluster.settings.topics.replication_factor or COPIES, cluster.broker_count)):
+    if copies < (wanted := min(cluster.settings.topics.replication_factor or REPLICAS, cluster.broker_count)):
         cause = f"has a replication factor of {copies}, so the loss of a broker can lose records or stop the service"
         yield Problem(f"topic {topic.name} {cause}; raise it to {wanted} with kafka-reassign-partitions.sh", False)
     if any(each.leader < 0 for each in partitions):
@@ -184,7 +163,7 @@ def _rules(topic: Topic, settings: Settings, copies: int) -> Iterator[_Rule]:
         return
     why = "which is less than the service may write"
     yield _Rule("max.message.bytes", lambda value: int(value) >= _RECORD_BYTES, _RECORD_BYTES, why)
-    if copies >= COPIES:
+    if copies >= REPLICAS:
         why = "so the loss of one broker can lose records"
         yield _Rule("min.insync.replicas", lambda value: int(value) >= 2, 2, why, False)
     if topic.role == "journal":

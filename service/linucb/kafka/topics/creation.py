@@ -1,64 +1,50 @@
-"""Creates a topic with as many copies, and as many of the wanted settings, as the cluster's policy allows."""
-
-from collections.abc import Collection
-from functools import partial
+"""Creates a topic with as many replicas, and as many of the wanted settings, as the cluster's policy allows."""
 
 from confluent_kafka import KafkaError, KafkaException
 from confluent_kafka.admin import NewTopic  # type: ignore[attr-defined]
 
 from linucb.kafka.cluster import TIMEOUT_SECONDS, Cluster
+from linucb.kafka.topics.specs import Topic
 from linucb.telemetry.logs import log
 
-COPIES = 3
+REPLICAS = 3
 _BROKERS_DEFAULT = -1
 _BY_POLICY = (KafkaError.POLICY_VIOLATION, KafkaError.INVALID_CONFIG, KafkaError.INVALID_REQUEST)
 
-Config = dict[str, str]
 
+def create_topic(cluster: Cluster, topic: Topic, *, for_real: bool) -> list[str]:
+    """Returns the settings that had to be left out. Raises KafkaException if even the essential ones are refused.
 
-def create_topic(
-    cluster: Cluster, name: str, partitions: int, config: Config, essential: Collection[str], *, for_real: bool
-) -> list[str]:
-    """Returns the keys that had to be left out. Raises KafkaException if it is refused with only the essential ones.
-
-    It asks for three copies even if fewer brokers answer, since Kafka places copies on brokers that are down too.
+    It asks for three replicas even if fewer brokers answer, since Kafka also places them on brokers that are down.
     """
-    create = partial(_create_with, cluster, name, partitions, config, essential, for_real)
     given = cluster.settings.topics.replication_factor
-    copies = given or COPIES
+    replicas = given or REPLICAS
     while True:
         try:
-            return create(copies)
+            return _create_with(cluster, topic, replicas, for_real)
         except KafkaException as error:
             code = error.args[0].code()
-            if given or copies == _BROKERS_DEFAULT:
+            if given or replicas == _BROKERS_DEFAULT:
                 raise
-            if code == KafkaError.INVALID_REPLICATION_FACTOR and copies > _intended_brokers(cluster):
-                copies -= 1
-            elif code in _BY_POLICY:  # which may allow no number of copies but the cluster's own
-                copies = _BROKERS_DEFAULT
+            if code == KafkaError.INVALID_REPLICATION_FACTOR and replicas > _intended_brokers(cluster):
+                replicas -= 1
+            elif code in _BY_POLICY:  # which may allow no number of replicas but the cluster's own
+                replicas = _BROKERS_DEFAULT
             else:
                 raise
 
 
-def _create_with(
-    cluster: Cluster,
-    name: str,
-    partitions: int,
-    wanted: Config,
-    essential: Collection[str],
-    for_real: bool,
-    copies: int,
-) -> list[str]:
-    def refusal(config: Config, *, for_real: bool = False) -> KafkaError | None:
-        return _policys_refusal(cluster, NewTopic(name, partitions, copies, config=config), for_real=for_real)
+def _create_with(cluster: Cluster, topic: Topic, replicas: int, for_real: bool) -> list[str]:
+    def refusal(config: dict[str, str], *, for_real: bool = False) -> KafkaError | None:
+        return _request(cluster, NewTopic(topic.name, topic.partitions, replicas, config=config), for_real=for_real)
 
-    if copies != _BROKERS_DEFAULT:
-        wanted = wanted | {"min.insync.replicas": "2" if copies >= COPIES else "1"}
+    wanted = topic.config
+    if replicas != _BROKERS_DEFAULT:
+        wanted = wanted | {"min.insync.replicas": "2" if replicas >= REPLICAS else "1"}
     if not refusal(wanted, for_real=for_real):
         return []
     # Vendors word their refusals as they like, so each setting is tried by itself.
-    least = {key: wanted[key] for key in essential}
+    least = {key: wanted[key] for key in topic.essential}
     allowed = {key: wanted[key] for key in wanted if key in least or not refusal(least | {key: wanted[key]})}
     if refusal(allowed, for_real=for_real):  # a cluster may apply its policy only to a real request
         allowed = least
@@ -67,8 +53,8 @@ def _create_with(
     return sorted(wanted.keys() - allowed.keys())
 
 
-def _policys_refusal(cluster: Cluster, new: NewTopic, *, for_real: bool) -> KafkaError | None:
-    """Asks for the topic. Raises KafkaException for a refusal of any other kind."""
+def _request(cluster: Cluster, new: NewTopic, *, for_real: bool) -> KafkaError | None:
+    """Asks for the topic, and returns the error if a policy refuses it. Any other refusal raises KafkaException."""
     cluster.health.beat()
     futures = cluster.admin.create_topics([new], validate_only=not for_real, request_timeout=TIMEOUT_SECONDS)
     try:
@@ -86,5 +72,5 @@ def _policys_refusal(cluster: Cluster, new: NewTopic, *, for_real: bool) -> Kafk
 
 
 def _intended_brokers(cluster: Cluster) -> int:
-    """At the least. A new cluster whose other brokers have yet to join shows them only in this setting."""
+    """Returns a lower bound. A new cluster shows brokers that have yet to join only in this setting."""
     return max(1, cluster.broker_count, int(cluster.broker_configs.get("offsets.topic.replication.factor", 1)))

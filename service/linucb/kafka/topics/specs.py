@@ -22,7 +22,7 @@ class Topic:
 
     @property
     def command(self) -> str:
-        """Creates it."""
+        """The shell command that creates the topic."""
         options = " ".join(f"--config {key}={value}" for key, value in self.config.items())
         return f"kafka-topics.sh --create --topic {self.name} --partitions {self.partitions} {options}"
 

@@ -1,4 +1,4 @@
-"""Writes refused records to the dead-letter topic, counts them, and logs one line a batch."""
+"""Writes refused records to the dead-letter topic, counts them, and logs one line for each batch."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -15,8 +15,8 @@ CUT_BYTES = 100_000  # a record that fitted its own topic may not fit this one
 
 
 class DeadLetters:
-    def __init__(self, topic: str, sender: Outputs, metrics: Metrics) -> None:
-        self._topic, self.sender, self._metrics = topic, sender, metrics
+    def __init__(self, topic: str, outputs: Outputs, metrics: Metrics) -> None:
+        self._topic, self.outputs, self._metrics = topic, outputs, metrics
 
     def send(self, messages: Sequence[Message], refusals: Mapping[int, Refusal]) -> None:
         if not refusals:
@@ -32,7 +32,7 @@ class DeadLetters:
                 ("linucb-offset", b"%d" % (message.offset() or 0)),
             ]
             key, value = key and key[:CUT_BYTES], value and value[:CUT_BYTES]
-            self.sender.send_isolated((self._topic, value, key, ANY_PARTITION, headers))
+            self.outputs.send_isolated((self._topic, value, key, ANY_PARTITION, headers))
         reasons = Counter(refusal.code for refusal in refusals.values())
         for code, count in reasons.items():
             self._metrics.dead_letters.labels(code).inc(count)

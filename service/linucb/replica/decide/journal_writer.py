@@ -14,24 +14,24 @@ from linucb.kafka.producer import ReliableProducer
 
 class JournalWriter:
     def __init__(self, cluster: Cluster) -> None:
-        self._cluster, self._topic, self._sender = cluster, cluster.topic("journal"), ReliableProducer(cluster)
+        self._cluster, self._topic, self._producer = cluster, cluster.topic("journal"), ReliableProducer(cluster)
         self._latest_ms = 0
 
     def send(self, records: Iterable[PackedRecord]) -> None:
         """Queues the records, and returns at once."""
-        receipt = partial(self._on_receipt, time.monotonic())
+        on_ack = partial(self._on_ack, time.monotonic())
         for record in records:
-            self._sender.send(self._topic, record.value, partition=record.partition, receipt=receipt)
+            self._producer.send(self._topic, record.value, partition=record.partition, on_ack=on_ack)
 
-    def wait(self) -> int:
-        """Blocks until the broker has all that was sent. Returns the time, which is not before any of their stamps."""
+    def flush(self) -> int:
+        """Blocks until the broker has every record. Returns the time, which is not before any of their stamps."""
         self._latest_ms = 0
-        self._sender.flush()
+        self._producer.flush()
         return max(self._cluster.clock.now_ms(), self._latest_ms)
 
-    def _on_receipt(self, sent_at: float, receipt: Message) -> None:
+    def _on_ack(self, sent_at: float, message: Message) -> None:
         if not self._cluster.is_embedded:  # its stamps are not times
-            _, stamp_ms = receipt.timestamp()
+            _, stamp_ms = message.timestamp()
             self._latest_ms = max(self._latest_ms, stamp_ms)
             self._cluster.clock.observe(stamp_ms, sent_at)
 
@@ -40,4 +40,4 @@ def set_clock(cluster: Cluster) -> None:
     """Asks the broker for its time, by writing a mark that closes nothing. Call it before the clock is relied on."""
     writer = JournalWriter(cluster)
     writer.send([PackedRecord(0, FORMAT.encode(Mark(0)), 0)])
-    writer.wait()
+    writer.flush()

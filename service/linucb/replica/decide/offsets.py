@@ -1,4 +1,4 @@
-"""Where each partition of an input topic is read from, and the bookmarks that outlast its group's offsets."""
+"""Chooses where each input partition starts, and keeps bookmarks: offsets that outlast the group's own."""
 
 import time
 
@@ -29,10 +29,10 @@ class InputPositions:
         """Writes the offsets to the updates topic, unless the model has them already. It does not block."""
         if not offsets.items() <= self._bookmarked().items():
             self._next_bookmark = time.monotonic() + _BOOKMARK_SECONDS
-            self._changelog.submit(bookmark_update({self._topic: Bookmark(self._topic_id, dict(offsets))}))
+            self._changelog.append(bookmark_update({self._topic: Bookmark(self._topic_id, dict(offsets))}))
 
     def starting_offsets(self, partitions: list[int], handled: dict[int, int]) -> dict[int, int]:
-        """`handled` has the partitions that this replica is reading, which are ahead of their last commit."""
+        """Returns where to start. `handled` holds this replica's own positions, which are ahead of the commits."""
         cluster, topic = self._cluster, self._topic
         if cluster.has(topic) and cluster.topic_id(topic) != self._topic_id:
             raise Failure(f"topic {topic} was made anew")
@@ -50,7 +50,7 @@ class InputPositions:
         return offsets | (cluster.offsets_at(topic, new, self._first_wanted_ms()) if new else {})
 
     def _known_offsets(self, partitions: list[int]) -> dict[int, int]:
-        """The further of the committed offset and the bookmark. Neither counts if it is from an earlier topic."""
+        """Returns the later of the committed offset and the bookmark. Neither counts if the topic was made anew."""
         offsets, bookmarked = self._cluster.committed(GROUPS[self._role], self._topic, partitions), self._bookmarked()
         if missing := sorted(bookmarked.keys() & partitions - offsets.keys()):
             log.warning("the group has no offsets; going on from the bookmark", topic=self._topic, partitions=missing)
@@ -62,7 +62,7 @@ class InputPositions:
         return offsets
 
     def _first_wanted_ms(self) -> int:
-        """The time from which a partition with neither an offset nor a bookmark is read."""
+        """Returns the time from which a partition with neither an offset nor a bookmark is read."""
         cluster, topic, window_ms = self._cluster, self._topic, self._cluster.settings.rewards.window_ms
         if self._bookmarked() or cluster.committed(GROUPS[self._role], topic, cluster.partitions(topic)):
             # The partition was added to a topic in use, and may have waited for any length of time. The journal is

@@ -25,23 +25,24 @@ _ATTEMPTS, _KEYS_NEEDED_SECONDS = 3, 10
 
 
 class Outputs:
-    """A write is settled once Kafka has it, or once it has been dropped and counted."""
+    """The producers of answers and dead letters. A write has settled once Kafka has it, or it was dropped."""
 
     def __init__(self, cluster: Cluster, metrics: Metrics) -> None:
         self._metrics, self._serials = metrics, count()
         self._topic, self._dead_letter_topic = cluster.topic("recommendations"), cluster.topic("dead-letters")
-        self._recommendations = _RecommendationSender(cluster, self._drop)
+        self._recommendations = _RecommendationProducer(cluster, self._drop)
         replies = set(cluster.settings.topics.replies) - {self._topic}
         self._has_replies = bool(replies)
         self._isolated = {
-            topic: _IsolatedSender(cluster, self._drop, self._serials) for topic in (*replies, self._dead_letter_topic)
+            topic: _IsolatedProducer(cluster, self._drop, self._serials)
+            for topic in (*replies, self._dead_letter_topic)
         }
         self.undelivered: deque[bytes] = deque(maxlen=_MOST_UNDELIVERED)  # the answers that were dropped
         for topic in (self._topic, *self._isolated):
             metrics.refused_outputs.labels(topic)
 
     def producer(self, topic: str) -> Producer:
-        return self._isolated.get(topic, self._recommendations).producer
+        return self._isolated.get(topic, self._recommendations).client
 
     def send_answers(self, records: Iterable[Outgoing]) -> None:
         if self._has_replies:
@@ -57,30 +58,30 @@ class Outputs:
         self._isolated[record[0]].send_or_drop(record)
 
     def is_idle(self) -> bool:
-        """Whether `checkpoint` would return at once."""
+        """Returns whether `checkpoint` would return at once."""
         return self._recommendations.is_idle()
 
     def checkpoint(self) -> int:
-        """Waits for the recommendations topic only, and returns a number that stands for all that has been sent."""
+        """Flushes the recommendations topic, and returns a serial number above those of all other writes so far."""
         self._recommendations.flush()
         return next(self._serials)
 
     def has_settled(self, checkpoint: int) -> bool:
-        for sender in self._isolated.values():
-            sender.poll()
-        return all(sender.oldest > checkpoint for sender in self._isolated.values())
+        for producer in self._isolated.values():
+            producer.poll()
+        return all(producer.oldest > checkpoint for producer in self._isolated.values())
 
-    def wait(self) -> bool:
+    def flush(self) -> bool:
         """Waits for the recommendations topic, and a few seconds for the others. Returns whether all has settled."""
         checkpoint = self.checkpoint()
-        for sender in self._isolated.values():
-            sender.producer.flush(_WAIT_SECONDS / len(self._isolated))
+        for producer in self._isolated.values():
+            producer.client.flush(_WAIT_SECONDS / len(self._isolated))
         return self.has_settled(checkpoint)
 
     def drop_stalled(self) -> None:
-        """Call it after each survey that Kafka has answered, so that an outage of the cluster drops nothing."""
-        for sender in self._isolated.values():
-            sender.drop_if_stalled()
+        """Drops writes that make no progress. Call it only when Kafka has just answered, so an outage drops none."""
+        for producer in self._isolated.values():
+            producer.drop_if_stalled()
 
     def _drop(self, topic: str, value: bytes | None, error: KafkaError) -> None:
         self._metrics.refused_outputs.labels(topic).inc()
@@ -89,11 +90,11 @@ class Outputs:
             self.undelivered.append(value)
 
 
-class _RecommendationSender(ReliableProducer):
-    """Drops an answer that Kafka refuses for its own sake. Any other refusal is the topic's, and is a Failure."""
+class _RecommendationProducer(ReliableProducer):
+    """Drops an answer that is itself invalid or too large. Any other refusal is the topic's fault, and a Failure."""
 
     def __init__(self, cluster: Cluster, drop: _Drop) -> None:
-        super().__init__(cluster, with_delivery_reports=False)
+        super().__init__(cluster, delivery_reports=False)
         self._drop = drop
 
     def _on_refusal(self, topic: str, value: bytes | None, error: KafkaError, /) -> None:
@@ -109,7 +110,7 @@ class _RecommendationSender(ReliableProducer):
             raise self._failure
 
 
-class _IsolatedSender(ReliableProducer):
+class _IsolatedProducer(ReliableProducer):
     """The producer of a single topic. It drops whatever Kafka refuses."""
 
     def __init__(self, cluster: Cluster, drop: _Drop, serials: Iterator[int]) -> None:
@@ -134,14 +135,14 @@ class _IsolatedSender(ReliableProducer):
         """Gives up on writes that the client would retry for ever, as to a topic with too few replicas in sync."""
         self._oldest_at_surveys.append(oldest := self.oldest)
         if oldest < math.inf and self._oldest_at_surveys.count(oldest) == _STALLED_SURVEYS:
-            self.producer.purge(blocking=False)
+            self.client.purge(blocking=False)
 
     def _attempt(self, serial: int, attempt: int = 1) -> None:
-        topic, value, key, partition, headers = self._unsettled[serial]
+        topic, value, key, _, _ = record = self._unsettled[serial]
         if key is None and time.monotonic() < self._needs_keys_until:
             del self._unsettled[serial]
             self._drop(topic, value, KafkaError(KafkaError.INVALID_RECORD, "the topic takes no record without a key"))
-        elif error := self._produce(topic, value, key, partition, headers, partial(self._settle, serial, attempt)):
+        elif error := self._produce(record, partial(self._settle, serial, attempt)):
             self._settle(serial, attempt, error)
 
     def _settle(self, serial: int, attempt: int, error: KafkaError | None, _: Message | None = None) -> None:

@@ -1,4 +1,4 @@
-"""Where each context's answer goes, and which of its headers go with it."""
+"""Decides where each context's answer goes, and which of its headers go with it."""
 
 import re
 from collections.abc import Iterable
@@ -12,6 +12,7 @@ from confluent_kafka import KafkaException, Message
 from linucb.errors import Refusal
 from linucb.kafka.cluster import TIMEOUT_SECONDS, Cluster
 from linucb.kafka.producer import Headers
+from linucb.kafka.retry import retry
 from linucb.replica.decide.outputs import Outputs
 from linucb.telemetry.logs import log
 from linucb.telemetry.metrics import Metrics
@@ -23,7 +24,7 @@ _COPIED = re.compile(r".*(correlation|trace).*|baggage|b3|(x-)?request[-_]?id|(x
 
 
 class Envelopes(NamedTuple):
-    """By input."""
+    """The address of each context's answer, in columns, and the contexts whose key or headers are refused."""
 
     topics: list[str]
     keys: list[bytes | None]
@@ -37,7 +38,7 @@ class Router:
         self._outputs, self._metrics = outputs, metrics
         self._topic = cluster.topic("recommendations")
         self._partition_counts = dict.fromkeys((self._topic, *cluster.settings.topics.replies), 1)
-        cluster.retry(self.refresh)
+        retry(cluster, self.refresh)
 
     def refresh(self) -> None:
         """Notices added partitions. It asks the producer, which refuses a partition that it has not heard of."""
@@ -62,10 +63,11 @@ class Router:
         return Envelopes(topics, keys, partitions, _copied(given, names, refusals), refusals)
 
     def send(self, envelopes: Envelopes, inputs: list[int], answers: Iterable[bytes]) -> None:
-        """`inputs` are in order."""
-        topics, keys, partitions, headers, _ = envelopes
+        """Sends the answers to the contexts whose indices are `inputs`, which must be ascending."""
+        columns: tuple[list[Any], ...] = envelopes[:4]
+        topics, keys, partitions, headers = columns
         if len(inputs) < len(keys):
-            topics, keys, partitions, headers = (_among(column, inputs) for column in envelopes[:4])
+            topics, keys, partitions, headers = (list(map(each.__getitem__, inputs)) for each in columns)
         self._outputs.send_answers(zip(topics, answers, keys, partitions, headers, strict=True))
 
     def undelivered(self) -> list[str]:
@@ -109,7 +111,7 @@ def _headers_of(messages: list[Message], refusals: dict[int, Refusal]) -> list[A
 
 
 def _copied(given: list[Any], names: set[str], refusals: dict[int, Refusal]) -> list[Any]:
-    """The correlation and trace headers of each context. `names` holds those of all."""
+    """Returns each context's correlation and trace headers. `names` holds every header name in the batch."""
     wanted = {name for name in names if len(name) <= _MAX_NAME_LENGTH and _COPIED.fullmatch(name)}
     if not wanted:
         return [None] * len(given)
@@ -123,7 +125,3 @@ def _copied(given: list[Any], names: set[str], refusals: dict[int, Refusal]) -> 
                 cause = f"the correlation and trace headers are over {MAX_HEADER_BYTES:,} bytes"
                 copied[index], refusals[index] = None, Refusal("too_large", cause)
     return copied
-
-
-def _among(column: list[Any], inputs: list[int]) -> list[Any]:
-    return list(map(column.__getitem__, inputs))

@@ -1,4 +1,4 @@
-"""Runs Decide, in its fixed order: the journal; once that is acknowledged, answers and dead letters; then offsets."""
+"""Runs Decide. Each batch is journaled first, then answered or dead-lettered, and only then committed."""
 
 import time
 from collections.abc import Callable
@@ -32,24 +32,24 @@ class DecideTask:
         )
         self._responder.decide.engine(changelog.model)
         self._journal, self._keeps_expired = JournalWriter(cluster), cluster.settings.contexts.keep_expired
-        self._contexts = InputConsumer(cluster, "contexts", dead_letters.sender, changelog)
-        self._rewards = InputConsumer(cluster, "rewards", dead_letters.sender, changelog)
+        self._contexts = InputConsumer(cluster, "contexts", dead_letters.outputs, changelog)
+        self._rewards = InputConsumer(cluster, "rewards", dead_letters.outputs, changelog)
         self._health, self._now_ms = cluster.health, cluster.clock.now_ms
         self._rewards_are_behind, self._rewards_due = False, 0.0
 
-    def take(self, timeout_seconds: float) -> tuple[list[Message], list[Message]]:
-        """Contexts and rewards, for `handle`. Each turn has its share of both, so neither can starve the other."""
-        contexts = self._contexts.take(0 if self._rewards_are_behind else timeout_seconds)
+    def consume(self, timeout_seconds: float) -> tuple[list[Message], list[Message]]:
+        """Returns contexts and rewards for `handle`. A turn takes some of both, so neither starves the other."""
+        contexts = self._contexts.consume(0 if self._rewards_are_behind else timeout_seconds)
         if not self._rewards_are_behind and time.monotonic() < self._rewards_due:
             return contexts, []
         most = _REWARDS_A_TURN + len(contexts)
-        rewards = self._rewards.take(0, most)
+        rewards = self._rewards.consume(0, most)
         self._rewards_are_behind = len(rewards) >= most
         self._rewards_due = time.monotonic() + _REWARDS_EVERY_SECONDS
         return contexts, rewards
 
     def handle(self, contexts: list[Message], rewards: list[Message], while_waiting: Callable[[float], None]) -> None:
-        """While the broker writes the journal, calls `while_waiting` with the seconds that the work has just taken."""
+        """Handles a batch. While the journal is written, it calls `while_waiting` with the seconds just spent."""
         started, refusals = time.monotonic(), dict[int, Refusal]()
         if rewards:
             records, refusals = self._forward(list(map(Message.value, rewards)), times_of(rewards, self._now_ms()))
@@ -60,7 +60,7 @@ class DecideTask:
             while_waiting(time.monotonic() - started)
             self._store_offsets()
         self._cancel(self._router.undelivered())
-        self._journal.wait()
+        self._journal.flush()
         self._dead_letters.send(rewards, refusals)
         self._contexts.handled()
         self._rewards.handled()
@@ -78,7 +78,7 @@ class DecideTask:
             self._journal.send(draft.decision.records)
             while_waiting(time.monotonic() - started)
             self._store_offsets()
-            outputs = responder.answers(draft, values, self._journal.wait())
+            outputs = responder.answers(draft, values, self._journal.flush())
             self._send(messages, envelopes, outputs)
             self._count(draft, outputs)
             self._health.beat()
@@ -112,4 +112,4 @@ class DecideTask:
             metrics.stale_contexts.inc(outputs.stale)
             metrics.outliers.inc(draft.decision.outliers)
         for (feature, kind), count in draft.decision.anomalies.items():
-            metrics.feature_oddities.labels(feature, kind).inc(count)
+            metrics.feature_anomalies.labels(feature, kind).inc(count)

@@ -10,7 +10,6 @@ import msgspec
 import typer
 
 from linucb.admin.arms import check_edits, is_taken_in, publish, with_current_status
-from linucb.admin.files import Located, csv_rows, json_objects, text_of
 from linucb.bandit.model.arms import Status, is_listed
 from linucb.cli.common import AsJson, Config, connect, print_json, printable
 from linucb.core.model.model import Model
@@ -20,6 +19,7 @@ from linucb.kafka.bootstrap import load_or_blank
 from linucb.kafka.cluster import Cluster
 from linucb.kafka.restore import NoModel, restore
 from linucb.kafka.topics.checks import prepare
+from linucb.offline.files import Located, csv_rows, json_objects, text_of
 
 app = typer.Typer(name="arms", no_args_is_help=True)
 

@@ -13,10 +13,10 @@ from typing import Annotated, Any
 import typer
 from pydantic import BaseModel, ValidationError
 
-from linucb.admin.files import json_objects, text_of
 from linucb.admin.proposal import Proposal, propose
 from linucb.cli.common import printable
 from linucb.errors import Misuse
+from linucb.offline.files import json_objects, text_of
 from linucb.settings.service import Settings
 
 app = typer.Typer()

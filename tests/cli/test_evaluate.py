@@ -103,8 +103,8 @@ def test_a_wrong_argument_is_named(evaluate, log, arguments, status, message):
 def test_the_open_bandit_logs_read_as_they_are_and_have_too_few_clicks_for_a_winner(evaluate, data, name):
     log = data / "open-bandit" / f"{name}.csv.gz"
     _, found = evaluate(log, "--config", EXAMPLE, "--policy", "uniform", "--json")
-    clicks, chances = np.loadtxt(log, delimiter=",", skiprows=1, usecols=(4, 5), unpack=True)
-    assert found["estimates"]["ips"]["value"] == pytest.approx(np.mean(clicks / 80 / chances))
+    clicks, propensities = np.loadtxt(log, delimiter=",", skiprows=1, usecols=(4, 5), unpack=True)
+    assert found["estimates"]["ips"]["value"] == pytest.approx(np.mean(clicks / 80 / propensities))
     assert ("replay" in found["estimates"]) == (name == "random")
     assert found["winner"] is None and "Too few clicks" in found["doubts"][0]
 

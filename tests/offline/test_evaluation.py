@@ -78,7 +78,7 @@ def test_candidates_and_exclusions_bound_what_a_policy_may_choose(site):
     log = replace(log, candidates=dict.fromkeys(rows[::2], ARMS[:2]), exclude=dict.fromkeys(rows[1::2], ARMS[2:]))
     evaluation = evaluated(log, Plan(LEARNER))
     assert evaluation.facts.uniform == len(log)
-    assert {arm for period in evaluation.history.periods for arm in period.choices[-1]} == {"a", "b"}
+    assert {arm for period in evaluation.periods for arm in period.choices[-1]} == {"a", "b"}
 
 
 def test_where_features_differ_by_candidate_the_policy_scores_each_with_its_own(site):
@@ -86,7 +86,7 @@ def test_where_features_differ_by_candidate_the_policy_scores_each_with_its_own(
     bandit.learn([[1, 0, 0, 0]] * 2, ["a", "b"], [1, 1])
     own = {row: np.eye(4)[[0, 1] if row % 5 else [1, 0]] for row in range(500)}
     log = replace(log, candidates={row: ["a", "b"] for row in own}, candidate_features=own)
-    (period,) = evaluated(log, Plan(**plan_for(bandit))).history.coarse(1)
+    (period,) = evaluated(log, Plan(**plan_for(bandit))).merged_periods(1)
     assert period.choices[-1] == {"a": 400, "b": 100}
 
 
@@ -157,6 +157,6 @@ def test_a_log_that_cannot_support_an_answer_gets_the_reason_and_no_winner(site,
 
 def test_the_history_stays_short_and_loses_no_row(site):
     log = uniform_log(site, 50_000)
-    periods = Evaluation(RULES, Plan({})).run([log] * 8, lambda: ARMS).history.periods
+    periods = Evaluation(RULES, Plan({})).run([log] * 8, lambda: ARMS).periods
     assert len(periods) <= 80
     assert sum(period.rows for period in periods) == sum(period.choices[0].total() for period in periods) == 400_000

@@ -55,7 +55,7 @@ def test_a_failed_export_keeps_the_old_file(tmp_path):
     assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
 
 
-@pytest.mark.parametrize(("name", "cause"), [("log.xlsx", "end it in one of"), ("absent/log.csv", "no folder")])
+@pytest.mark.parametrize(("name", "cause"), [("log.xlsx", "end it in one of"), ("absent/log.csv", "does not exist")])
 def test_an_unusable_name_is_misuse(tmp_path, name, cause):
     with pytest.raises(Misuse, match=cause):
         write_log(tmp_path / name, PLAIN, [])

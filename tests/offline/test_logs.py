@@ -173,7 +173,7 @@ def test_where_candidates_have_features_the_row_takes_those_of_its_arm(read, mor
     assert batch.candidate_features[0].tolist() == [[1, 2], [3, 4]]
 
 
-def test_a_yahoo_line_gives_the_user_the_pool_and_a_uniform_chance(read):
+def test_a_yahoo_line_gives_the_user_the_pool_and_a_uniform_propensity(read):
     line = "1300000000 12 1 |user 2:0.25 3:0.75 4:0 5:0 6:0 1:1.0 |11 2:0.5 6:0.5 1:1.0 |12 7:1.0\n"
     batch = read(line, Rules(), "ydata.20090501")
     assert np.array_equal(batch.X, [[1, 0.25, 0.75, 0, 0, 0]])

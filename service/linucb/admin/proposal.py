@@ -1,9 +1,10 @@
-"""Proposes `[fields]` and features from sample events. These are guesses, so each thing left out has its reason."""
+"""Guesses `[fields]` and features from sample events for `linucb init`, with a reason for each field left out."""
 
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from os.path import commonprefix
 from typing import Any
 
 from linucb.bandit.features.encoder import Encoder
@@ -39,12 +40,12 @@ class Proposal:
     named: dict[str, dict[str, Any]] = field(default_factory=dict)
     dimension: int | None = None
     rewards: dict[str, float] = field(default_factory=dict)
-    left_out: dict[str, str] = field(default_factory=dict)  # path: why
+    left_out: dict[str, str] = field(default_factory=dict)  # the reason, by path
     doubts: list[str] = field(default_factory=list)
 
 
 def propose(events: Events, rewards: Events) -> Proposal:
-    """Without `rewards`, the events that have a field named like a reward stand in for them."""
+    """Guesses settings. If `rewards` is empty, the events with a field named like a reward are taken as rewards."""
     is_reward = [not rewards and bool(_first(_REWARD, _columns([event]))) for event in events]
     rewards = rewards or [event for event, flag in zip(events, is_reward, strict=True) if flag]
     contexts = [event for event, flag in zip(events, is_reward, strict=True) if not flag] or events
@@ -110,7 +111,7 @@ def _features(proposal: Proposal, columns: Columns) -> None:
         proposal.left_out.pop(vector, None)
         proposal.left_out |= {path: f"{vector} is used instead" for path in named if path != vector}
     elif named:
-        root = _common_object(list(named))
+        root = commonprefix(list(named)).rpartition(".")[0]  # noqa: RUF071 (these are not file paths)
         proposal.fields["features"] = root or "."
         proposal.named = {path.removeprefix(f"{root}.") if root else path: named[path] for path in sorted(named)}
     else:
@@ -118,7 +119,7 @@ def _features(proposal: Proposal, columns: Columns) -> None:
 
 
 def _feature(path: str, values: list[Any]) -> dict[str, Any] | str:
-    """A feature's settings, or why the field should not be one."""
+    """Returns the settings of a feature for this field, or the reason why it should not be one."""
     words = _words(path)
     if any(isinstance(value, list) for value in values):
         items = _items(values)
@@ -144,7 +145,7 @@ def _feature(path: str, values: list[Any]) -> dict[str, Any] | str:
 
 
 def _labelled(kind: str, values: list[Any]) -> dict[str, Any]:
-    """Lists the values only where the samples seem to have shown them all."""
+    """Lists a category's values if the samples seem to show them all, and hashes them into buckets if not."""
     labels = sorted({str(value).lower() if type(value) is bool else str(value) for value in values})
     if len(labels) <= min(_MOST_LISTED, len(values) / 2):
         return {"type": kind, "values": labels}
@@ -152,7 +153,7 @@ def _labelled(kind: str, values: list[Any]) -> dict[str, Any]:
 
 
 def _width(feature: dict[str, Any], values: list[Any]) -> int:
-    """Its columns; too many if the service would refuse any of the values."""
+    """Returns how many columns a feature takes, or too many to fit if the service would refuse one of the values."""
     layout = Layout.model_validate({"named": {"it": feature}})
     _, findings = Encoder(layout)([{"it": value} for value in values])
     return MAX_DIMENSION if findings.refusals else layout.width - 1
@@ -196,13 +197,6 @@ def _is_arm(item: object) -> bool:
 
 
 def _numbers(values: list[Any]) -> list[float]:
-    """All of them as numbers, or none."""
+    """Returns the values as numbers, or an empty list if any of them is not one."""
     numbers = [float(v) if type(v) is str and _DECIMAL.fullmatch(v) else v for v in values]
     return numbers if _are(numbers, int, float) and all(abs(number) < 1e18 for number in numbers) else []
-
-
-def _common_object(paths: list[str]) -> str:
-    common = paths[0].split(".")[:-1]
-    while common and not all(path.startswith(".".join(common) + ".") for path in paths):
-        common.pop()
-    return ".".join(common)

@@ -20,6 +20,7 @@ from linucb.kafka.cluster import Cluster
 from linucb.kafka.restore import NoModel, restore
 from linucb.kafka.topics.checks import prepare
 from linucb.offline.files import Located, csv_rows, json_objects, text_of
+from linucb.offline.logs.cells import as_id
 
 app = typer.Typer(name="arms", no_args_is_help=True)
 
@@ -88,13 +89,13 @@ def list_(
 
 
 def arms_in(file: Path, id_column: str, feature_columns: Sequence[str]) -> tuple[list[Arm], set[str]]:
-    """A file's arms, and the ids of those to which it gives no status."""
+    """Returns a file's arms, and the ids of those to which it gives no status."""
     text = text_of(file)
     rows = json_objects(text) if text.lstrip().startswith(("{", "[")) else csv_rows(text, id_column)
     located = [(place, _fields(place, row, id_column, feature_columns)) for place, row in rows]
     if not (arms := _checked(located)):
         raise Misuse(f"{file} holds no arms")
-    has_status = {str(fields["arm"]): "status" in fields for _, fields in located}
+    has_status = {as_id(fields["arm"]): "status" in fields for _, fields in located}
     return arms, {str(arm.arm) for arm in arms if not has_status.get(str(arm.arm))}
 
 
@@ -108,7 +109,7 @@ def _fields(place: str, row: Mapping[str, Any], id_column: str, columns: Sequenc
 
 
 def _checked(rows: Iterable[Located]) -> list[Arm]:
-    """Raises Misuse with every row that the service would refuse. Features may be JSON text."""
+    """Converts rows to Arm records, or raises Misuse with every bad row. Features may be JSON text."""
     arms, faults = dict[str, Arm](), []
     for place, fields in rows:
         try:
@@ -122,7 +123,7 @@ def _checked(rows: Iterable[Located]) -> list[Arm]:
         except ValueError:
             faults.append(f"{place}: features must be a JSON list of numbers, such as [0.3, 0.7]")
         else:
-            arms[str(arm.arm)] = Arm(str(arm.arm), arm.status, arm.features)
+            arms[as_id(arm.arm)] = Arm(as_id(arm.arm), arm.status, arm.features)
     if faults:
         raise Misuse("\n".join([*faults[:_FAULTS_SHOWN], f"nothing was sent; {len(faults):,} in all must be mended"]))
     return list(arms.values())
@@ -135,7 +136,7 @@ def _edit(
     expected: Sequence[str] = (),
     without_status: Collection[str] = (),
 ) -> None:
-    """`expected` are the arms that should be known already. Those `without_status` keep the one that they have."""
+    """Publishes edits. It warns of `expected` arms that are unknown, and arms `without_status` keep their status."""
     cluster = connect(config)
     model = _model_if_started(cluster)
     arms = with_current_status(cluster, model, arms, without_status)
@@ -152,7 +153,7 @@ def _edit(
 
 
 def _model_if_started(cluster: Cluster) -> Model | None:
-    """None before the service's first start; the topics are then created as it would create them."""
+    """Returns the model. Before the service's first start it creates the topics instead, and returns None."""
     try:
         return restore(cluster)
     except NoModel:

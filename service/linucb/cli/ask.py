@@ -9,7 +9,7 @@ import numpy as np
 import orjson
 import typer
 
-from linucb.cli.common import Config, connect, print_json, printable, settings_from
+from linucb.cli.common import Config, connect, existing_topic, print_json, printable, settings_from
 from linucb.client import Client
 from linucb.core.codec.encode import shaped
 from linucb.core.codec.json_codec import JsonCodec
@@ -31,7 +31,10 @@ def ask(
     event_id: Annotated[str | None, typer.Option(help="Made up unless given.")] = None,
     timeout: Annotated[float, typer.Option(min=0.001, help="Seconds to wait for the answer.")] = 10,
 ) -> None:
-    given = _features_in(features)
+    try:
+        given = msgspec.json.decode(features, type=list[Any] | dict[str, Any])
+    except ValueError as error:
+        raise Misuse(f"""features must be JSON, such as '[0.1, 0.7]' or '{{"age": 31}}': {error}""") from None
     logging.getLogger("linucb.client").addHandler(logging.NullHandler())  # the error names the last fault
     with closing(Client(settings_from(config))) as client:
         options: dict[str, Any] = {"candidates": candidate, "exclude": exclude, "explain": explain or None}
@@ -54,23 +57,12 @@ def reward(
 ) -> None:
     cluster = connect(config)
     fields = {"event_id": event_id, "reward": value} | ({} if arm is None else {"arm": arm})
-    event, topic = shaped(fields, cluster.settings.fields, is_reward=True), cluster.topic("rewards")
-    _, refusals = Forward(cluster.settings, JsonCodec(cluster.settings))(
-        [orjson.dumps(event)], np.array([cluster.clock.now_ms()])
-    )
+    event = shaped(fields, cluster.settings.fields, is_reward=True)
+    forward = Forward(cluster.settings, JsonCodec(cluster.settings))
+    _, refusals = forward([orjson.dumps(event)], np.array([cluster.clock.now_ms()]))
     if refusals:
         raise Misuse(printable(refusals[0].message))
-    if not cluster.has(topic):
-        raise Failure(f"topic {topic} does not exist. Run `linucb serve`, or check `name`.")
     producer = ReliableProducer(cluster)
-    producer.send(topic, orjson.dumps(event))
+    producer.send(existing_topic(cluster, "rewards"), orjson.dumps(event))
     producer.flush()
     print_json(event)
-
-
-def _features_in(text: str) -> list[float] | dict[str, Any]:
-    try:
-        features: list[float] | dict[str, Any] = msgspec.json.decode(text, type=list[Any] | dict[str, Any])
-    except ValueError as error:
-        raise Misuse(f"""features must be JSON, such as '[0.1, 0.7]' or '{{"age": 31}}': {error}""") from None
-    return features

@@ -43,7 +43,7 @@ def check(
 
 
 def _findings(settings: Settings) -> Iterator[tuple[str, list[Problem]]]:
-    """Leaves out what an earlier problem keeps from being checked, and what the embedded broker lacks."""
+    """Yields each subject's problems, but skips checks that an earlier problem or the embedded broker rules out."""
     try:
         cluster = Cluster(settings)
     except Failure as error:

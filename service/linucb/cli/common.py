@@ -8,6 +8,7 @@ from typing import Annotated
 import orjson
 import typer
 
+from linucb.errors import Failure
 from linucb.kafka.cluster import Cluster
 from linucb.settings.loading import load_settings
 from linucb.settings.service import Settings
@@ -15,16 +16,16 @@ from linucb.telemetry.health import Health
 from linucb.telemetry.logs import configure_logs
 
 Config = Annotated[
-    Path | None,
-    typer.Option(
-        "--config", "-c", envvar="LINUCB_CONFIG", metavar="FILE", help="Settings in TOML.", show_default=False
-    ),
+    Path | None, typer.Option("--config", "-c", envvar="LINUCB_CONFIG", metavar="FILE", help="Settings in TOML.")
 ]
+Log = Annotated[Path, typer.Argument(exists=True, dir_okay=False, help="Parquet, JSON Lines, CSV or Yahoo! R6A lines.")]
+Output = Annotated[Path, typer.Option("--output", "-o", dir_okay=False, metavar="FILE", help="The file to write.")]
+SkipBad = Annotated[bool, typer.Option("--skip-bad-rows", help="Count bad rows and go on, instead of stopping.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 
 def settings_from(config: Path | None, *, quiet: bool = True) -> Settings:
-    """Also sets up the logs. A quiet command logs only errors, unless `log.level` is given."""
+    """Loads the settings and sets up logging. A quiet command logs only errors, unless `log.level` is given."""
     settings = load_settings(config)
     configure_logs("error" if quiet and "level" not in settings.log.model_fields_set else settings.log.level)
     return settings
@@ -32,6 +33,12 @@ def settings_from(config: Path | None, *, quiet: bool = True) -> Settings:
 
 def connect(config: Path | None) -> Cluster:
     return Cluster(settings_from(config))
+
+
+def existing_topic(cluster: Cluster, role: str) -> str:
+    if not cluster.has(topic := cluster.topic(role)):
+        raise Failure(f"topic {topic} does not exist. Run `linucb serve`, or check `name`.")
+    return topic
 
 
 def stop_on_signals(health: Health) -> None:
@@ -45,5 +52,5 @@ def print_json(value: object) -> None:
 
 
 def printable(text: str) -> str:
-    """Users' text without the control characters that could steer a terminal."""
+    """Escapes the control characters in a user's text, since they could steer a terminal."""
     return text if text.isprintable() else repr(text)[1:-1]

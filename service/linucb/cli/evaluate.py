@@ -1,6 +1,7 @@
 """`linucb evaluate`."""
 
 import math
+from functools import partial
 from pathlib import Path
 from textwrap import fill
 from typing import Annotated
@@ -12,11 +13,10 @@ from linucb.bandit.api import write_atomically
 from linucb.bandit.model.file import ModelFile
 from linucb.cli.common import AsJson, Config, print_json, settings_from
 from linucb.errors import Misuse
-from linucb.offline.evaluation import summary
 from linucb.offline.evaluation.replay import Pace
 from linucb.offline.evaluation.run import Evaluation, Plan
-from linucb.offline.evaluation.summary import TITLES, table_of
-from linucb.offline.evaluation.verdict import Verdict, verdict_of
+from linucb.offline.evaluation.verdict import TITLES, Verdict, verdict_of
+from linucb.offline.files import check_output
 from linucb.offline.logs.arm_features import read_arm_features
 from linucb.offline.logs.reader import arms_in, read_log
 from linucb.settings.policy import Policy
@@ -24,11 +24,7 @@ from linucb.settings.policy import Policy
 app = typer.Typer()
 
 _KINDS = ("disjoint", "hybrid", "uniform")
-
-
-def _file(help: str) -> typer.models.OptionInfo:
-    option: typer.models.OptionInfo = typer.Option(metavar="FILE", dir_okay=False, help=help)
-    return option
+_file = partial(typer.Option, metavar="FILE", dir_okay=False)
 
 
 @app.command()
@@ -37,9 +33,9 @@ def evaluate(
     config: Config = None,
     policy: Annotated[str, typer.Option(metavar="LIST", help="Any of disjoint,hybrid,uniform.")] = "",
     alpha: Annotated[str, typer.Option(metavar="LIST", help="Values to compare, such as 0.1,0.5,auto.")] = "",
-    model: Annotated[Path | None, _file("Judge this trained model, with its own features and policy.")] = None,
+    model: Annotated[Path | None, _file(help="Judge this trained model, with its own features and policy.")] = None,
     keep_learning: Annotated[bool, typer.Option("--keep-learning", help="Let --model go on learning.")] = False,
-    arm_features: Annotated[Path | None, _file("One row an arm, for the hybrid model.")] = None,
+    arm_features: Annotated[Path | None, _file(help="One row an arm, for the hybrid model.")] = None,
     click_delay: Annotated[float, typer.Option(min=0, help="The mean seconds from an answer to its click.")] = 0,
     step: Annotated[int, typer.Option(min=1, help="Rows of the log between refreshes of the model.")] = 100,
     uniform_log: Annotated[
@@ -47,12 +43,16 @@ def evaluate(
     ] = False,
     skip_bad_rows: Annotated[bool, typer.Option("--skip-bad-rows", help="Count bad rows and go on.")] = False,
     seed: Annotated[int, typer.Option(min=0, help="Sets ties and delays.")] = 0,
-    report: Annotated[Path | None, _file("Write an HTML page with charts.")] = None,
+    report: Annotated[Path | None, _file(help="Write an HTML page with charts.")] = None,
     as_json: AsJson = False,
 ) -> None:
-    _check(log, report, click_delay)
+    if not log.is_file():
+        raise Misuse(f"{log} is not a file")
+    if not math.isfinite(click_delay):
+        raise Misuse(f"--click-delay is {click_delay}; expected a number of seconds")
     if report:
-        from linucb.offline.evaluation.report import report_of
+        check_output(report, log)
+        from linucb.offline.evaluation.report import report_of  # needs the offline extra
     rules, start = settings_from(config), None
     if model:
         file = ModelFile.from_bytes(model.read_bytes())
@@ -64,26 +64,15 @@ def evaluate(
     with threadpool_limits(1):
         verdict = verdict_of(evaluation := Evaluation(rules, plan).run(batches, lambda: arms_in(log, rules)))
     if as_json:
-        print_json(summary.as_json(verdict, next(iter(policies), "uniform")))
+        print_json(verdict.as_json(next(iter(policies), "uniform")))
     else:
         _print(verdict)
     if report:
         write_atomically(report, report_of(evaluation, verdict, log.name).encode(errors="replace"))
 
 
-def _check(log: Path, report: Path | None, click_delay: float) -> None:
-    if not log.is_file():
-        raise Misuse(f"{log} is not a file")
-    if report and not report.parent.is_dir():
-        raise Misuse(f"--report: the folder {report.parent} does not exist")
-    if report and report.exists() and report.samefile(log):
-        raise Misuse("--report names the log itself; choose another file")
-    if not math.isfinite(click_delay):
-        raise Misuse(f"--click-delay is {click_delay}; expected a number of seconds")
-
-
 def _policies(configured: Policy, kinds: str, alphas: str) -> dict[str, "Policy"]:
-    """Every kind with every alpha, by name. Random choice is always judged, so it needs no entry."""
+    """Returns a named policy for each kind and alpha. Uniform choice is always judged, so it gets no entry."""
     policies = {}
     for kind in map(str.strip, (kinds or configured.model).split(",")):
         if kind not in _KINDS:
@@ -98,7 +87,7 @@ def _policies(configured: Policy, kinds: str, alphas: str) -> dict[str, "Policy"
 
 
 def _print(verdict: Verdict) -> None:
-    rows = [TITLES, *table_of(verdict)]
+    rows = [TITLES, *verdict.table()]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     print(f"{verdict.impressions:,} impressions, {verdict.clicks:,} clicks\n")
     for row in rows:

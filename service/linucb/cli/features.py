@@ -7,9 +7,9 @@ from typing import Annotated, Literal
 import typer
 
 from linucb.bandit.api import write_atomically
-from linucb.cli.common import Config, printable, settings_from
-from linucb.cli.train import Log, Output, SkipBad, check_output
+from linucb.cli.common import Config, Log, Output, SkipBad, printable, settings_from
 from linucb.offline.extra import offline_extra
+from linucb.offline.files import check_output
 from linucb.offline.logs.reader import read_log
 
 app = typer.Typer(name="features", no_args_is_help=True)

@@ -87,7 +87,7 @@ def settings_text(proposal: Proposal, given: Mapping[str, Any]) -> str:
 
 
 def _lines(section: type[BaseModel], chosen: Mapping[str, Any], path: str) -> Iterator[str]:
-    """Every setting under its own description, so that the file cannot drift from the code."""
+    """Yields a section as TOML, each setting under its own description, so that the file follows the code."""
     tables = []
     for key, field in section.model_fields.items():
         default, value = field.get_default(call_default_factory=True), chosen.get(key)

@@ -4,7 +4,6 @@ import re
 import sys
 import time
 from collections.abc import Iterator
-from datetime import UTC, datetime
 from pathlib import Path
 from typing import Annotated
 
@@ -19,7 +18,8 @@ from linucb.errors import Misuse
 from linucb.kafka import journal
 from linucb.kafka.cluster import Cluster
 from linucb.kafka.restore import restore
-from linucb.offline.extra import offline_extra
+from linucb.offline.files import unix_seconds
+from linucb.offline.logs.export import write_log
 
 app = typer.Typer(name="log", no_args_is_help=True)
 
@@ -44,9 +44,6 @@ def export(
     as_json: AsJson = False,
 ) -> None:
     """Write the journal joined with its rewards, one row an impression."""
-    with offline_extra():
-        from linucb.offline.logs.export import write_log
-
     period = Period(
         _time_ms("--since", since) if since else 0, _time_ms("--until", until) if until else Period().end_ms
     )
@@ -54,30 +51,29 @@ def export(
         raise Misuse("--since must be earlier than --until")
     cluster = connect(config)
     layout = restore(cluster).arms.layout
-    settling = ImpressionLog(layout.width, period, cluster.settings.rewards.window_ms, with_open=with_open)
-    count = write_log(file, layout, _impressions(cluster, settling))
-    if settling.damaged_records:
-        print(f"warning: skipped {settling.damaged_records:,} damaged journal records", file=sys.stderr)
+    log = ImpressionLog(layout.width, period, cluster.settings.rewards.window_ms, with_open=with_open)
+    count = write_log(file, layout, _impressions(cluster, log))
+    if log.damaged_records:
+        print(f"warning: skipped {log.damaged_records:,} damaged journal records", file=sys.stderr)
     if as_json:
-        print_json({"impressions": count, "left_out": {reason: settling.left_out[reason] for reason in _REASONS}})
+        print_json({"impressions": count, "left_out": {reason: log.left_out[reason] for reason in _REASONS}})
         return
     print(f"Wrote {count:,} impressions to {printable(str(file))}.")
-    for reason, number in settling.left_out.items():
+    for reason, number in log.left_out.items():
         print(f"Left out {number:,} {_REASONS[reason]}.")
 
 
-def _impressions(cluster: Cluster, settling: ImpressionLog) -> Iterator[list[Impression]]:
-    extents, console = journal.extents(cluster, int(settling.stamps.start_ms)), Console(stderr=True)
+def _impressions(cluster: Cluster, log: ImpressionLog) -> Iterator[list[Impression]]:
+    extents, console = journal.extents(cluster, int(log.stamps.start_ms)), Console(stderr=True)
     shown = track(extents.items(), "Reading the journal", console=console, disable=not console.is_terminal)
     for partition, offsets in shown:
-        yield from settling.impressions(journal.in_slices(journal.read_journal(cluster, partition, offsets)))
+        yield from log.impressions(journal.in_slices(journal.read_journal(cluster, partition, offsets)))
 
 
 def _time_ms(option: str, text: str) -> int:
     if age := re.fullmatch(r"(\d{1,9}(?:\.\d+)?)([smhd])", text):
         return round((time.time() - float(age[1]) * _UNIT_SECONDS[age[2]]) * 1000)
     try:
-        moment = datetime.fromisoformat(text)
+        return round(unix_seconds(text) * 1000)
     except ValueError:
         raise Misuse(f"{option} is {text!r}; expected a time such as {_TIMES}") from None
-    return round(moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() * 1000)

@@ -1,4 +1,4 @@
-"""`linucb model show`."""
+"""`linucb model` and `linucb snapshots`. A command that replaces the model shows the change and asks first."""
 
 from collections.abc import Iterator
 from datetime import UTC, datetime
@@ -22,12 +22,12 @@ from linucb.bandit.explain import strongest
 from linucb.bandit.model.arms import Arms, Status
 from linucb.bandit.model.file import ModelFile
 from linucb.bandit.model.statistics import CLICKS, IMPRESSIONS
-from linucb.cli.common import AsJson, Config, connect, print_json, printable
+from linucb.cli.common import AsJson, Config, connect, existing_topic, print_json, printable
 from linucb.core.history.period import Period
 from linucb.core.model.migration import catalogue_changes, columns_left, migrated, misfit, with_catalogue_of
 from linucb.core.model.model import Model
 from linucb.core.model.snapshots import restorable
-from linucb.core.model.summary import Summary, ctr_interval, summary_of
+from linucb.core.model.summary import ctr_interval, summary_of
 from linucb.errors import Failure, Misuse
 from linucb.events import Arm
 from linucb.kafka.bootstrap import load_or_blank, load_or_create
@@ -35,6 +35,7 @@ from linucb.kafka.cluster import Cluster
 from linucb.kafka.restore import restore
 from linucb.kafka.snapshot_store import SnapshotStore
 from linucb.kafka.topics.checks import prepare
+from linucb.offline.files import unix_seconds
 
 app, model_app = typer.Typer(), typer.Typer(no_args_is_help=True)
 app.add_typer(model_app, name="model")
@@ -57,11 +58,7 @@ def show(
     summary = summary_of(restore(cluster), cluster.settings.policy)
     if as_json:
         print_json(summary)
-    else:
-        _print_table(summary, top)
-
-
-def _print_table(summary: Summary, top: int) -> None:
+        return
     numbers = (Column(title, justify="right") for title in ("impressions", "CTR", "95% interval"))
     table = Table(Column("arm", overflow="fold"), "status", *numbers, "strongest features", box=box.SIMPLE_HEAD)
     shown = sorted(summary.arms.items(), key=lambda item: -item[1].impressions)[:top]
@@ -84,8 +81,7 @@ def _print_table(summary: Summary, top: int) -> None:
 @app.command()
 def snapshots(config: Config = None, as_json: AsJson = False) -> None:
     cluster = connect(config)
-    if not cluster.has(topic := cluster.topic("snapshots")):
-        raise Failure(f"topic {topic} does not exist. Run `linucb serve`, or check `name`.")
+    existing_topic(cluster, "snapshots")
     rows = [
         {
             "version": manifest.version,
@@ -142,7 +138,7 @@ def import_(
             print(f"{fate}: {printable(', '.join(columns))}.")
     # A rollback leaves the catalogue alone, so it could not take back arms that had joined one in use.
     with_catalogue = not model.arms.status.any()
-    _agree(model.arms, migrated(source, model.arms, with_catalogue=with_catalogue), dry_run, yes)
+    _confirm(model.arms, migrated(source, model.arms, with_catalogue=with_catalogue), dry_run, yes)
     prepare(cluster)
     current = load_or_create(cluster)
     if exported and not any(current.state.positions):
@@ -167,26 +163,22 @@ def rollback(
     source = planned.model.arms
     edits = _catalogue_edits(source, model) if catalogue else None
     target = with_catalogue_of(source, model.arms) if catalogue else model.arms
+    then, now = (arms.status_of(list(source.index)) for arms in (source, model.arms))
     print(f"Rolling {cluster.settings.name} back from version {model.version} to {version}.")
     if edits is not None:
         print(f"Arms that get back their status and features, also on {cluster.topic('arms')}: {len(edits):,}.")
-    elif empty := _retired_since(source, model.arms):
+    elif empty := np.count_nonzero((then != Status.RETIRED) & (now == Status.RETIRED)):
         print(f"Warning: {empty:,} arms were retired since, and stay empty. Add --catalogue to bring them back.")
     if not planned.is_settled:
         print("Warning: the journal no longer has the rewards of the impressions that were open at that version.")
-    _agree(model.arms, migrated(source, target, with_catalogue=False), dry_run, yes)
+    _confirm(model.arms, migrated(source, target, with_catalogue=False), dry_run, yes)
     if not yes:  # what was learned while the question waited goes too
         planned = rolled_back(cluster, version, restore(cluster))
     _replace(cluster, model, planned.model, with_catalogue=catalogue, edits=edits)
 
 
-def _retired_since(source: Arms, current: Arms) -> int:
-    ids = list(source.index)
-    return int(((source.status_of(ids) != Status.RETIRED) & (current.status_of(ids) == Status.RETIRED)).sum())
-
-
 def _catalogue_edits(source: Arms, model: Model) -> list[Arm]:
-    """The records that bring the arms topic back to `source`. It has none for an arm outside the catalogue."""
+    """Returns the records that bring the arms topic back to `source`, except for arms outside the catalogue."""
     changes = sorted(catalogue_changes(source, model.arms), key=lambda change: change[1] != Status.RETIRED)
     edits = [
         msgspec.convert({"arm": arm, "status": status.word, "features": features}, Arm)
@@ -213,19 +205,18 @@ def rebuild(
     """Learn again from the journal, without the contexts that were answered in some periods."""
     periods, cluster = list(map(period_from, exclude or [])), connect(config)
     model = restore(cluster)
-    rebuilding = RebuildReader(cluster, model, periods, forget_older=forget_older)
-    source, spans = rebuilding.caught_up().arms, ", ".join("..".join(map(_utc, period)) for period in periods)
-    if periods and not rebuilding.relearning.left_out:
+    reader = RebuildReader(cluster, model, periods, forget_older=forget_older)
+    source, spans = reader.caught_up().arms, ", ".join("..".join(map(_utc, period)) for period in periods)
+    if periods and not reader.relearning.left_out:
         raise Failure(f"the journal has no impression in {spans}; check the dates and the time zone")
-    print(*_account_of(rebuilding, spans), sep="\n")
-    _agree(model.arms, migrated(source, model.arms, with_catalogue=False), dry_run, yes)
-    _replace(cluster, model, rebuilding.caught_up())
+    print(*_account_of(reader, spans), sep="\n")
+    _confirm(model.arms, migrated(source, model.arms, with_catalogue=False), dry_run, yes)
+    _replace(cluster, model, reader.caught_up())
 
 
 def period_from(text: str) -> Period:
     try:
-        times = [datetime.fromisoformat(part.strip().upper()) for part in text.split("..")]
-        start, end = (round(time.replace(tzinfo=time.tzinfo or UTC).timestamp() * 1000) for time in times)
+        start, end = (round(unix_seconds(part) * 1000) for part in text.split(".."))
     except ValueError:
         raise Misuse(f"--exclude is {text!r}; expected two times such as 2026-03-01T14:00..2026-03-01T15:00") from None
     if start >= end:
@@ -237,14 +228,14 @@ def _utc(time_ms: int) -> str:
     return datetime.fromtimestamp(time_ms / 1000, UTC).isoformat(timespec="seconds")
 
 
-def _account_of(rebuilding: RebuildReader, spans: str) -> Iterator[str]:
-    base, relearning = rebuilding.base, rebuilding.relearning
+def _account_of(reader: RebuildReader, spans: str) -> Iterator[str]:
+    base, relearning = reader.base, reader.relearning
     yield f"Relearning the journal on top of {f'snapshot {base.version}' if base else 'a blank model'}."
     if spans:
         yield f"Left out: {relearning.left_out:,} impressions in {spans}."
-    if rebuilding.forgets:
+    if reader.forgets:
         yield "Warning: all that was learned before the journal's oldest record is lost."
-    if rebuilding.crosses_gap:
+    if reader.crosses_gap:
         yield "Warning: the journal has a gap, so what was learned between that snapshot and the gap is lost."
     if relearning.undone:
         yield (
@@ -254,17 +245,8 @@ def _account_of(rebuilding: RebuildReader, spans: str) -> Iterator[str]:
         )
 
 
-def _agree(before: Arms, after: Arms, dry_run: bool, yes: bool) -> None:
-    """Prints the change, and returns only if it is to be made."""
-    _print_change(before, after)
-    if dry_run:
-        print("Nothing was changed (--dry-run).")
-        raise typer.Exit
-    if not yes:
-        typer.confirm("Replace the model? (--yes skips this question)", abort=True, err=True)
-
-
-def _print_change(before: Arms, after: Arms) -> None:
+def _confirm(before: Arms, after: Arms, dry_run: bool, yes: bool) -> None:
+    """Prints the change, and ends the command on a dry run or if the user declines."""
     ids = list(after.index)
     old, new = (arms.sums.totals[arms.find(ids)][:, [IMPRESSIONS, CLICKS]].astype(np.int64) for arms in (before, after))
 
@@ -282,15 +264,15 @@ def _print_change(before: Arms, after: Arms) -> None:
         print(f"Arms that join the catalogue: {joining:,}.")
     if outside := np.count_nonzero(after.status[len(before) : len(after)] == Status.UNLISTED):
         print(f"New arms outside the catalogue, chosen only as candidates until `linucb arms` adds them: {outside:,}.")
+    if dry_run:
+        print("Nothing was changed (--dry-run).")
+        raise typer.Exit
+    if not yes:
+        typer.confirm("Replace the model? (--yes skips this question)", abort=True, err=True)
 
 
 def _replace(
-    cluster: Cluster,
-    shown: Model,
-    source: Arms | Model,
-    *,
-    with_catalogue: bool = False,
-    edits: list[Arm] | None = None,
+    cluster: Cluster, shown: Model, source: Arms | Model, with_catalogue: bool = False, edits: list[Arm] | None = None
 ) -> None:
     done = replace_model(cluster, shown, source, with_catalogue=with_catalogue, edits=edits or ())
     option = "" if edits is None else " --catalogue"

@@ -12,9 +12,8 @@ from linucb.errors import Failure
 from linucb.kafka.cluster import Cluster
 from linucb.kafka.restore import restore
 from linucb.simulation.embedded import embedded_service
-from linucb.simulation.environment import Environment
 from linucb.simulation.progress import watch
-from linucb.simulation.traffic import Simulator, Traffic
+from linucb.simulation.traffic import Simulator
 
 app = typer.Typer()
 
@@ -33,15 +32,12 @@ def demo(
 ) -> None:
     given = settings_from(config)
     given = given.model_copy(update={"arms": given.arms or tuple(_STORIES)})
-    print(
-        f"Starting the service on an embedded broker: {len(given.arms)} arms, {given.features.width} features.",
-        flush=True,
-    )
+    size = f"{len(given.arms)} arms, {given.features.width} features"
+    print(f"Starting the service on an embedded broker: {size}.", flush=True)
     with embedded_service(given) as settings:
         cluster = Cluster(settings)
         stop_on_signals(cluster.health)
-        traffic = Traffic(settings.arms, rate, seconds)
-        watch(Simulator(cluster, Environment(settings.features, seed), traffic).run(seconds / 15))
+        watch(Simulator(cluster, settings.arms, rate, seconds, seed).run(seconds / 15))
 
 
 @app.command()
@@ -57,8 +53,8 @@ def simulate(
     table = restore(cluster).arms
     catalogue = table.ids[is_active(table.status)].tolist()
     stop_on_signals(cluster.health)
-    traffic = Traffic(catalogue or _STORIES, rate, seconds or math.inf, click_delay, as_candidates=not catalogue)
-    scores = Simulator(cluster, Environment(cluster.settings.features, seed), traffic).run(min(seconds / 15 or 5, 5))
+    simulator = Simulator(cluster, catalogue or _STORIES, rate, seconds or math.inf, seed, click_delay, not catalogue)
+    scores = simulator.run(min(seconds / 15 or 5, 5))
     if as_json:
         print_json(last := deque(scores, maxlen=1)[0])
     else:

@@ -1,1 +1,1 @@
-"""Work without a broker: simulation, replay, estimators and reports."""
+"""Works on files and needs no broker: reads logs, and trains, evaluates or fits a reduction on them."""

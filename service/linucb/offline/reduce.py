@@ -41,31 +41,36 @@ class _Rows(NamedTuple):
 
 
 class _Sample:
-    """Draws a number for each row, and keeps the rows with the lowest."""
+    """A uniform sample of a stream: it draws a number for each row, and keeps the rows with the lowest."""
 
     def __init__(self, size: int, random: np.random.Generator) -> None:
-        self._size, self._random, self._bar = size, random, 1.0
+        self._size, self._random, self._threshold = size, random, 1.0
         self._parts: list[_Rows] = []
         self._draws = np.zeros(0)
 
     def add(self, rows: _Rows) -> None:
         draws = self._random.random(len(rows.X))
-        self._parts.append(rows.select(draws < self._bar))
-        self._draws = np.concatenate([self._draws, draws[draws < self._bar]])
+        self._parts.append(rows.select(draws < self._threshold))
+        self._draws = np.concatenate([self._draws, draws[draws < self._threshold]])
         if len(self._draws) > 1.25 * self._size:
             self.rows()
 
     def rows(self) -> _Rows:
         kept = self._draws.argsort()[: self._size]
         if len(kept) < len(self._draws):
-            self._bar = self._draws[kept[-1]]
+            self._threshold = self._draws[kept[-1]]
         self._parts, self._draws = [_Rows.joined(self._parts).select(kept)], self._draws[kept]
         return self._parts[0]
 
 
 def fitted(batches: Iterable[LogBatch], layout: Layout, dimension: int, method: Method, seed: int = 0) -> Reduction:
-    """`batches` are encoded by `layout`, which has no reduction. `dimension` counts the constant."""
-    _check(layout, dimension, method)
+    """Fits a reduction to `dimension` columns, the constant included. `layout` is the batches' unreduced layout."""
+    fewest, most = 2 + (method == "clusters"), min(layout.width - 1, MAX_WEIGHTS // layout.width + 1)
+    if not fewest <= dimension <= most:
+        raise Misuse(
+            f"--dimension is {dimension}; with {method} it must be at least {fewest}, "
+            f"and with the {layout.width} columns of the settings' features at most {most}"
+        )
     sample, clicks, arm_features = _sampled(batches, layout.width, seed)
     if len(np.unique(sample.X[:_DISTINCT_AMONG], axis=0)) < dimension:
         raise Failure(f"the log has too few different contexts for {dimension} columns")
@@ -74,7 +79,7 @@ def fitted(batches: Iterable[LogBatch], layout: Layout, dimension: int, method: 
     if method == "components":
         weights, offsets = _components(X, dimension - 1, seed)
     else:
-        # CatalogueTask more of the clicks than of the rest moves only the arms' own terms.
+        # Oversampling the clicks moves only the arms' intercepts.
         cases = _Rows.joined([sample.select(~sample.clicked), clicks])
         cases = cases._replace(X=(cases.X - mean) / scale)
         W = _by_features(cases, arm_features) if arm_features else _by_id(cases)
@@ -85,7 +90,7 @@ def fitted(batches: Iterable[LogBatch], layout: Layout, dimension: int, method: 
 
 
 def _sampled(batches: Iterable[LogBatch], width: int, seed: int) -> tuple[_Rows, _Rows, dict[str, Sequence[float]]]:
-    """Of all rows and of the clicks, each in random order; and the arms' features, where the log has them."""
+    """Returns a shuffled sample of all rows, another of the clicks, and the arm features that the log has."""
     size, random = _SAMPLE_VALUES // max(width, 64), np.random.default_rng(seed)
     everyone, clicks = _Sample(size, random), _Sample(size, random)
     arm_features: dict[str, Sequence[float]] = {}
@@ -96,17 +101,8 @@ def _sampled(batches: Iterable[LogBatch], width: int, seed: int) -> tuple[_Rows,
     return everyone.rows(), clicks.rows(), arm_features
 
 
-def _check(layout: Layout, dimension: int, method: Method) -> None:
-    fewest, most = 2 + (method == "clusters"), min(layout.width - 1, MAX_WEIGHTS // layout.width + 1)
-    if not fewest <= dimension <= most:
-        raise Misuse(
-            f"--dimension is {dimension}; with {method} it must be at least {fewest}, "
-            f"and with the {layout.width} columns of the settings' features at most {most}"
-        )
-
-
 def _scale(X: Floats, layout: Layout) -> Floats:
-    """Named features come scaled, and scaling them again would blow up each rare category."""
+    """Returns each column's divisor. Named features share one, since their own would inflate rare categories."""
     deviations = X.std(axis=0)
     varies = deviations > 1e-12 * np.maximum(np.abs(X).max(axis=0), 1)
     common = np.sqrt(np.mean(deviations**2))
@@ -114,13 +110,13 @@ def _scale(X: Floats, layout: Layout) -> Floats:
 
 
 def _components(X: Floats, count: int, seed: int) -> tuple[Floats, Floats]:
-    """Scaled to a total variance of 1, which suits the default `l2`."""
+    """Returns principal components, scaled to a total variance of 1, which suits the default `l2`."""
     found = PCA(count, random_state=seed).fit(X)
     return found.components_.T / np.sqrt(found.explained_variance_.sum()), np.zeros(count)
 
 
 def _clusters(X: Floats, W: Floats, count: int, seed: int) -> tuple[Floats, Floats]:
-    """The Gaussian kernel's variance is the mean squared distance from a context to its cluster's centre."""
+    """Returns the weights and offsets of Gaussian memberships, whose variance is the k-means error per context."""
     tastes = X @ W
     found = KMeans(count, n_init=4, random_state=seed).fit(tastes)
     centres, variance = found.cluster_centers_, max(found.inertia_ / len(X), 1e-6 * tastes.var(axis=0).sum(), 1e-30)
@@ -128,7 +124,7 @@ def _clusters(X: Floats, W: Floats, count: int, seed: int) -> tuple[Floats, Floa
 
 
 def _by_id(cases: _Rows) -> Floats:
-    """W where v says only which arm it is. The model then falls apart into one for each arm."""
+    """Fits W for arms without features, which comes to one logistic regression for each arm."""
     _, arms = np.unique(cases.arms, return_inverse=True)
     clicks, misses = np.bincount(arms, cases.clicked), np.bincount(arms, ~cases.clicked)
     usable = [arm for arm in (-clicks).argsort(kind="stable") if min(clicks[arm], misses[arm]) >= _FEWEST_CLICKS]
@@ -138,7 +134,7 @@ def _by_id(cases: _Rows) -> Floats:
 
 
 def _by_features(cases: _Rows, arm_features: Mapping[str, Sequence[float]]) -> Floats:
-    """W from one regression on every product of a context's feature and an arm's, constants included."""
+    """Fits W by one regression on all products of a context feature and an arm feature, constants included."""
     d, m = cases.X.shape[1], 1 + max(map(len, arm_features.values()))
     halves = [which.nonzero()[0][: _SAMPLE_VALUES // (d * m)] for which in (cases.clicked, ~cases.clicked)]
     if min(map(len, halves)) < _FEWEST_CLICKS:
@@ -154,6 +150,6 @@ def _by_features(cases: _Rows, arm_features: Mapping[str, Sequence[float]]) -> F
 
 
 def _logistic(X: Floats, clicked: Mask) -> Floats:
-    """The penalty says that, before any data, the features together move the log-odds by about 1."""
+    """Fits a logistic regression, with a prior under which all features together move the log-odds by about 1."""
     weights: Floats = LogisticRegression(C=1 / X.shape[1], max_iter=500).fit(X, clicked).coef_[0]
     return weights

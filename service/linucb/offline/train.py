@@ -11,9 +11,9 @@ from linucb.settings.rules import Rules
 
 
 def trained(batches: Iterable[LogBatch], rules: Rules) -> Arms:
-    """The catalogue is the settings' `arms`, so that importing the result revives no arm of the past.
+    """Returns the model. Its catalogue is the settings' `arms`, so that importing it revives no arm of the past.
 
-    Without those, it is every arm that the log shows outside a list of candidates.
+    If the settings list no arms, the catalogue is every arm that the log shows outside a list of candidates.
     """
     table, policy = Arms(rules.features), rules.policy
     learner = Learner(table, policy, rules.contexts.outlier_factor)

@@ -1,4 +1,4 @@
-"""librdkafka's built-in broker, for the demo, examples and quick tests. It keeps nothing and guarantees nothing."""
+"""Runs the service on librdkafka's mock broker, for the demo, examples and quick tests. Nothing is stored."""
 
 import multiprocessing
 import signal
@@ -26,7 +26,7 @@ _START_SECONDS = 30
 
 @contextmanager
 def embedded_broker() -> Iterator[str]:
-    """Its address on the loopback interface, which other processes can use too."""
+    """Starts a mock broker and yields its loopback address, which other processes can use too."""
     host = Producer({"test.mock.num.brokers": 1, "log_level": 0})
     (broker,) = host.list_topics(timeout=10).brokers.values()
     yield f"{broker.host}:{broker.port}"
@@ -34,7 +34,7 @@ def embedded_broker() -> Iterator[str]:
 
 @contextmanager
 def embedded_service(settings: Settings) -> Iterator[Settings]:
-    """An embedded broker, and a replica in a process of its own. Yields the settings that reach them."""
+    """Starts a mock broker and a replica process, and yields the settings that reach them once it answers."""
     with embedded_broker() as address:
         # The embedded broker holds a fetch for its whole wait, even when records come.
         kafka = {"bootstrap.servers": SecretStr(address), "fetch.wait.max.ms": SecretStr("5")}
@@ -63,7 +63,7 @@ def _exit_with_parent() -> None:
 
 
 def _wait_until_answering(cluster: Cluster, replica: BaseProcess) -> None:
-    """Decide commits where it starts as soon as it has its partitions."""
+    """Blocks until the replica has committed an offset for contexts, which it does when it gets its partitions."""
     prepare(cluster)
     deadline = time.monotonic() + _START_SECONDS
     while not cluster.committed(GROUPS["contexts"], cluster.topic("contexts"), [0]):

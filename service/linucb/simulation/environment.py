@@ -1,7 +1,7 @@
-"""Simulated readers whose true click rates are known.
+"""Models readers whose true click rates are known.
 
-A reader is a mix of interests, and an arm has a click rate for each interest, drawn from the arm's id. So a
-world fits any catalogue and any feature layout.
+A reader is a mix of interests, and an arm has a click rate for each interest, seeded by the arm's id. The
+environment therefore fits any catalogue and any feature layout.
 """
 
 from collections.abc import Sequence
@@ -29,7 +29,7 @@ class Environment:
         self._rates: dict[str, Floats] = {}
 
     def readers(self, count: int) -> tuple[Sequence[Any] | Floats, Floats]:
-        """Their features, as contexts carry them, and their interests, which sum to 1."""
+        """Draws readers, and returns their features as contexts carry them and their interests, which sum to 1."""
         if not self._layout.named:
             interests = self.random.dirichlet(np.full(self._interests, _FOCUS / self._interests), count).round(4)
             return interests, interests
@@ -40,7 +40,7 @@ class Environment:
         return features, liking / liking.sum(axis=1, keepdims=True)
 
     def click_rates(self, arms: Sequence[str]) -> Floats:
-        """(arms, interests). A reader's chance of clicking an arm is the product with their interests."""
+        """Returns rates in the shape (arms, interests). Their product with a reader's interests is a click rate."""
         for arm in set(arms) - self._rates.keys():
             own = np.random.default_rng([self._seed, int(hashes_of([arm])[0])])
             self._rates[arm] = own.exponential(self._mean_ctr, self._interests).clip(max=1)

@@ -16,7 +16,7 @@ _ROWS = 15
 
 
 class _Period(NamedTuple):
-    """Rates between two scores. `expected` is the true click rate of the arms that were chosen."""
+    """The click rates between two scores. `expected` is the true rate of the arms that were chosen."""
 
     seconds: float
     answers: int
@@ -27,7 +27,7 @@ class _Period(NamedTuple):
 
 
 def watch(scores: Iterator[Score]) -> Score:
-    """A live table on a terminal, plain lines in a pipe, and then a summary. Returns the last score."""
+    """Prints a live table on a terminal or plain lines in a pipe, then a summary, and returns the last score."""
     console, last = Console(highlight=False), Score()
     periods: deque[_Period] = deque(maxlen=_ROWS)
     with Live(console=console, auto_refresh=False) as live:
@@ -40,9 +40,8 @@ def watch(scores: Iterator[Score]) -> Score:
                     rates = f"CTR {period.ctr:6.2%}  random {period.random:6.2%}  perfect {period.perfect:6.2%}"
                     print(f"{period.seconds:5.1f} s  {period.answers:9,} answers  {rates}", flush=True)
             last = score
-    print(
-        f"{last.answers:,} of {last.contexts:,} contexts answered, {last.refusals:,} refused; {last.clicks:,} clicks."
-    )
+    answered = f"{last.answers:,} of {last.contexts:,} contexts answered"
+    print(f"{answered}, {last.refusals:,} refused; {last.clicks:,} clicks.")
     if periods:
         whole, final = _between(Score(), last), periods[-1]
         print(f"CTR {whole.ctr:.2%} overall; random gets {whole.random:.2%}, a perfect chooser {whole.perfect:.2%}.")

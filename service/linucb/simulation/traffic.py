@@ -1,4 +1,4 @@
-"""Simulated readers on Kafka: they send contexts, read the answers, and click a little later."""
+"""Simulates readers on Kafka, who send contexts, read the answers, and click a little later."""
 
 import heapq
 import time
@@ -24,7 +24,7 @@ _MOST_A_TURN = 2000
 
 @dataclass
 class Score:
-    """Running totals. The last three are expected clicks, which are steadier than the clicks that fell."""
+    """A simulation's running totals. The last three are expected clicks, which vary less than the actual ones."""
 
     seconds: float = 0.0
     contexts: int = 0
@@ -36,52 +36,52 @@ class Score:
     perfect: float = 0.0
 
 
-@dataclass(frozen=True)
-class Traffic:
+@dataclass
+class Simulator:
+    """Plays an application and its readers against a running service, and scores the service's choices."""
+
+    cluster: Cluster
     arms: Sequence[str]
     per_second: float
     seconds: float
+    seed: int
     click_delay_seconds: float = 0.2  # on average
     as_candidates: bool = False  # for a service whose catalogue lacks the arms
 
-
-class Simulator:
-    def __init__(self, cluster: Cluster, world: Environment, traffic: Traffic) -> None:
-        self._cluster, self._world, self._traffic = cluster, world, traffic
-        self._sender = ReliableProducer(cluster, delivery_reports=False)
+    def __post_init__(self) -> None:
+        self._world = Environment(self.cluster.settings.features, self.seed)
+        self._producer = ReliableProducer(self.cluster, delivery_reports=False)
         self._prefix = f"sim-{uuid.uuid4().hex[:8]}-"
         self._waiting: dict[str, tuple[float, Floats]] = {}  # by event id, oldest first: when sent, and interests
-        self._rewards: list[tuple[float, str, int]] = []  # a heap by when each is due
+        self._rewards: list[tuple[float, str, int]] = []  # a heap, ordered by when each reward is due
         self._score = Score()
 
     def run(self, report_seconds: float) -> Iterator[Score]:
         """Yields the totals now and then, and once more when all is answered and every reward sent."""
-        cluster, traffic, score = self._cluster, self._traffic, self._score
+        cluster, score = self.cluster, self._score
         topic = cluster.topic("recommendations")
         with closing(cluster.consumer(fixed={"auto.offset.reset": "earliest"})) as answers:
             ends = cluster.ends(topic)
             answers.assign([TopicPartition(topic, *end) for end in ends.items()])
             started, next_report = time.monotonic(), report_seconds
-            while not cluster.health.stopping.is_set() and (
-                score.seconds < traffic.seconds or self._waiting or self._rewards
-            ):
+            while score.seconds < self.seconds or self._waiting or self._rewards:
+                if cluster.health.stopping.is_set():
+                    break
                 score.seconds = time.monotonic() - started
-                self._ask(
-                    min(int(min(score.seconds, traffic.seconds) * traffic.per_second) - score.contexts, _MOST_A_TURN)
-                )
+                self._ask(min(int(min(score.seconds, self.seconds) * self.per_second) - score.contexts, _MOST_A_TURN))
                 self._read(answers)
                 self._reward()
-                if next_report <= score.seconds < traffic.seconds:
+                if next_report <= score.seconds < self.seconds:
                     next_report += report_seconds
                     yield replace(score)
-        self._sender.flush()
+        self._producer.flush()
         yield replace(score)
 
     def _ask(self, count: int) -> None:
         if count <= 0:
             return
         features, interests = self._world.readers(count)
-        extra = {"candidates": self._traffic.arms} if self._traffic.as_candidates else {}
+        extra = {"candidates": self.arms} if self.as_candidates else {}
         for own, mix in zip(features, interests, strict=True):
             event_id = f"{self._prefix}{self._score.contexts}"
             self._score.contexts += 1
@@ -102,18 +102,15 @@ class Simulator:
             return
         event_ids, arms, mixes = zip(*shown, strict=True)
         interests = np.array(mixes)
-        chances, of_all = (
-            np.vecdot(interests, world.click_rates(arms)),
-            interests @ world.click_rates(self._traffic.arms).T,
-        )
-        clicked = world.random.random(len(shown)) < chances
+        rates, of_all = np.vecdot(interests, world.click_rates(arms)), interests @ world.click_rates(self.arms).T
+        clicked = world.random.random(len(shown)) < rates
         score.answers, score.clicks = score.answers + len(shown), score.clicks + int(clicked.sum())
-        score.chosen += float(chances.sum())
+        score.chosen += float(rates.sum())
         score.random += float(of_all.mean(axis=1).sum())
         score.perfect += float(of_all.max(axis=1).sum())
-        delays = world.random.uniform(0, 2 * self._traffic.click_delay_seconds, len(shown))
+        delays = world.random.uniform(0, 2 * self.click_delay_seconds, len(shown))
         for event_id, click, delay in zip(event_ids, clicked.tolist(), delays.tolist(), strict=True):
-            if click or self._cluster.settings.rewards.silence == "ignore":
+            if click or self.cluster.settings.rewards.silence == "ignore":
                 heapq.heappush(self._rewards, (score.seconds + delay, event_id, int(click)))
 
     def _reward(self) -> None:
@@ -124,8 +121,8 @@ class Simulator:
         while self._rewards and self._rewards[0][0] <= now:
             _, event_id, reward = heapq.heappop(self._rewards)
             self._send("rewards", {"event_id": event_id, "reward": reward})
-        self._sender.poll()
+        self._producer.poll()
 
     def _send(self, role: str, fields: dict[str, Any]) -> None:
-        event = shaped(fields, self._cluster.settings.fields, is_reward=role == "rewards")
-        self._sender.send(self._cluster.topic(role), orjson.dumps(event, option=orjson.OPT_SERIALIZE_NUMPY))
+        event = shaped(fields, self.cluster.settings.fields, is_reward=role == "rewards")
+        self._producer.send(self.cluster.topic(role), orjson.dumps(event, option=orjson.OPT_SERIALIZE_NUMPY))

@@ -1,6 +1,6 @@
-"""Replay, IPS, self-normalised IPS and doubly robust estimates, from running sums.
+"""Computes replay, IPS, self-normalised IPS and doubly robust estimates from running sums.
 
-For a row with reward r, which the logged policy showed with chance μ and the judged one would with chance π,
+For a row with reward r, which the logged policy showed with propensity μ and the judged one would with π,
 and with w = π / μ and a predicted reward q:
 
     replay = Σ π r / Σ π      ips = Σ w r / n      snips = Σ w r / Σ w      dr = Σ (E_π q + w (r − q)) / n
@@ -20,15 +20,16 @@ from linucb.bandit.arrays import Floats, Strings, with_rows
 from linucb.bandit.model.arms import Arms
 from linucb.bandit.model.ridge import solve
 from linucb.bandit.model.statistics import amounts_of
+from linucb.bandit.select.ranking import with_random_share
 from linucb.offline.evaluation.replay import Play
 from linucb.offline.evaluation.rounds import Round
 from linucb.settings.layout import Layout
 from linucb.settings.policy import Policy
 
-# A policy's terms.
+# The terms that are summed for each policy: 1, w, w r, the term of dr, π and π r.
 ROWS, WEIGHT, WEIGHTED, ROBUST, MATCH, MATCHED = range(6)
 TERMS = 6
-# Numerator and denominator, and the term that says how much a row counts.
+# Each estimator's numerator and denominator, and the term that says how much a row counts.
 _RATIOS = {
     "replay": (MATCHED, MATCH, MATCH),
     "ips": (WEIGHTED, ROWS, WEIGHT),
@@ -40,7 +41,7 @@ _L2 = 20.0  # clicks are rare, and a noisy prediction adds more variance than it
 
 
 class Estimate(NamedTuple):
-    """With its 95% interval. All are NaN where no row showed what the policy chose."""
+    """A mean reward with its 95% interval. The three are NaN if no row showed what the policy chose."""
 
     value: float
     low: float
@@ -52,7 +53,7 @@ UNKNOWN = Estimate(math.nan, math.nan, math.nan, 0.0)
 
 
 class RewardModel:
-    """The mean reward plus a ridge regression for each arm. It knows only earlier rounds, so it adds no bias."""
+    """Predicts q by a ridge regression for each arm. It learns only from earlier rounds, so it adds no bias."""
 
     def __init__(self, layout: Layout) -> None:
         self._table = Arms(layout)
@@ -74,30 +75,32 @@ class RewardModel:
         return predictions
 
     def predict_random(self, round_: Round, catalogue: Sequence[str]) -> Floats:
-        """The mean prediction over the arms that each row had to choose from."""
+        """Returns each row's mean prediction over the arms that it had to choose from."""
         X, find = round_.batch.X, self._table.find
         totals: Floats = X @ self._theta[find(catalogue)].sum(axis=0)
         for row, arms in round_.offered.items():
             totals[row] = (self._theta[find(arms)] * round_.offered_features.get(row, X[row])).sum()
-        return self._mean + totals / round_.choices
+        return self._mean + totals / round_.arm_counts
 
 
 def terms_of(round_: Round, plays: Sequence[Play], model: RewardModel, catalogue: Sequence[str]) -> Floats:
-    """(rows, policies, TERMS), with the logged policy first."""
+    """Returns each row's terms in the shape (rows, policies, TERMS), with the logged policy first."""
     r = round_.batch.rewards
     terms = np.ones((len(r), 1 + len(plays), TERMS))
     terms[:, 0, [WEIGHTED, ROBUST, MATCHED]] = r[:, None]
-    if round_.chances is None:
+    if round_.propensities is None:
         return terms
     surprise, at_random = r - model.predict(round_.batch.arms, round_.batch.X), model.predict_random(round_, catalogue)
     for own, play in zip(terms.swapaxes(0, 1)[1:], plays, strict=True):
-        w = play.chances / round_.chances
-        expected = play.epsilon * at_random + (1 - play.epsilon) * model.predict(play.arms, play.X)
-        own[:, WEIGHT:] = np.column_stack([w, w * r, expected + w * surprise, play.chances, play.chances * r])
+        w = play.propensities / round_.propensities
+        expected = with_random_share(model.predict(play.arms, play.X), at_random, play.epsilon)
+        own[:, WEIGHT:] = np.column_stack([w, w * r, expected + w * surprise, play.propensities, play.propensities * r])
     return terms
 
 
 class Tally:
+    """Keeps the running sums of every policy's terms, and derives estimates and comparisons from them."""
+
     def __init__(self, policies: int) -> None:
         self.sums = np.zeros((policies, TERMS))
         self._squares, self._cubes = np.zeros((2, policies, TERMS))
@@ -113,11 +116,11 @@ class Tally:
         self._top = max(self._top, float(round_.batch.rewards.max()))
 
     def effective(self, policy: int, term: int) -> float:
-        """How many equal terms would carry as much information: (Σ t)² / Σ t²."""
+        """Returns the effective sample size of a term, (Σ t)² / Σ t²."""
         return float(self.sums[policy, term] ** 2 / (self._squares[policy, term] or 1))
 
     def estimate(self, policy: int, name: str) -> Estimate:
-        """The normal interval, moved and widened as Wilson's is, since a few clicks are far from normal."""
+        """Returns an estimate whose interval is shifted and widened like Wilson's, since clicks are rare."""
         above, below, rows = _RATIOS[name]
         if not self.sums[policy, rows]:
             return UNKNOWN
@@ -128,24 +131,24 @@ class Tally:
         return Estimate(value, min(max(centre - reach, 0.0), value), centre + reach, self.effective(policy, rows))
 
     def beats(self, policy: int, other: int, z: float) -> bool:
-        """Whether one self-normalised estimate leads by `z` standard errors, and by the clicks the other may lack."""
+        """Says whether `policy` leads in snips by `z` standard errors, plus the clicks `other` may lack by luck."""
         (one, slopes), (two, others) = (self._ratio(each, WEIGHTED, WEIGHT) for each in (policy, other))
         return one - two > z * self._error(slopes - others) + z * z * self._one_click(other, "snips")
 
     def mean_weight(self, policy: int) -> tuple[float, float]:
-        """With its standard error. It is 1 where the logged policy could show all that this one chooses."""
+        """Returns the mean of w and its standard error. It is 1 if the log covers all that the policy chooses."""
         value, slopes = self._ratio(policy, WEIGHT, ROWS)
         return value, self._error(slopes)
 
     def _one_click(self, policy: int, name: str) -> float:
-        """How far an estimate moves with a click on the rows that carry its variance, which may have had none."""
+        """Returns how far one more click on a heavily weighted row would move an estimate."""
         _, below, rows = _RATIOS[name]
         rewards = self.sums[0, WEIGHTED]  # of the logged policy, whose weights are 1
         size = self._squares[0, WEIGHTED] / rewards if rewards else self._top
         return float(size * self._cubes[policy, rows] / self._squares[policy, rows] / self.sums[policy, below])
 
     def _ratio(self, policy: int, above: int, below: int) -> tuple[float, Floats]:
-        """A ratio of two sums, and how it moves with each sum."""
+        """Returns a ratio of two sums, and its gradient with respect to all the sums."""
         total = float(self.sums[policy, below]) or math.nan
         value, slopes = float(self.sums[policy, above]) / total, np.zeros_like(self.sums)
         slopes[policy, [above, below]] = 1 / total, -value / total

@@ -5,18 +5,20 @@ The policy chooses before it sees a row's reward, and learns only from the rows 
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import pairwise, starmap
 from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from linucb.bandit.arrays import Floats, Hashes, Ints, Strings
+from linucb.bandit.arrays import Floats, Hashes, Ints, Mask, Strings
 from linucb.bandit.engine import Engine
 from linucb.bandit.learner import Learner
 from linucb.bandit.model.arms import Arms, Status
 from linucb.bandit.model.statistics import amounts_of
 from linucb.bandit.requests import Requests
 from linucb.bandit.select.picks import features_of
-from linucb.offline.evaluation.rounds import Round, steps_of
+from linucb.bandit.select.ranking import with_random_share
+from linucb.offline.evaluation.rounds import Round
 from linucb.settings.policy import Policy
 from linucb.settings.rules import Rules
 
@@ -31,9 +33,9 @@ class Pace:
 
 
 class Play(NamedTuple):
-    """What a policy did in a round. `arms` and `X` are its best choices, before its random share."""
+    """What a policy chose in a round. `arms` and `X` are its greedy choices, before the random share is mixed in."""
 
-    chances: Floats  # of what the log showed
+    propensities: Floats  # of the arms that the log showed
     arms: Strings
     X: Floats
     epsilon: float
@@ -46,43 +48,46 @@ class _Observations(NamedTuple):
     shown_seconds: Floats
     due_seconds: Floats
 
-
-def random_play(round_: Round) -> Play:
-    return Play(round_.random_chances, round_.batch.arms, round_.batch.X, 1.0)
+    def select(self, which: Mask) -> "_Observations":
+        return _Observations._make(column[which] for column in self)
 
 
 class Player:
+    """Runs one policy over the log, with a model of its own."""
+
     def __init__(self, table: Arms, policy: Policy, rules: Rules, pace: Pace, *, learns: bool) -> None:
         self.policy, self.learns, self.learned = policy, learns, 0
         self._table, self._rewards, self._pace = table, rules.rewards, pace
         self._learner = Learner(table, policy, rules.contexts.outlier_factor)
         # The random share is added exactly afterwards, which gives narrower intervals than drawing it.
         self._engine = Engine(table, policy.model_copy(update={"epsilon": 0.0}))
-        # Lots must not come from the event ids: the logged policy may have drawn its own from them.
+        # Tie-break keys must not come from the event ids: the logged policy may have drawn its own from those.
         self._random = np.random.default_rng(pace.seed)
-        self._waiting: _Observations | None = None
+        self._waiting: list[_Observations] = []
 
     def list_arms(self, catalogue: Sequence[str]) -> None:
         for arm in catalogue:
             self._table.set_status(arm, Status.STARTING)
 
-    def set_status(self, features: Mapping[str, Sequence[float]]) -> None:
+    def set_features(self, features: Mapping[str, Sequence[float]]) -> None:
         for arm, vector in features.items():
             self._table.set_status(arm, Status(self._table.status[self._table.find([arm])[0]]), vector)
 
     def play(self, round_: Round) -> Play:
-        n, epsilon = len(round_), self.policy.epsilon
+        n, epsilon = len(round_.batch), self.policy.epsilon
         arms, X = np.full(n, None), np.zeros_like(round_.batch.X)
         lengths = np.diff(round_.starts, append=n)
         seeds = self._random.bit_generator.random_raw(len(lengths)).repeat(lengths)
-        for rows in steps_of(round_, self._pace.step_rows) if self.learns else [slice(0, n)]:
+        _, firsts = np.unique(round_.starts // (self._pace.step_rows if self.learns else n), return_index=True)
+        for rows in starmap(slice, pairwise([*round_.starts[firsts].tolist(), n])):  # steps of whole events
             self._choose(round_, rows, seeds[rows], arms[rows], X[rows])
             if self.learns:
                 agrees = arms[rows] == round_.batch.arms[rows]
-                chances = epsilon / round_.choices[rows] + (1 - epsilon) * agrees
-                self._learn(round_, rows.start + np.flatnonzero(self._random.random(len(chances)) < chances), rows)
+                propensities = with_random_share(agrees.astype(np.float64), 1 / round_.arm_counts[rows], epsilon)
+                kept = np.flatnonzero(self._random.random(len(agrees)) < propensities)
+                self._learn(round_, rows.start + kept, rows)
         agreed = round_.chained((arms == round_.batch.arms).astype(np.float64))
-        return Play(epsilon * round_.random_chances + (1 - epsilon) * agreed, arms, X, epsilon)
+        return Play(with_random_share(agreed, round_.random_propensities, epsilon), arms, X, epsilon)
 
     def _choose(self, round_: Round, rows: slice, seeds: Hashes, arms: Strings, X: Floats) -> None:
         """Fills `arms` and `X` with what the policy would put in each row's slot."""
@@ -97,28 +102,22 @@ class Player:
         X, rewards = self._learner.weighted(batch.X[kept], round_.slots[kept]), batch.rewards[kept]
         shown = np.zeros(len(kept)) if batch.seconds is None else batch.seconds[kept]
         now = 0.0 if batch.seconds is None else float(batch.seconds[step].max())
-        lessons = _Observations(batch.arms[kept], X, amounts_of(1.0, rewards), shown, shown)
+        due = _Observations(batch.arms[kept], X, amounts_of(1.0, rewards), shown, shown)
         if self._pace.click_delay_seconds:
-            lessons = self._due(self._delayed(lessons, rewards), now)
-        self._learner.learn(lessons.arms.tolist(), lessons.X, lessons.amounts, lessons.shown_seconds, now)
+            parts = [*self._waiting, *self._delayed(due, rewards)]
+            waiting = _Observations._make(map(np.concatenate, zip(*parts, strict=True)))
+            due, self._waiting = waiting.select(waiting.due_seconds <= now), [waiting.select(waiting.due_seconds > now)]
+        self._learner.learn(due.arms.tolist(), due.X, due.amounts, due.shown_seconds, now)
 
-    def _delayed(self, lessons: _Observations, rewards: Floats) -> list[_Observations]:
-        """As in the service: a miss at once, corrected by a reward that comes within the window."""
+    def _delayed(self, shown: _Observations, rewards: Floats) -> list[_Observations]:
+        """Delays the rewards. As in the service, a miss is learned at once and corrected by a reward in the window."""
         delays = self._random.exponential(self._pace.click_delay_seconds, len(rewards))
-        late = lessons._replace(due_seconds=lessons.shown_seconds + delays)
+        late = shown._replace(due_seconds=shown.shown_seconds + delays)
         in_time = delays <= self._rewards.window_seconds
         if self._rewards.silence == "ignore":
-            return [_Observations._make(column[in_time] for column in late)]
-        corrections = late._replace(amounts=amounts_of(0.0, rewards))
-        misses = lessons._replace(amounts=amounts_of(1.0, np.zeros(len(rewards))))
-        return [misses, _Observations._make(column[in_time & (rewards > 0)] for column in corrections)]
-
-    def _due(self, new: list[_Observations], now_seconds: float) -> _Observations:
-        parts = new if self._waiting is None else [self._waiting, *new]
-        lessons = _Observations._make(map(np.concatenate, zip(*parts, strict=True)))
-        is_due = lessons.due_seconds <= now_seconds
-        self._waiting = _Observations._make(column[~is_due] for column in lessons)
-        return _Observations._make(column[is_due] for column in lessons)
+            return [late.select(in_time)]
+        misses = shown._replace(amounts=amounts_of(1.0, np.zeros(len(rewards))))
+        return [misses, late._replace(amounts=amounts_of(0.0, rewards)).select(in_time & (rewards > 0))]
 
 
 def _within(by_row: Mapping[int, Value], rows: slice) -> dict[int, Value]:

@@ -1,4 +1,4 @@
-"""An evaluation as one HTML page that loads nothing. Text from the log goes only into escaped HTML."""
+"""Renders an evaluation as one self-contained HTML page. Text from the log appears only as escaped HTML."""
 
 import io
 from collections import Counter
@@ -8,10 +8,8 @@ from html import escape
 import numpy as np
 
 from linucb.offline.evaluation.estimators import WEIGHT, WEIGHTED
-from linucb.offline.evaluation.progress import TimeSlice
-from linucb.offline.evaluation.run import LOGGED, UNIFORM, Evaluation
-from linucb.offline.evaluation.summary import TITLES, estimates_of, table_of
-from linucb.offline.evaluation.verdict import Verdict
+from linucb.offline.evaluation.run import LOGGED, UNIFORM, Evaluation, LogPeriod
+from linucb.offline.evaluation.verdict import TITLES, Verdict
 from linucb.offline.extra import offline_extra
 
 with offline_extra():
@@ -41,7 +39,7 @@ tr:has(td:first-child:not(:empty)) { border-top: 1px solid #ccc }
 def report_of(evaluation: Evaluation, verdict: Verdict, log_name: str) -> str:
     colours = dict(zip(evaluation.names, [_BLACK, _GREY, *_COLOURS * len(evaluation.names)], strict=False))
     remarks = "".join(f"<p>{escape(text)}</p>" for text in (*verdict.doubts, *verdict.notes))
-    rows = "".join(_row("td", cells) for cells in table_of(verdict))
+    rows = "".join(_row("td", cells) for cells in verdict.table())
     return f"""<!doctype html>
 <html lang="en"><meta charset="utf-8"><meta name="viewport" content="width=device-width, initial-scale=1">
 <meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
@@ -84,7 +82,7 @@ def _svg(axes: Axes, label: str) -> str:
 
 
 def _intervals(verdict: Verdict, colours: dict[str, str]) -> str:
-    rows = estimates_of(verdict)
+    rows = verdict.estimates()
     axes = _axes(0.8 + 0.24 * len(rows))
     for place, (policy, _, estimate) in enumerate(rows):
         axes.plot([estimate.low, estimate.high], [place, place], color=colours[policy], linewidth=2)
@@ -95,8 +93,8 @@ def _intervals(verdict: Verdict, colours: dict[str, str]) -> str:
     return _svg(axes, "Estimates with their intervals")
 
 
-def _ends(axes: Axes, evaluation: Evaluation, periods: Sequence[TimeSlice]) -> np.ndarray:
-    """Where each period ends, on an axis that this labels: in time, if the log is in order of time."""
+def _ends(axes: Axes, evaluation: Evaluation, periods: Sequence[LogPeriod]) -> np.ndarray:
+    """Labels the x axis and returns each period's end on it: a time if the log is in order, or else a row count."""
     times = [period.end_seconds for period in periods]
     if None in times or evaluation.facts.out_of_order or times[0] == times[-1]:
         axes.set_xlabel("rows of the log")
@@ -109,7 +107,7 @@ def _ends(axes: Axes, evaluation: Evaluation, periods: Sequence[TimeSlice]) -> n
 
 
 def _curves(evaluation: Evaluation, colours: list[str]) -> str:
-    axes, periods = _axes(3.6), evaluation.history.periods
+    axes, periods = _axes(3.6), evaluation.periods
     ends, sums = _ends(axes, evaluation, periods), np.cumsum([period.sums for period in periods], axis=0)
     curves = sums[..., WEIGHTED] / np.where(sums[..., WEIGHT] > 0, sums[..., WEIGHT], np.nan)
     for policy, colour in enumerate(colours):
@@ -120,16 +118,15 @@ def _curves(evaluation: Evaluation, colours: list[str]) -> str:
 
 
 def _shares(evaluation: Evaluation) -> str:
-    periods, charts = evaluation.history.coarse(_SHARE_PERIODS), []
+    periods, charts = evaluation.merged_periods(_SHARE_PERIODS), []
     for policy, name in enumerate(evaluation.names):
         totals = sum((period.choices[policy] for period in periods), Counter[str]())
         if not totals:
             continue
         arms = [arm for arm, _ in totals.most_common(len(_COLOURS))]
         shares = np.array([[period.choices[policy][arm] / period.rows for period in periods] for arm in arms])
-        key = [
-            (f"{arm} ({totals[arm] / totals.total():.0%})", colour) for arm, colour in zip(arms, _COLOURS, strict=False)
-        ]
+        labels = [f"{arm} ({totals[arm] / totals.total():.0%})" for arm in arms]
+        key = list(zip(labels, _COLOURS, strict=False))
         if others := len(totals) - len(arms):
             key.append((f"{others:,} other arms", _PALE))
         axes = _axes(2.4)

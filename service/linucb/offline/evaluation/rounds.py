@@ -1,13 +1,12 @@
-"""A log cut into rounds of whole events, with the chance that the logged policy had of each row.
+"""Cuts a log into rounds of whole events, and works out the logged policy's propensity for each row.
 
-Adjacent rows that share an event id are one ranking, and their probabilities are those of the service: each
-given the slots before it. Such a row is judged together with those slots, by the product of the probabilities.
+Adjacent rows that share an event id are one ranking. The service logs each slot's probability given the slots
+before it, so such a row is judged together with those slots, by the product of their probabilities.
 A row that stands alone, or whose ranking was uniformly random, is judged by its own slot only.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, fields
-from itertools import pairwise
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -26,29 +25,26 @@ class Round:
     slots: Ints
     offered: dict[int, list[str]]  # the arms to choose from, for the rows where that is not the catalogue
     offered_features: dict[int, Floats]
-    choices: Ints  # how many arms each row had to choose from
+    arm_counts: Ints  # how many arms each row had to choose from
     is_uniform: Mask
     is_chained: Mask  # judged together with the row before
     is_orphan: Mask  # in a later slot of a ranking whose earlier slots the log lacks
-    chances: Floats | None
-
-    def __len__(self) -> int:
-        return len(self.batch)
+    propensities: Floats | None
 
     def chained(self, values: Floats) -> Floats:
         return _chained(values, self.slots, self.is_chained)
 
     @property
-    def random_chances(self) -> Floats:
-        """The chance that random choice has of each row."""
-        return self.chained(1 / np.maximum(self.choices - self.slots * self.is_chained, 1))
+    def random_propensities(self) -> Floats:
+        """The propensity of each row under uniform random choice."""
+        return self.chained(1 / np.maximum(self.arm_counts - self.slots * self.is_chained, 1))
 
 
 def whole_events(batches: Iterable[LogBatch]) -> Iterator[LogBatch]:
-    """The same rows, cut to the length of a round and never inside an event."""
+    """Yields the same rows in batches of a round's length, without ever splitting an event."""
     seen, rest = 0, None
     for batch in batches:
-        batch = _joined(rest, batch) if rest else batch
+        batch = rest + batch if rest else batch
         starts, start = _starts(batch), 0
         while (nth := starts.searchsorted(start + min(max(seen // _GROWTH, _SHORTEST), _LONGEST))) < len(starts):
             end = int(starts[nth])
@@ -66,28 +62,22 @@ def round_of(batch: LogBatch, catalogue: Sequence[str], *, assume_uniform: bool)
     n, starts = len(batch), _starts(batch)
     slots = np.zeros(n, np.int64) if batch.slots is None else batch.slots
     offered, own = _offered(batch, catalogue)
-    choices = np.full(n, max(len(catalogue), 1))
-    choices[list(offered)] = [max(len(arms), 1) for arms in offered.values()]
-    chances = 1 / choices if assume_uniform and batch.probabilities is None else batch.probabilities
+    arm_counts = np.full(n, max(len(catalogue), 1))
+    arm_counts[list(offered)] = [max(len(arms), 1) for arms in offered.values()]
+    propensities = 1 / arm_counts if assume_uniform and batch.probabilities is None else batch.probabilities
     is_uniform = is_chained = is_orphan = np.zeros(n, bool)
-    if chances is not None:
-        is_uniform = abs(chances * choices - 1) < _ROUNDING
-    if chances is not None and batch.event_ids is not None:
+    if propensities is not None:
+        is_uniform = abs(propensities * arm_counts - 1) < _ROUNDING
+    if propensities is not None and batch.event_ids is not None:
         lengths = np.diff(starts, append=n)
-        is_uniform |= abs(chances * (choices - slots) - 1) < _ROUNDING
+        is_uniform |= abs(propensities * (arm_counts - slots) - 1) < _ROUNDING
         is_uniform = np.logical_and.reduceat(is_uniform, starts).repeat(lengths)
         is_later = (slots > 0) & ~is_uniform
         in_place = slots == np.arange(n) - starts.repeat(lengths)
         in_place = _chained(in_place.astype(np.float64), slots, is_later & in_place) > 0
         is_chained, is_orphan = is_later & in_place, is_later & ~in_place
-        chances = _chained(np.where(is_uniform, 1 / choices, chances), slots, is_chained)
-    return Round(batch, starts, slots, offered, own, choices, is_uniform, is_chained, is_orphan, chances)
-
-
-def steps_of(round_: Round, rows: int) -> Iterator[slice]:
-    """Runs of whole events, of about so many rows."""
-    _, firsts = np.unique(round_.starts // rows, return_index=True)
-    return (slice(start, end) for start, end in pairwise([*round_.starts[firsts].tolist(), len(round_)]))
+        propensities = _chained(np.where(is_uniform, 1 / arm_counts, propensities), slots, is_chained)
+    return Round(batch, starts, slots, offered, own, arm_counts, is_uniform, is_chained, is_orphan, propensities)
 
 
 def _chained(values: Floats, slots: Ints, is_chained: Mask) -> Floats:
@@ -112,16 +102,3 @@ def _offered(batch: LogBatch, catalogue: Sequence[str]) -> tuple[dict[int, list[
         if row in own:
             own[row] = own[row][[arm not in excluded for arm in arms]]
     return offered, own
-
-
-def _joined(first: LogBatch, second: LogBatch) -> LogBatch:
-    parts = {}
-    for name in (each.name for each in fields(LogBatch)):
-        one, other = getattr(first, name), getattr(second, name)
-        if name == "arm_features":
-            parts[name] = {**one, **other}
-        elif isinstance(one, dict):
-            parts[name] = one | {row + len(first): value for row, value in other.items()}
-        else:
-            parts[name] = None if one is None or other is None else np.concatenate([one, other])  # type: ignore[assignment]
-    return LogBatch(**parts)  # type: ignore[arg-type]

@@ -6,18 +6,18 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from linucb.bandit.arrays import Floats
 from linucb.bandit.model.arms import Arms, Status
 from linucb.errors import Failure
 from linucb.offline.evaluation.estimators import RewardModel, Tally, terms_of
-from linucb.offline.evaluation.progress import History, TimeSlice
-from linucb.offline.evaluation.replay import Pace, Player, random_play
+from linucb.offline.evaluation.replay import Pace, Play, Player
 from linucb.offline.evaluation.rounds import Round, round_of, whole_events
-from linucb.offline.logs.arm_features import checked_features
 from linucb.offline.logs.reader import LogBatch
 from linucb.settings.policy import Policy
 from linucb.settings.rules import Rules
 
 LOGGED, UNIFORM = 0, 1  # the policies that every evaluation has, before those of the plan
+_MOST_PERIODS = 80
 
 
 @dataclass(frozen=True)
@@ -37,10 +37,10 @@ class Facts:
     impressions: int = 0
     clicks: int = 0
     uniform: int = 0
-    certain: int = 0  # shown with a chance of 1, though there was a choice
+    certain: int = 0  # shown with a propensity of 1, though there was a choice
     orphans: int = 0
     out_of_order: int = 0
-    without_chance: int = 0
+    without_propensity: int = 0
     latest_seconds: float | None = None
 
     def add(self, round_: Round) -> None:
@@ -49,34 +49,45 @@ class Facts:
         self.clicks += int(np.count_nonzero(batch.rewards))
         self.uniform += int(round_.is_uniform.sum())
         self.orphans += int(round_.is_orphan.sum())
-        if round_.chances is None:
-            self.without_chance += len(batch)
+        if round_.propensities is None:
+            self.without_propensity += len(batch)
         else:
-            self.certain += int(((round_.chances == 1) & (round_.choices > 1)).sum())
+            self.certain += int(((round_.propensities == 1) & (round_.arm_counts > 1)).sum())
         if batch.seconds is not None:
             times = np.append(self.latest_seconds or 0, batch.seconds)
             self.out_of_order += int((np.diff(times) < 0).sum())
             self.latest_seconds = float(times[-1])
 
 
+@dataclass(frozen=True)
+class LogPeriod:
+    """The totals of a run of rows, which make one point of a chart."""
+
+    rows: int
+    sums: Floats  # (policies, TERMS)
+    choices: list[Counter[str]]  # how often each policy chose each arm
+    end_seconds: float | None
+
+    def __add__(self, later: "LogPeriod") -> "LogPeriod":
+        choices = [one + other for one, other in zip(self.choices, later.choices, strict=True)]
+        return LogPeriod(self.rows + later.rows, self.sums + later.sums, choices, later.end_seconds)
+
+
 class Evaluation:
+    """Plays every policy of a plan against a log, and keeps the sums from which the verdict and charts are made."""
+
     def __init__(self, rules: Rules, plan: Plan) -> None:
         self.plan, self.names = plan, ["logged", "uniform", *plan.policies]
         self.players = [
-            Player(
-                _unlisted(plan.start) if plan.start else Arms(rules.features),
-                policy,
-                rules,
-                plan.pace,
-                learns=plan.learns,
-            )
+            Player(_first_model(plan, rules), policy, rules, plan.pace, learns=plan.learns)
             for policy in plan.policies.values()
         ]
-        self.tally, self.history, self.facts = Tally(len(self.names)), History(), Facts()
+        self.tally, self.facts = Tally(len(self.names)), Facts()
+        self.periods: list[LogPeriod] = []
         self._model = RewardModel(rules.features)
         self._catalogue: Sequence[str] = ()
-        self._described: dict[str, Sequence[float]] = {}
-        self._describe(plan.arm_features)
+        self._arm_features: dict[str, Sequence[float]] = {}
+        self._add_features(plan.arm_features)
 
     def run(self, batches: Iterable[LogBatch], catalogue: Callable[[], Sequence[str]]) -> "Evaluation":
         """`catalogue` gives the arms of the rows that have no candidates, and is called only if there are any."""
@@ -85,14 +96,22 @@ class Evaluation:
                 self._catalogue = catalogue()
                 for player in self.players:
                     player.list_arms(self._catalogue)
-            self._describe(batch.arm_features)
+            self._add_features(batch.arm_features)
             self._check_needs(batch)
             self._add(round_of(batch, self._catalogue, assume_uniform=self.plan.assume_uniform))
         return self
 
+    def merged_periods(self, count: int) -> list[LogPeriod]:
+        """Returns the periods, merged with their neighbours until there are at most `count` + 1."""
+        merged = self.periods[:1]
+        for period in self.periods[1:]:
+            merged.append(merged.pop() + period if merged[-1].rows * count < self.facts.impressions else period)
+        return merged
+
     def _add(self, round_: Round) -> None:
         self.facts.add(round_)
-        playing = [] if round_.chances is None else [random_play(round_), *(p.play(round_) for p in self.players)]
+        uniform = Play(round_.random_propensities, round_.batch.arms, round_.batch.X, epsilon=1.0)
+        playing = [] if round_.propensities is None else [uniform, *(p.play(round_) for p in self.players)]
         terms = terms_of(round_, playing, self._model, self._catalogue)
         terms = np.pad(terms, [(0, 0), (0, len(self.names) - terms.shape[1]), (0, 0)])
         self.tally.add(round_, terms)
@@ -101,27 +120,29 @@ class Evaluation:
         choices[LOGGED].update(round_.batch.arms.tolist())
         for counts, play in zip(choices[UNIFORM + 1 :], playing[1:], strict=False):
             counts.update(filter(None, play.arms.tolist()))
-        self.history.add(TimeSlice(len(round_), terms.sum(axis=0), choices, self.facts.latest_seconds))
+        self.periods.append(LogPeriod(len(round_.batch), terms.sum(axis=0), choices, self.facts.latest_seconds))
+        if len(self.periods) > _MOST_PERIODS:
+            self.periods = self.merged_periods(_MOST_PERIODS // 2)
 
-    def _describe(self, features: Mapping[str, Sequence[float]]) -> None:
-        """The first word on an arm's features stands, so a file wins over the log."""
-        new = {arm: checked_features(arm, vector) for arm, vector in features.items() if arm not in self._described}
-        self._described |= new
+    def _add_features(self, features: Mapping[str, Sequence[float]]) -> None:
+        """Gives features to the arms that have none yet, so that those of a file win over those in the log."""
+        new = {arm: vector for arm, vector in features.items() if arm not in self._arm_features}
+        self._arm_features |= new
         for player in self.players:
-            player.set_status(new)
+            player.set_features(new)
 
     def _check_needs(self, batch: LogBatch) -> None:
         policies, start = self.plan.policies.values(), self.plan.start
-        is_described = not self._described.keys().isdisjoint(batch.arms) or (start and start.features.any())
-        if not self.facts.impressions and not is_described and any(each.model == "hybrid" for each in policies):
+        has_features = not self._arm_features.keys().isdisjoint(batch.arms) or (start and start.features.any())
+        if not self.facts.impressions and not has_features and any(each.model == "hybrid" for each in policies):
             raise Failure("the hybrid model needs features for the log's arms; give them with --arm-features FILE")
         needs_times = self.plan.pace.click_delay_seconds or any(each.half_life_seconds for each in policies)
         if needs_times and self.plan.learns and batch.seconds is None:
             raise Failure("--click-delay and policy.half_life_seconds need the log's times; name them in fields.time")
 
 
-def _unlisted(trained: Arms) -> Arms:
-    """A policy can be judged only on the arms that the log had, whatever its own catalogue says."""
-    table = trained.copy()
+def _first_model(plan: Plan, rules: Rules) -> Arms:
+    """Returns the model to start from, with an empty catalogue: only the arms that the log offered can be judged."""
+    table = plan.start.copy() if plan.start else Arms(rules.features)
     table.status[:] = Status.UNLISTED
     return table

@@ -1,12 +1,16 @@
-"""What an evaluation found, and whether the log supports naming a winner."""
+"""Turns an evaluation into estimates and a conclusion, and names a winner only if the log supports one."""
 
+import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from statistics import NormalDist
+from typing import Any
 
 from linucb.offline.evaluation.estimators import UNKNOWN, WEIGHT, WEIGHTED, Estimate
 from linucb.offline.evaluation.run import LOGGED, UNIFORM, Evaluation
 
+TITLES = ("policy", "estimator", "mean reward", "95% interval", "effective rows")
+_ESTIMATORS = {"replay": "replay", "ips": "IPS", "snips": "self-normalised IPS", "dr": "doubly robust"}
 _FEWEST_CLICKS = 100
 _FEWEST_EFFECTIVE_ROWS, _FEWEST_EFFECTIVE_CLICKS = 100, 20
 _MOST_CERTAIN = 0.01
@@ -37,7 +41,28 @@ class Verdict:
     conclusion: str
     doubts: list[str]  # why the log cannot support an answer
     notes: list[str]
-    intervals: str  # what they mean
+    intervals: str  # a sentence on what the intervals cover
+
+    def estimates(self) -> list[tuple[str, str, Estimate]]:
+        """Returns each known estimate with its policy and estimator. The logged policy has only its plain mean."""
+        logged, *others = self.results
+        rows = [(each.name, _ESTIMATORS[name], found) for each in others for name, found in each.estimates.items()]
+        return [(logged.name, "observed", logged.estimates["ips"]), *(r for r in rows if not math.isnan(r[2].value))]
+
+    def table(self) -> Iterator[tuple[str, ...]]:
+        """Yields the rows that go under TITLES. A policy is named in its first row only."""
+        last = None
+        for policy, estimator, (value, low, high, size) in self.estimates():
+            yield policy * (policy != last), estimator, f"{value:.5f}", f"{low:.5f} to {high:.5f}", f"{size:,.0f}"
+            last = policy
+
+    def as_json(self, judged: str) -> dict[str, Any]:
+        """Returns what `evaluate --json` prints. Its top-level `estimates` are those of the policy `judged`."""
+        summary = asdict(self)
+        policies = {result.pop("name"): result for result in summary.pop("results")}
+        for result in policies.values():
+            result["estimates"] = {name: estimate._asdict() for name, estimate in result["estimates"].items()}
+        return {"policy": judged, "estimates": policies[judged]["estimates"], **summary, "policies": policies}
 
 
 def verdict_of(evaluation: Evaluation) -> Verdict:
@@ -56,7 +81,7 @@ def _result(evaluation: Evaluation, policy: int, *, is_supported: bool) -> Resul
     facts = evaluation.facts
     estimators = ["replay"] * (facts.uniform == facts.impressions) + ["ips", "snips", "dr"]
     estimates = {name: evaluation.tally.estimate(policy, name) for name in estimators}
-    if facts.without_chance and policy != LOGGED:
+    if facts.without_propensity and policy != LOGGED:
         estimates = dict.fromkeys(estimators, UNKNOWN)
     learns = policy > UNIFORM and evaluation.plan.learns
     learned = evaluation.players[policy - UNIFORM - 1].learned if learns else None
@@ -64,7 +89,7 @@ def _result(evaluation: Evaluation, policy: int, *, is_supported: bool) -> Resul
 
 
 def _beats(evaluation: Evaluation, policy: int, other: int) -> bool:
-    """At 95%, shared among the policies: of many that are alike, one is bound to look best."""
+    """Tests at 95% with a Bonferroni correction, since one of many equal policies is bound to look best."""
     return evaluation.tally.beats(policy, other, NormalDist().inv_cdf(1 - 0.025 / (len(evaluation.names) - 1)))
 
 
@@ -81,9 +106,9 @@ def _winner(evaluation: Evaluation) -> tuple[str | None, str]:
 
 def _doubts_about_log(evaluation: Evaluation) -> Iterator[str]:
     facts = evaluation.facts
-    if facts.without_chance:
+    if facts.without_propensity:
         yield (
-            f"No probability is logged for {facts.without_chance:,} rows. Name its column in fields.probability or,"
+            f"No probability is logged for {facts.without_propensity:,} rows. Name its column in fields.probability or,"
             " if the arms were chosen uniformly at random, pass --uniform-log."
         )
     if facts.certain > _MOST_CERTAIN * facts.impressions:

@@ -1,19 +1,17 @@
-"""Arms' features from a file, for the hybrid model."""
+"""Reads the file of arm features that `evaluate --arm-features` gives to the hybrid model."""
 
-from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from linucb.errors import Failure, quoted
 from linucb.limits import MAX_ARM_FEATURES
-from linucb.offline.logs.cells import Cells
+from linucb.offline.logs.cells import Cells, as_arm_features
 from linucb.offline.logs.tables import Chunk, read_chunks, unpacked
 
 
 def read_arm_features(path: Path, arm_column: str = "arm") -> dict[str, list[float]]:
-    """One row an arm, with a `features` list or a column for each feature. A column of text is one-hot encoded."""
+    """Reads one row for each arm, with a `features` list or a column for each feature. Text is one-hot encoded."""
     table = _whole(path, [arm_column, "arm"])
     if (ids := table.get(arm_column) or table.get("arm")) is None:
         raise Failure(f"{path} has no arms in a column {arm_column!r}")
@@ -27,18 +25,7 @@ def read_arm_features(path: Path, arm_column: str = "arm") -> dict[str, list[flo
         vectors = np.column_stack([np.empty((len(arms), 0)), *map(_encoded, others)]).tolist()
     for line, cause in sorted([*table.faults, *((table.lines[row], cause) for row, cause in faults.items())]):
         raise Failure(f"{path}, line {line}: {cause}")
-    return {arm: checked_features(arm, vector) for arm, vector in zip(arms, vectors, strict=True)}
-
-
-def checked_features(arm: str, given: Sequence[Any]) -> list[float]:
-    """The features as numbers. Their limits are checked when a table of arms takes them."""
-    try:
-        vector = [float(value) for value in given]
-    except (TypeError, ValueError):
-        vector = []
-    if not vector:
-        raise Failure(f"the features of arm {quoted(arm)} are {quoted(given)}; expected a list of numbers")
-    return vector
+    return {arm: as_arm_features(arm, vector) for arm, vector in zip(arms, vectors, strict=True)}
 
 
 def _whole(path: Path, keys: list[str]) -> Chunk:

@@ -1,16 +1,16 @@
-"""From a column of a log to checked values. A bad cell becomes filler, and its row's fault is noted."""
+"""Converts a log's column to checked values. A bad cell gets a placeholder, and a fault is noted for its row."""
 
 import math
 from collections.abc import Callable
 from contextlib import suppress
-from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from linucb.bandit.arrays import Floats, Mask
-from linucb.errors import quoted
+from linucb.errors import Failure, quoted
 from linucb.limits import MAX_ID_LENGTH
+from linucb.offline.files import unix_seconds
 from linucb.offline.logs.tables import Column, unpacked
 
 _TRUTH = {"true": 1.0, "false": 0.0}
@@ -28,13 +28,13 @@ class Cells(NamedTuple):
             self.faults.setdefault(row, f"column {self.name} is {shown}; expected {expected}")
 
     def numbers(self) -> Floats:
-        """NaN for an empty cell."""
+        """Returns the cells as numbers, with NaN for an empty one."""
         numbers = self._converted(_number)
         self.refuse(np.isinf(numbers), "a number, with a point for decimals")
         return np.where(np.isinf(numbers), 0, numbers)
 
     def seconds(self) -> Floats:
-        """Unix time. A date without a zone is in UTC."""
+        """Returns the cells as Unix times."""
         times = self._converted(_time)
         self.refuse(~((times >= 0) & (times < 1000 * _MILLISECONDS_FROM)), "a time like 2025-01-31T09:30:00Z")
         return np.where(self.name.lower().endswith("_ms") | (times >= _MILLISECONDS_FROM), times / 1000, times)
@@ -45,7 +45,7 @@ class Cells(NamedTuple):
         return ids
 
     def lists(self) -> dict[int, list[Any]]:
-        """By row, for the rows that have one."""
+        """Returns the lists by row, and leaves out empty cells."""
         cells = list(map(unpacked, self.values))
         self.refuse([not isinstance(cell, list | tuple | None) for cell in cells], "a list")
         return {row: list(cell) for row, cell in enumerate(cells) if isinstance(cell, list | tuple)}
@@ -57,10 +57,18 @@ class Cells(NamedTuple):
 
 
 def as_id(value: Any) -> str:
-    """7, 7.0 and "7" are one id. What is no id is the empty string."""
+    """Returns the same id for 7, 7.0 and "7", and the empty string for a value that is no id."""
     if type(value) is float and value.is_integer():
         return str(int(value))
     return str(value) if type(value) in (str, int) else ""
+
+
+def as_arm_features(arm: str, given: Any) -> list[float]:
+    """Converts an arm's features to numbers. `check_features` applies the limits when a model takes them."""
+    with suppress(TypeError, ValueError):
+        if vector := [float(value) for value in given]:
+            return vector
+    raise Failure(f"the features of arm {quoted(arm)} are {quoted(given)}; expected a list of numbers")
 
 
 def _number(value: Any) -> float:
@@ -72,7 +80,6 @@ def _number(value: Any) -> float:
 
 def _time(value: Any) -> float:
     try:
-        moment = datetime.fromisoformat(value.strip().removesuffix(" UTC"))
+        return unix_seconds(value)
     except (AttributeError, ValueError):
         return _number(value)
-    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()

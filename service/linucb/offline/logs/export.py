@@ -1,17 +1,17 @@
-"""Writes impressions to a log file, in order of time. They wait on disk, where DuckDB sorts them."""
+"""Writes impressions to a log file in order of time. They are spooled to disk, where DuckDB sorts them."""
 
 import tempfile
 from collections.abc import Iterable
 from pathlib import Path
 
-import duckdb
 import msgspec
 
 from linucb.core.history.impression_log import Impression
-from linucb.errors import Failure, Misuse
+from linucb.errors import Misuse
+from linucb.offline.extra import open_duckdb
+from linucb.offline.files import check_output
+from linucb.offline.logs.reader import EXPORT_VERSION
 from linucb.settings.layout import Layout
-
-VERSION = 1
 
 _COLUMNS = {
     "event_id": "VARCHAR",
@@ -35,14 +35,22 @@ _OPTIONS = {
     ".csv": _CSV,
     ".csv.gz": f"{_CSV}, COMPRESSION gzip",
 }
+_LIMITS = {"memory_limit": "1GB", "threads": 2}
 _GROUP_BYTES = 2**25  # a Parquet row group is built in memory
 
 
 def write_log(path: Path, layout: Layout, batches: Iterable[list[Impression]]) -> int:
     """Returns how many rows it wrote. A failure leaves whatever was at `path` as it was."""
-    options, encode, count = _options_for(path), msgspec.json.Encoder().encode_lines, 0
-    with tempfile.TemporaryDirectory(dir=path.parent, prefix=".linucb-") as folder:
+    check_output(path)
+    options = next((each for ending, each in _OPTIONS.items() if path.name.lower().endswith(ending)), None)
+    if not options:
+        raise Misuse(f"cannot tell a format from the name {path.name}; end it in one of {', '.join(_OPTIONS)}")
+    with (
+        tempfile.TemporaryDirectory(dir=path.parent, prefix=".linucb-") as folder,
+        open_duckdb("cannot write the log", **_LIMITS, temp_directory=f"{folder}/spill") as database,
+    ):
         unsorted, draft = Path(folder, "unsorted"), Path(folder, "draft")
+        encode, count = msgspec.json.Encoder().encode_lines, 0
         with unsorted.open("wb") as lines:
             for impressions in batches:
                 lines.write(encode(impressions))
@@ -50,18 +58,11 @@ def write_log(path: Path, layout: Layout, batches: Iterable[list[Impression]]) -
         if "parquet" in options:
             options += f", ROW_GROUP_SIZE {max(_GROUP_BYTES * count // (unsorted.stat().st_size or 1), 2048)}"
         columns = _selection(layout, for_spreadsheets=options.startswith(_CSV))
-        _copy_sorted(unsorted, draft, columns, options)
+        rows = f"read_json($source, format = 'newline_delimited', columns = {_COLUMNS}, hive_partitioning = false)"
+        query = f"SELECT {columns} FROM {rows} AS rows ORDER BY rows.time_ms, rows.event_id, rows.position"
+        database.execute(f"COPY ({query}) TO $target ({options})", {"source": str(unsorted), "target": str(draft)})
         draft.replace(path)
     return count
-
-
-def _options_for(path: Path) -> str:
-    if not path.parent.is_dir():
-        raise Misuse(f"cannot write {path}: there is no folder {path.parent}")
-    for ending, options in _OPTIONS.items():
-        if path.name.lower().endswith(ending):
-            return options
-    raise Misuse(f"cannot tell a format from the name {path.name}; end it in one of {', '.join(_OPTIONS)}")
 
 
 def _selection(layout: Layout, *, for_spreadsheets: bool) -> str:
@@ -70,23 +71,11 @@ def _selection(layout: Layout, *, for_spreadsheets: bool) -> str:
         f'{_cell(name, kind) if for_spreadsheets else f"rows.{name}"} AS "{names.get(name, name)}"'
         for name, kind in _COLUMNS.items()
     ]
-    return ", ".join([*columns, f"'{layout.fingerprint}' AS linucb_layout", f"{VERSION} AS linucb_log"])
+    return ", ".join([*columns, f"'{layout.fingerprint}' AS linucb_layout", f"{EXPORT_VERSION} AS linucb_log"])
 
 
 def _cell(name: str, kind: str) -> str:
-    """An apostrophe keeps text from being run as a formula. One that was there is doubled, so none is lost."""
+    """Returns the SQL for a CSV cell. Text that starts like a formula, or with an apostrophe, gains an apostrophe."""
     if kind == "VARCHAR":
         return rf"regexp_replace(rows.{name}, '^([-=+@''\s])', '''\1')"
     return f"to_json(rows.{name})" if kind.endswith("[]") else f"rows.{name}"
-
-
-def _copy_sorted(source: Path, target: Path, columns: str, options: str) -> None:
-    limits = {"memory_limit": "1GB", "threads": "2", "temp_directory": str(source.with_name("spill"))}
-    rows = f"read_json($source, format = 'newline_delimited', columns = {_COLUMNS}, hive_partitioning = false) AS rows"
-    query = f"SELECT {columns} FROM {rows} ORDER BY rows.time_ms, rows.event_id, rows.position"
-    try:
-        with duckdb.connect(config={**limits}) as database:
-            database.execute("SET enable_progress_bar = false")
-            database.execute(f"COPY ({query}) TO $target ({options})", {"source": str(source), "target": str(target)})
-    except (duckdb.IOException, duckdb.OutOfMemoryException) as error:
-        raise Failure(f"cannot write the log: {str(error).splitlines()[0]}") from None

@@ -1,13 +1,13 @@
-"""A log as batches of impressions, checked and encoded by the service's own feature code.
+"""Reads a log as batches of impressions, which the service's own feature code checks and encodes.
 
-Memory holds one batch. No row is left out in silence: a bad one stops the reading unless `skip_bad` is set,
-and whatever is left out is counted on standard error.
+Only one batch is in memory. A bad row stops the reading unless `skip_bad` is set, and every row that is left
+out is counted on standard error.
 """
 
 import sys
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -20,13 +20,13 @@ from linucb.bandit.features.encoder import Encoder
 from linucb.bandit.requests import Requests, encode_requests
 from linucb.errors import Failure, quoted
 from linucb.limits import MAX_CANDIDATES, MAX_COUNT, MAX_ID_LENGTH
-from linucb.offline.logs.cells import Cells, as_id
+from linucb.offline.logs.cells import Cells, as_arm_features, as_id
 from linucb.offline.logs.tables import Chunk, read_chunks, unpacked
 from linucb.settings.features import Cross
 from linucb.settings.layout import Layout
 from linucb.settings.rules import Rules
 
-_EXPORT_VERSION = 1
+EXPORT_VERSION = 1
 _FAULTS_SHOWN = 10
 _MAPPED = ("event_id", "arm", "reward", "probability", "position", "time", "features", "candidates", "exclude")
 _UNMAPPED = ("linucb_layout", "time_ms", "encoded_features", "candidate_features", "arm_features")
@@ -34,9 +34,9 @@ _UNMAPPED = ("linucb_layout", "time_ms", "encoded_features", "candidate_features
 
 @dataclass(frozen=True)
 class LogBatch:
-    """One entry for each impression, in the log's order. What the log lacks is None.
+    """Impressions in the log's order, as one array for each column. A column that the log lacks is None.
 
-    The mappings are by row, as in `Requests`, but for `arm_features`, which is by arm.
+    The mappings are keyed by row, as in `Requests`, except `arm_features`, which is keyed by arm.
     """
 
     lines: Ints
@@ -57,7 +57,7 @@ class LogBatch:
         return len(self.arms)
 
     def take(self, rows: Ints) -> "LogBatch":
-        parts = {each.name: getattr(self, each.name) for each in fields(self)}
+        parts = dict(vars(self))
         for name, part in parts.items():
             if isinstance(part, np.ndarray):
                 parts[name] = part[rows]
@@ -65,17 +65,32 @@ class LogBatch:
                 parts[name] = {new: part[old] for new, old in enumerate(rows.tolist()) if old in part}
         return LogBatch(**parts)
 
+    def __add__(self, later: "LogBatch") -> "LogBatch":
+        parts: dict[str, Any] = {"arm_features": {**self.arm_features, **later.arm_features}}
+        for name in vars(self).keys() - parts.keys():
+            one, other = getattr(self, name), getattr(later, name)
+            if isinstance(one, dict):
+                parts[name] = one | {row + len(self): value for row, value in other.items()}
+            else:
+                parts[name] = None if one is None or other is None else np.concatenate([one, other])
+        return LogBatch(**parts)
+
 
 def read_log(path: Path, rules: Rules, *, skip_bad: bool = False, title: str = "Reading") -> Iterator[LogBatch]:
-    """Yields no empty batch, and raises Failure if there is none. A terminal shows a progress bar under `title`."""
+    """Yields non-empty batches, or raises Failure if the log has none. `title` labels the progress bar."""
     notes: Counter[str] = Counter()
+    layout, paths = rules.features, [getattr(rules.fields, name) for name in _MAPPED]
+    wanted = [*_MAPPED, *_UNMAPPED, *paths, *layout.named, *layout.columns, *_numbered(layout.dimension + 1)]
     bad = good = 0
     console = Console(stderr=True)
     with Progress(console=console, transient=True, disable=not console.is_terminal) as progress:
         task = progress.add_task(title, total=None)
-        for chunk in read_chunks(path, _keys(rules), _wanted(rules)):
-            batch = _Reading(path, chunk, rules, notes).batch() if chunk.lines else None
-            _report(path, sorted(chunk.faults)[: max(_FAULTS_SHOWN - bad, 0)], skip_bad)
+        for chunk in read_chunks(path, _keys(rules), wanted):
+            batch = _ChunkParser(path, chunk, rules, notes).batch() if chunk.lines else None
+            shown = [f"{path}, line {n}: {cause}" for n, cause in sorted(chunk.faults)[: max(_FAULTS_SHOWN - bad, 0)]]
+            if shown and not skip_bad:
+                raise Failure("\n".join([*shown, "Mend the log, or leave such rows out with --skip-bad-rows."]))
+            sys.stderr.writelines(f"warning: {message}\n" for message in shown)
             bad += len(chunk.faults)
             if batch:
                 good += len(batch)
@@ -90,7 +105,7 @@ def read_log(path: Path, rules: Rules, *, skip_bad: bool = False, title: str = "
 
 
 def arms_in(path: Path, rules: Rules) -> list[str]:
-    """The arms of the settings and all that the log shows, from a quick pass that leaves bad rows to `read_log`."""
+    """Returns the arms of the settings and of the log, from a quick pass that leaves bad rows to `read_log`."""
     arms = set(rules.arms)
     for chunk in read_chunks(path, _keys(rules), [rules.fields.arm, "arm"]):
         arms.update(Cells("arm", chunk.get(rules.fields.arm) or chunk.get("arm") or (), {}).ids())
@@ -101,37 +116,30 @@ def _keys(rules: Rules) -> list[str]:
     return [rules.fields.arm, rules.fields.reward, "arm", "reward"]
 
 
-def _report(path: Path, faults: list[tuple[int, str]], skip_bad: bool) -> None:
-    messages = [f"{path}, line {line}: {cause}" for line, cause in faults]
-    if messages and not skip_bad:
-        raise Failure("\n".join([*messages, "Mend the log, or leave such rows out with --skip-bad-rows."]))
-    for message in messages:
-        print(f"warning: {message}", file=sys.stderr)
-
-
-def _wanted(rules: Rules) -> list[str]:
-    layout, paths = rules.features, [getattr(rules.fields, name) for name in _MAPPED]
-    return [*_MAPPED, *_UNMAPPED, *paths, *layout.named, *layout.columns, *_numbered(layout.dimension + 1)]
-
-
 def _numbered(count: int) -> list[str]:
     return [f"x{column}" for column in range(count)]
 
 
-class _Reading:
+class _ChunkParser:
     """Turns one chunk into a batch, and adds its bad rows to the chunk's faults."""
 
     def __init__(self, path: Path, chunk: Chunk, rules: Rules, notes: Counter[str]) -> None:
         self._path, self._chunk, self._rules, self._notes = path, chunk, rules, notes
         self._faults: dict[int, str] = {}
-        self._as_given = self._layout_of_encoded()
+        # An export holds features that are encoded already, and names their layout by its fingerprint.
+        first, *others = {str(each or rules.features.fingerprint) for each in chunk.get("linucb_layout") or [None]}
+        if others or not (layout := rules.features.after(first)):
+            remedy = "use the [features] of the service that it came from, or a reduction of them"
+            raise Failure(f"{path} was exported under other features than the settings have; {remedy}")
+        self._encoded_layout = layout
 
     def batch(self) -> LogBatch:
-        if (versions := self._cells("linucb_log")) and (versions.numbers() > _EXPORT_VERSION).any():
+        if (versions := self._cells("linucb_log")) and (versions.numbers() > EXPORT_VERSION).any():
             raise Failure(f"{self._path} was exported in a newer format; upgrade linucb-service")
         arms, rewards = self._required("arm").ids(), self._rewards()
         requests, raw = self._requests(arms)
-        times, ids, pools = self._cells("time") or self._cells("time_ms"), self._cells("event_id"), self._pools()
+        times, ids = self._cells("time") or self._cells("time_ms"), self._cells("event_id")
+        pools = {id(pool): pool for pool in self._chunk.get("arm_features") or () if type(pool) is dict}
         batch = LogBatch(
             np.array(self._chunk.lines),
             requests.X,
@@ -145,24 +153,15 @@ class _Reading:
             requests.candidates,
             requests.candidate_features,
             requests.exclude,
-            pools,
+            {arm: as_arm_features(arm, given) for pool in pools.values() for arm, given in pool.items()},
         )
         usable: Mask = rewards >= 0
         usable[list(self._faults)] = False
         self._chunk.faults += [(self._chunk.lines[row], cause) for row, cause in self._faults.items()]
         return batch if usable.all() else batch.take(usable.nonzero()[0])
 
-    def _layout_of_encoded(self) -> Layout:
-        """Reads features that are already columns of a model. An export says of which."""
-        ours = self._rules.features
-        first, *others = {str(each or ours.fingerprint) for each in self._chunk.get("linucb_layout") or [None]}
-        if others or not (layout := ours.after(first)):
-            remedy = "use the [features] of the service that it came from, or a reduction of them"
-            raise Failure(f"{self._path} was exported under other features than the settings have; {remedy}")
-        return layout
-
     def _cells(self, name: str) -> Cells | None:
-        """Where `[fields]` says, or else under the field's own name, as in an export."""
+        """Returns the column that `[fields]` names, or else the one with the field's own name, as in an export."""
         path = getattr(self._rules.fields, name) if name in _MAPPED else name
         for each in (path, name):
             if (values := self._chunk.get(each)) is not None:
@@ -188,17 +187,16 @@ class _Reading:
         )
         silent, is_ignored = np.isnan(rewards), rules.silence == "ignore"
         self._notes["rows with a reward of -1 (never shown) were left out"] += int((rewards == -1).sum())
-        self._notes[f"rows without a reward {'were left out' if is_ignored else 'count as no click'}"] += int(
-            silent.sum()
-        )
+        fate = "were left out" if is_ignored else "count as no click"
+        self._notes[f"rows without a reward {fate}"] += int(silent.sum())
         return np.where(silent, -1 if is_ignored else 0, rewards)
 
     def _probabilities(self) -> Floats | None:
         if (cells := self._cells("probability")) is None:
             return None
-        chances = cells.numbers()
-        cells.refuse(~((chances > 0) & (chances <= 1)), "a chance above 0 and at most 1")
-        return chances
+        propensities = cells.numbers()
+        cells.refuse(~((propensities > 0) & (propensities <= 1)), "a chance above 0 and at most 1")
+        return propensities
 
     def _slots(self) -> Ints | None:
         if (cells := self._cells("position")) is None:
@@ -209,10 +207,6 @@ class _Reading:
         cells.refuse(~valid, f"a whole number from fields.first_position ({first}) to {first + MAX_COUNT - 1}")
         return np.where(valid, slots, 0).astype(np.int64)
 
-    def _pools(self) -> dict[str, Sequence[float]]:
-        pools = {id(pool): pool for pool in self._chunk.get("arm_features") or () if type(pool) is dict}
-        return {arm: features for pool in pools.values() for arm, features in pool.items()}
-
     def _requests(self, arms: list[str]) -> tuple[Requests, Strings | None]:
         features, layout = self._features()
         unused = np.zeros(0, np.uint64), np.zeros(0, np.int64)
@@ -220,15 +214,15 @@ class _Reading:
         requests, findings = encode_requests(Encoder(layout), features, *unused, *lists)
         for row, refusal in findings.refusals.items():
             self._faults.setdefault(row, refusal.message)
-        for (name, oddity), count in findings.anomalies.items():
-            self._notes[f"values of {name} were {'unlisted' if oddity == 'other' else oddity}"] += count
+        for (name, anomaly), count in findings.anomalies.items():
+            self._notes[f"values of {name} were {'unlisted' if anomaly == 'other' else anomaly}"] += count
         X, own = requests.X.copy(), {**requests.candidate_features, **self._candidate_features(requests)}
         for row, candidates in requests.candidates.items():
             if arms[row] not in candidates:
                 self._faults.setdefault(row, f"the arm {quoted(arms[row])} is not in column candidates")
             elif row in own:
                 X[row] = own[row][candidates.index(arms[row])]
-        raw = None if layout is self._as_given else strings(list(features))
+        raw = None if layout is self._encoded_layout else strings(list(features))
         return Requests(X, *unused, requests.candidates, own, requests.exclude), raw
 
     def _arm_lists(self, name: str) -> dict[int, list[Any]]:
@@ -242,17 +236,17 @@ class _Reading:
     def _candidate_features(self, requests: Requests) -> dict[int, Floats]:
         if (cells := self._cells("candidate_features")) is None:
             return {}
-        own, bad, encode = {}, np.zeros(len(cells.values), bool), Encoder(self._as_given)
+        own, bad, encode = {}, np.zeros(len(cells.values), bool), Encoder(self._encoded_layout)
         for row, vectors in cells.lists().items():
             own[row], findings = encode(vectors)
             bad[row] = bool(findings.refusals) or len(vectors) != len(requests.candidates.get(row, ()))
-        cells.refuse(bad, f"a list of {self._as_given.dimension} numbers for each candidate")
+        cells.refuse(bad, f"a list of {self._encoded_layout.dimension} numbers for each candidate")
         return {row: X for row, X in own.items() if not bad[row]}
 
     def _features(self) -> tuple[Sequence[Any] | Floats, Layout]:
-        """The features, and the layout that encodes them."""
+        """Returns the rows' features, and the layout that encodes them."""
         layout, chunk = self._rules.features, self._chunk
-        for name, encoder in (("encoded_features", self._as_given), ("features", layout)):
+        for name, encoder in (("encoded_features", self._encoded_layout), ("features", layout)):
             if cells := self._cells(name):
                 return list(map(unpacked, cells.values)), encoder
         if not layout.named and chunk.get("x0") is not None:
@@ -260,7 +254,7 @@ class _Reading:
                 raise Failure(f"{self._path} has x{layout.dimension}, but features.dimension is {layout.dimension}")
             return self._matrix(_numbered(layout.dimension)), layout
         if chunk.get(layout.columns[0]) is not None:
-            return self._matrix(layout.columns), self._as_given
+            return self._matrix(layout.columns), self._encoded_layout
         if layout.named:
             return self._named(), layout
         remedy = "name them in fields.features, or declare their columns under [features.named]"

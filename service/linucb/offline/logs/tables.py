@@ -1,7 +1,7 @@
-"""A file as chunks of columns, in the file's order, each row with its line number.
+"""Reads a table in any supported format as chunks of columns, in the file's order and with line numbers.
 
-DuckDB reads Parquet and Zstandard. It does not guess a CSV's dialect: one ragged line makes it take the
-lines before that for a title and skip them unsaid, and its row numbers are not line numbers.
+DuckDB reads only Parquet and Zstandard. Its CSV sniffer is not used, because one ragged line makes it skip all
+earlier lines silently, and because its row numbers are not line numbers.
 """
 
 import bz2
@@ -12,25 +12,24 @@ import lzma
 import re
 import zlib
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from dataclasses import dataclass, field
 from glob import escape
 from itertools import chain, islice
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+import numpy as np
 import orjson
 
+from linucb.bandit.arrays import portions
 from linucb.errors import Failure, quoted
-from linucb.offline.extra import offline_extra
-from linucb.offline.logs.yahoo import is_yahoo_line, yahoo_row
+from linucb.offline.extra import open_duckdb
+from linucb.offline.files import find_header, folded
+from linucb.offline.logs.yahoo import YAHOO_LINE, yahoo_row
 from linucb.settings.layout import ABSENT, at_path
 
-if TYPE_CHECKING:
-    from duckdb import DuckDBPyConnection
-
-_ROWS, _CHARACTERS = 8192, 2**22  # a chunk ends at whichever comes first
-_PARQUET_ROWS = 2048
+_ROWS, _CHARACTERS = 2048, 2**22  # a chunk ends at whichever comes first
 _HEADER_WITHIN = 50
 _OPENERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 _AS_TEXT = ("TIMESTAMP", "DATE", "UUID")
@@ -42,13 +41,13 @@ Column = Sequence[Any]
 class Chunk:
     lines: list[int]  # in Parquet, row numbers
     columns: dict[str, Column]
-    header: Sequence[str] = ()  # the whole file's columns, read or not, where it says what they are
+    header: Sequence[str] = ()  # all of the file's column names, if it declares them
     faults: list[tuple[int, str]] = field(default_factory=list)  # the lines that are not rows at all, and why
     done: float | None = None  # the share of the file that has been read, where that is known
 
     def get(self, path: str) -> Column | None:
-        """The column of that name, however it is spelled, or the values at a dotted path inside one."""
-        name = path if path in self.columns else {_folded(name): name for name in self.columns}.get(_folded(path))
+        """Returns the column of that name in any spelling, or the values at a dotted path inside a column."""
+        name = path if path in self.columns else {folded(name): name for name in self.columns}.get(folded(path))
         if name is not None:
             return self.columns[name]
         head, _, rest = path.partition(".")
@@ -60,7 +59,7 @@ class Chunk:
 
 
 def unpacked(cell: Any) -> Any:
-    """The list or object that a cell of text spells, as JSON, Python, NumPy or SQL print one."""
+    """Parses a cell of text that holds a list or an object, as JSON, Python, NumPy or SQL print them."""
     if type(cell) is bytes:  # older writers of Parquet do not mark text as such
         cell = cell.decode(errors="replace")
     if type(cell) is not str:
@@ -99,34 +98,18 @@ def read_chunks(path: Path, keys: Collection[str], wanted: Collection[str] | Non
             raise Failure(f"cannot read {path}: {error}") from None
 
 
-def _folded(name: str) -> str:
-    return re.sub(r"[ -]", "_", name.strip().casefold())
-
-
 def _with_heads(paths: Collection[str]) -> set[str]:
-    return {_folded(name) for path in paths for name in (path, path.partition(".")[0])}
+    return {folded(name) for path in paths for name in (path, path.partition(".")[0])}
 
 
 def _among(names: list[str], wanted: Collection[str] | None) -> list[str]:
-    """The columns to read: all, if none is wanted. The mark of an export always comes along."""
+    """Returns the wanted columns and the one that marks an export, or all columns if none of them matches."""
     heads = _with_heads([*wanted, "linucb_log"] if wanted else ())
-    return [name for name in names if _folded(name) in heads] or names
-
-
-@contextmanager
-def _database(path: Path) -> Iterator["DuckDBPyConnection"]:
-    with offline_extra():
-        import duckdb
-    try:
-        with duckdb.connect(config={"autoinstall_known_extensions": False, "threads": 1}) as database:
-            database.execute("SET enable_progress_bar = false")
-            yield database
-    except duckdb.Error as error:
-        raise Failure(f"cannot read {path}: {str(error).splitlines()[0]}") from None
+    return [name for name in names if folded(name) in heads] or names
 
 
 def _parquet_chunks(path: Path, wanted: Collection[str] | None) -> Iterator[Chunk]:
-    with _database(path) as database:
+    with open_duckdb(f"cannot read {path}", threads=1) as database:
         table = database.read_parquet(pattern := escape(str(path.absolute())))
         total, read = len(table), 0
         kinds = dict(zip(table.columns, map(str, table.types), strict=True))
@@ -134,16 +117,16 @@ def _parquet_chunks(path: Path, wanted: Collection[str] | None) -> Iterator[Chun
         casts = ["::VARCHAR" if kinds[name].startswith(_AS_TEXT) else "" for name in names]
         selected = ('"' + name.replace('"', '""') + '"' + cast for name, cast in zip(names, casts, strict=True))
         database.execute(f"SELECT {', '.join(selected)} FROM read_parquet(?)", [pattern])
-        while rows := database.fetchmany(_PARQUET_ROWS):
+        while rows := database.fetchmany(_ROWS):
             numbers = list(range(read + 1, (read := read + len(rows)) + 1))
             yield Chunk(numbers, dict(zip(names, zip(*rows, strict=True), strict=True)), list(kinds), done=read / total)
 
 
 def _zstandard_lines(path: Path) -> Iterator[str]:
     whole_lines = "columns = {line: 'VARCHAR'}, delim = chr(1), quote = '', escape = '', auto_detect = false"
-    with _database(path) as database:
+    with open_duckdb(f"cannot read {path}", threads=1) as database:
         database.execute(f"FROM read_csv(?, {whole_lines}, compression = 'zstd')", [escape(str(path.absolute()))])
-        while rows := database.fetchmany(_PARQUET_ROWS):
+        while rows := database.fetchmany(_ROWS):
             yield from (f"{line or ''}\n" for (line,) in rows)
 
 
@@ -154,13 +137,16 @@ def _text_chunks(
     first = next((line.strip() for line in opening if line.strip()), "")
     if first.startswith("{"):
         yield from _record_chunks(chain(opening, lines), _json_row)
-    elif is_yahoo_line(first):
+    elif YAHOO_LINE.match(first):
         yield from _record_chunks(chain(opening, lines), yahoo_row)
     elif first.startswith("["):
         raise Failure(f"{path} is one JSON array; save it as JSON Lines, one object a line")
-    elif first:
-        skipped, delimiter = _header_in(path, opening, keys)
+    elif header := find_header(opening, _with_heads(keys), fewest_columns=2):
+        skipped, delimiter = header
         yield from _csv_chunks(path, chain(opening[skipped:], lines), skipped, delimiter, wanted)
+    elif first:
+        names, begins = " or ".join(map(repr, dict.fromkeys(keys))), quoted(opening[0].strip())
+        raise Failure(f"{path} has no column {names}; it begins {begins}. Name the log's columns under [fields]")
 
 
 def _json_row(line: str) -> dict[str, Any]:
@@ -174,15 +160,8 @@ def _json_row(line: str) -> dict[str, Any]:
 
 
 def _runs(items: Iterator[Any], size_of: Callable[[Any], int]) -> Iterator[list[Any]]:
-    run, size = [], 0
-    for item in items:
-        run.append(item)
-        size += size_of(item)
-        if len(run) == _ROWS or size >= _CHARACTERS:
-            yield run
-            run, size = [], 0
-    if run:
-        yield run
+    while block := list(islice(items, _ROWS)):
+        yield from (block[part] for part in portions(np.array(list(map(size_of, block))), _CHARACTERS))
 
 
 def _record_chunks(lines: Iterable[str], parse: Callable[[str], dict[str, Any]]) -> Iterator[Chunk]:
@@ -200,21 +179,8 @@ def _record_chunks(lines: Iterable[str], parse: Callable[[str], dict[str, Any]])
         yield chunk
 
 
-def _header_in(path: Path, opening: list[str], keys: Collection[str]) -> tuple[int, str]:
-    """How many lines come before the header, and the separator."""
-    heads = _with_heads(keys)
-    for skipped, line in enumerate(opening):
-        for delimiter in ",;\t|":
-            cells = [_folded(cell).strip('"') for cell in line.split(delimiter)]
-            if len(cells) > 1 and not heads.isdisjoint(cells):
-                return skipped, delimiter
-    names = " or ".join(map(repr, dict.fromkeys(keys)))
-    begins = quoted(opening[0].strip())
-    raise Failure(f"{path} has no column {names}; it begins {begins}. Name the log's columns under [fields]")
-
-
-def _as_meant(columns: dict[str, Column]) -> dict[str, Column]:
-    """People pad cells. An export is exact, but guards ids with an apostrophe so that none is taken for a formula."""
+def _cleaned(columns: dict[str, Column]) -> dict[str, Column]:
+    """Strips the padding of cells or, in an export, the apostrophe that keeps an id from running as a formula."""
     if "linucb_log" not in columns:
         return {name: list(map(str.strip, cells)) for name, cells in columns.items()}
     guarded = columns.keys() & {"event_id", "arm"}
@@ -237,6 +203,6 @@ def _csv_chunks(
             ragged = [(number, cells) for number, cells in run if number not in rows and "".join(cells).strip()]
             faults = [(number, f"{len(cells)} cells, where the header has {len(names)}") for number, cells in ragged]
             columns: dict[str, Column] = {name: [cells[at] for cells in rows.values()] for name, at in places.items()}
-            yield Chunk(list(rows), _as_meant(columns), names, faults)
+            yield Chunk(list(rows), _cleaned(columns), names, faults)
     except csv.Error as error:
         raise Failure(f"{path}, line {skipped + reader.line_num}: a quote is out of place ({error})") from None

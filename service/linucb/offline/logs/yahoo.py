@@ -11,16 +11,12 @@ from linucb.errors import quoted
 from linucb.limits import MAX_DIMENSION
 
 _FEATURES = 6
-_LINE = re.compile(r"(\d+) (\S+) (\S+) \|user([^|]*)\|?(.*)")
-
-
-def is_yahoo_line(line: str) -> bool:
-    return _LINE.match(line) is not None
+YAHOO_LINE = re.compile(r"(\d+) (\S+) (\S+) \|user([^|]*)\|?(.*)")
 
 
 def yahoo_row(line: str) -> dict[str, Any]:
-    """Raises ValueError."""
-    if not (match := _LINE.match(line.strip())):
+    """Returns a line's fields under the names of an exported log. Raises ValueError."""
+    if not (match := YAHOO_LINE.match(line.strip())):
         raise ValueError(f"the line is {quoted(line)}; expected time, arm, click and |user")
     seconds, arm, click, user, rest = match.groups()
     pool = _pool(rest)

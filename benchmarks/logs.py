@@ -18,7 +18,7 @@ from linucb.bandit.model.forgetting import Clock
 from linucb.core.history.impression_log import ImpressionLog
 from linucb.core.history.period import Period
 from linucb.core.journal.packing import Entries, pack
-from linucb.core.journal.records import ROW
+from linucb.core.journal.records import ROW, JournalRecord
 from linucb.offline.logs.export import write_log
 from linucb.offline.logs.reader import read_log
 from linucb.offline.train import trained
@@ -37,7 +37,7 @@ def journal(count):
         arms = strings([f"arm-{nth % 20}" for nth in range(BATCH)])
         entries = Entries(rows, strings(ids), arms, random.random((BATCH, 6)), {})
         (record,) = pack(entries, RULES, 0, Clock())
-        yield [(offset, 0, record.value)]
+        yield [JournalRecord(offset, 0, record.value)]
 
 
 def export(path, count):

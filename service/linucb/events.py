@@ -1,5 +1,6 @@
-"""The public events, defined once. The readers validate with these types, and schemas/ is generated from them."""
+"""The public events. Codecs validate input against these types, and schemas/ is generated from them."""
 
+from collections.abc import Iterable
 from typing import Annotated, Any, Literal, NotRequired, TypedDict
 
 from msgspec import Meta, Struct
@@ -87,3 +88,8 @@ class Arm(Struct, omit_defaults=True):
     arm: Id
     status: Literal["active", "paused", "retired"] = "active"
     features: Annotated[list[Bounded], Meta(max_length=MAX_ARM_FEATURES)] | None = None
+
+
+def event_ids_of(events: Iterable[Context | Reward]) -> list[str]:
+    """Returns the ids as strings, so that 7 and "7" name the same event."""
+    return [f"{event.event_id}" for event in events]

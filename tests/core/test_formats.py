@@ -2,7 +2,7 @@
 
 A sample has one record a line, in Base64. Together they tell one story, in which `member` is the only feature: a is
 shown four times to members, clicked once and cancelled once; b (as a non-member) and d (unknown, in a slot of weight
-0.5) share a ranking, and d earns 3.
+0.5) writer a ranking, and d earns 3.
 """
 
 from base64 import b64decode
@@ -146,13 +146,13 @@ def test_join_counts_a_damaged_record_and_carries_on():
         {"row_arms": b"\xff" * 4},
         {"sums": b""},
         {"row_features": b"\xff" * 16},
-        {"stretches": [updates.PositionRange(1, 0, 1, 0)]},
+        {"ranges": [updates.PositionRange(1, 0, 1, 0)]},
     ],
 )
 def test_a_misshapen_update_changes_nothing(change):
     loop = loop_with_the_sample_journal()
     loop.fold()
-    update, _ = next_update(loop.model, loop.shares, loop.now_ms)
+    update, _ = next_update(loop.model, loop.writers, loop.now_ms)
     assert not loop.submit(msgspec.structs.replace(update, **change))
     assert list(loop.arms()) == ["a", "b"]
     assert loop.submit(update)

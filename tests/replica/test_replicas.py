@@ -5,7 +5,7 @@ import orjson
 import pytest
 
 from tests.faults.watching import at_rest
-from tests.support.oracle import PlainLinUCB, differences, joined, recomputed, standing
+from tests.support.oracle import PlainLinUCB, differences, effective_reward, joined, recomputed
 from tests.support.waiting import until
 
 EVENTS, ROUND = 100_000, 5000
@@ -75,7 +75,7 @@ def test_three_replicas_learn_exactly_what_the_caller_saw(service):
 
     plain = PlainLinUCB(6)
     for event_id, (answer,) in service.answers().items():
-        if (reward := standing(traffic.rewards[event_id]) or 0) != -1:
+        if (reward := effective_reward(traffic.rewards[event_id]) or 0) != -1:
             plain.learn(orjson.loads(answer.value())["arm"], traffic.features[event_id], reward)
     rewards_sent = sum(map(len, traffic.rewards.values()))
     until(lambda: sum(service.metric("rewards_total", outcome=outcome) for outcome in OUTCOMES) >= rewards_sent)
@@ -110,4 +110,4 @@ def test_a_killed_replica_and_a_new_one_lose_nothing(service):
     for join in joins:
         for event_id, arm, _, reward in join.lessons():
             assert {orjson.loads(answer.value())["arm"] for answer in answers[event_id]} == {arm}
-            assert reward == (standing(traffic.rewards[event_id]) or 0)
+            assert reward == (effective_reward(traffic.rewards[event_id]) or 0)

@@ -110,13 +110,13 @@ class Loop:
         return self.model.apply(len(self.updates) - 1, updates.FORMAT.decode(value), self.snapshots.__getitem__)
 
     def fold(self):
-        for partition, share in self.shares.items():
-            share.fold(self.model, self.journal[partition][journal.offset_of(share.join.position) :])
+        for partition, writer in self.writers.items():
+            writer.fold(self.model, self.journal[partition][journal.offset_of(writer.join.position) :])
 
     def learn(self):
         """Takes the whole journal into the model, and returns the arms as `model show` has them."""
         self.fold()
-        while written := next_update(self.model, self.shares, self.now_ms):
+        while written := next_update(self.model, self.writers, self.now_ms):
             assert self.submit(written[0])
             self._outcomes += written[1].outcomes
         return self.arms()
@@ -125,14 +125,14 @@ class Loop:
         """Lets time pass, and marks the windows that it closes."""
         self.learn()
         self.now_ms += round(seconds * 1000)
-        for partition, share in self.shares.items():
-            if below := share.join.closable_below(self.now_ms):
+        for partition, writer in self.writers.items():
+            if below := writer.join.closable_below(self.now_ms):
                 self.append(partition, journal.FORMAT.encode(journal.Mark(below)))
         return self.learn()
 
     def take_over(self):
         """A new writer, which has only the model to go by."""
-        self.shares = {partition: PartitionState(self.model, partition) for partition in range(len(self.journal))}
+        self.writers = {partition: PartitionState(self.model, partition) for partition in range(len(self.journal))}
 
     def snapshot(self):
         return self.model.to_file(self.rules.policy).to_bytes()
@@ -159,7 +159,7 @@ class Loop:
 
     @property
     def pending(self):
-        return sum(share.join.pending for share in self.shares.values())
+        return sum(writer.join.pending for writer in self.writers.values())
 
     def recomputed(self):
         """A PlainLinUCB that has learned the journal."""

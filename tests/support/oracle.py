@@ -38,7 +38,7 @@ class PlainLinUCB:
         self.clicks[arm] += reward > 0
 
 
-def standing(rewards):
+def effective_reward(rewards):
     """The one reward that stands, or None."""
     if any(reward > 0 for reward in rewards):
         return max(rewards)
@@ -113,7 +113,7 @@ class PlainJoin:
             for arm, x, flags in () if event.is_void else event.slots:
                 unnamed = [each for each in event.rewards if len(event.slots) == 1 or each.reward == -1]
                 mine = [each for each in event.rewards if each.arm == arm or (each.arm is None and each in unnamed)]
-                reward = standing([each.reward for each in mine])
+                reward = effective_reward([each.reward for each in mine])
                 if reward is None and not flags & journal.Flag.IGNORE_SILENCE:
                     reward = 0
                 if reward not in (None, -1) and not flags & journal.Flag.PAUSED:

@@ -19,7 +19,7 @@ def refresh_bookmarks(cluster: Cluster, model: Model) -> None:
         topic = cluster.topic(role)
         try:
             offsets = cluster.committed(GROUPS[role], topic, cluster.partitions(topic))
-            model.note_bookmarks({topic: Bookmark(cluster.topic_id(topic), offsets)} if offsets else {})
+            model.state.note_bookmarks({topic: Bookmark(cluster.topic_id(topic), offsets)} if offsets else {})
         except KafkaException as error:
             log.warning(
                 "kept the model's own offsets, since the group's cannot be read", topic=topic, detail=str(error)

@@ -1,1 +1,1 @@
-"""The service's logic, with no Kafka and no clock. Its folders are the boxes of the diagram in the architecture."""
+"""The service's logic, with no Kafka and no clock. Each folder is a box of the architecture diagram."""

@@ -16,7 +16,7 @@ def settled(loop, period=ALWAYS, with_open=True, step=1):
     for records in loop.journal:
         slices = (records[start : start + step] for start in range(0, len(records), step))
         impressions += [each for part in settling.impressions(slices) for each in part]
-    return sorted(impressions, key=lambda each: (each.time_ms, each.event_id, each.position)), settling.left_out
+    return sorted(impressions, key=lambda each: (each.time_ms, each.event_id, each.slot)), settling.left_out
 
 
 @pytest.mark.parametrize(("silence", "cap", "step"), [("no_click", None, 1), ("ignore", None, 7), ("no_click", 60, 3)])
@@ -79,7 +79,7 @@ def test_every_slot_has_its_offer_and_unweighted_features_even_in_a_pause():
     assert [(each.arm, each.probability) for each in impressions] == [
         (slot["arm"], slot["probability"]) for slot in answer["ranking"]
     ]
-    assert [(each.position, each.features, each.reward) for each in impressions] == [(0, [3, 4], 1), (1, [1, 2], 0)]
+    assert [(each.slot, each.features, each.reward) for each in impressions] == [(0, [3, 4], 1), (1, [1, 2], 0)]
     for each in impressions:
         assert (each.candidates, each.exclude) == (["a", "b", "c"], ["c"])
         assert each.candidate_features == [[1, 2], [3, 4], [1, 2]]

@@ -19,7 +19,7 @@ def copy_of(loop):
 def rewind(loop, model):
     loop.snapshots[name := f"import-{len(loop.snapshots)}"] = model.to_file(loop.rules.policy)
     assert loop.submit(updates.Rewind(name, False))
-    assert all(share.is_outdated(loop.model) for share in loop.shares.values())
+    assert all(writer.is_outdated(loop.model) for writer in loop.writers.values())
     loop.restart()
 
 

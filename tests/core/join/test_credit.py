@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.support.memory import Loop
-from tests.support.oracle import PlainLinUCB, differences, standing
+from tests.support.oracle import PlainLinUCB, differences, effective_reward
 
 
 def counts(arm):
@@ -97,8 +97,8 @@ def test_the_order_and_repetition_of_rewards_never_matter(rewards, silence, data
             loop.learn()
         else:
             loop.reward({"event_id": "e"}, step)
-    if standing(rewards) != -1 and (rewards or silence == "no_click"):
-        plain.learn("a", x, standing(rewards) or 0)
+    if effective_reward(rewards) != -1 and (rewards or silence == "no_click"):
+        plain.learn("a", x, effective_reward(rewards) or 0)
     assert differences(loop.learn(), plain) == []
 
 

@@ -67,12 +67,12 @@ def test_rival_writers_with_lost_late_and_repeated_updates_learn_everything_once
     loop, draw = tangled(seed, partitions=2, learning=False), np.random.default_rng(seed)
     writers, in_flight, taken = [{}, {}], [], Counter()
     for _ in range(200):
-        shares, partition = writers[draw.integers(2)], draw.integers(2).item()
-        if partition not in shares or draw.random() < 0.1:
-            shares[partition] = PartitionState(loop.model, partition)
-        start = journal.offset_of(shares[partition].join.position)
-        shares[partition].fold(loop.model, loop.journal[partition][start : start + draw.integers(20)])
-        if written := next_update(loop.model, shares, loop.now_ms):
+        states, partition = writers[draw.integers(2)], draw.integers(2).item()
+        if partition not in states or draw.random() < 0.1:
+            states[partition] = PartitionState(loop.model, partition)
+        start = journal.offset_of(states[partition].join.position)
+        states[partition].fold(loop.model, loop.journal[partition][start : start + draw.integers(20)])
+        if written := next_update(loop.model, states, loop.now_ms):
             in_flight = [*in_flight[-2:], written[0]]
         if in_flight:
             taken[loop.submit(in_flight[draw.integers(len(in_flight))])] += 1
@@ -97,8 +97,8 @@ def test_gaps_between_offsets_are_harmless():
     records = [(offset, *record[1:]) for offset, record in zip((5, 90), loop.journal[0], strict=True)]
     for end in (1, 2):
         loop.take_over()
-        loop.shares[0].fold(loop.model, records[:end])
-        assert loop.submit(next_update(loop.model, loop.shares, loop.now_ms)[0])
+        loop.writers[0].fold(loop.model, records[:end])
+        assert loop.submit(next_update(loop.model, loop.writers, loop.now_ms)[0])
     assert (loop.arms()["a"]["impressions"], loop.arms()["a"]["clicks"]) == (1, 1)
 
 
@@ -107,9 +107,9 @@ def test_a_backlog_of_many_updates_is_drafted_only_a_few_times_over(monkeypatch)
     loop, drafted, next_range = Loop(arms=list(range(500)), journal={"partitions": 2}), [], PartitionState.next_range
 
     def counting(*arguments):
-        stretch, changes = next_range(*arguments)
+        covered, changes = next_range(*arguments)
         drafted.append(len(changes.rows))
-        return stretch, changes
+        return covered, changes
 
     monkeypatch.setattr(PartitionState, "next_range", counting)
     loop.contexts([loop.context() for _ in range(4000)])

@@ -20,7 +20,7 @@ from tests.support.oracle import differences
 
 def drafted(loop):
     loop.fold()
-    return next_update(loop.model, loop.shares, loop.now_ms)[0]
+    return next_update(loop.model, loop.writers, loop.now_ms)[0]
 
 
 def retire_and_revive(loop):
@@ -107,7 +107,7 @@ def test_no_count_or_variance_goes_negative_whenever_sums_are_dropped(drop, seed
     assert tangled(seed, partitions=2, between=between).model.state.epoch > 2
 
 
-def test_a_stretch_of_the_arms_topic_is_taken_once():
+def test_a_range_of_the_arms_topic_is_taken_once():
     loop = Loop()
     loop.edit((b"a", None), {"arm": "a"})
     loop.train("a")
@@ -143,7 +143,7 @@ def test_a_backlog_too_large_for_one_update_is_cut_and_learned_whole(arms, parti
     X = (draw.normal(size=(1500, width)) / 20).tolist()
     answers = loop.contexts([loop.context(x, candidates=[number % arms]) for number, x in enumerate(X)])
     loop.rewards([{**answer, "reward": 1} for answer in answers[::3]])
-    while loop.fold() or (written := next_update(loop.model, loop.shares, loop.now_ms)):
+    while loop.fold() or (written := next_update(loop.model, loop.writers, loop.now_ms)):
         assert loop.submit(written[0])
         loop.take_over()
     sums = loop.model.arms.sums
@@ -161,7 +161,7 @@ def test_a_retired_arm_stays_retired_when_it_loses_its_row_until_it_is_added_aga
     assert "a" not in loop.arms()
     assert loop.ask(candidates=["a"])["error"]["code"] == "no_arms"
 
-    declare_arms(loop.rules, SimpleNamespace(model=loop.model, commit=loop.submit))
+    declare_arms(loop.rules, SimpleNamespace(model=loop.model, append_and_wait=loop.submit))
     assert [slot["arm"] for slot in loop.ask(count=2)["ranking"]] == ["b"]
     loop.edit({"arm": "a"})
     assert loop.ask(candidates=["a"])["arm"] == "a"
@@ -177,7 +177,7 @@ def test_only_an_arms_setting_that_is_given_removes_arms(given, removed, tmp_pat
     (config := tmp_path / "linucb.toml").write_text(toml(given))
     loop, settings = Loop(), load_settings(config)
     assert arms_removed_by(settings, loop.model) == removed
-    declare_arms(settings, SimpleNamespace(model=loop.model, commit=loop.submit))
+    declare_arms(settings, SimpleNamespace(model=loop.model, append_and_wait=loop.submit))
     assert [arm for arm, shown in loop.arms().items() if shown["status"] != "active"] == removed
 
 

@@ -1,1 +1,1 @@
-"""The wire format: from the bytes of records to events, and from answers to bytes."""
+"""The wire format. It decodes records into events, and encodes answers into records."""

@@ -1,13 +1,13 @@
-"""From the bytes of input records to events, or to the reason why a record is not one."""
+"""Decodes the JSON of input records into events, and says why it refuses a record."""
 
 import json
 import re
-from collections.abc import Callable, Collection, Mapping, Sequence
-from typing import Any, Generic, TypedDict, TypeVar, cast
+from collections.abc import Callable, Collection, Mapping
+from typing import Any, Generic, TypedDict, TypeVar
 
 import msgspec
 
-from linucb.core.codec.envelope import are_bare, excess_of, text_within_limits, unwrapped
+from linucb.core.codec.envelope import json_in, unwrapped
 from linucb.core.codec.protocol import Values
 from linucb.errors import Refusal, quoted
 from linucb.events import Arm, Context, Id, Reward
@@ -19,6 +19,8 @@ _UNREADABLE = (ValueError, RecursionError)
 
 
 class Heading(msgspec.Struct, gc=False):
+    """The fields of a context that load shedding needs."""
+
     event_id: Id
     deadline_ms: float | None = None
 
@@ -27,35 +29,29 @@ Event = TypeVar("Event", Context, Reward, Arm, Heading)
 
 
 class Reader(Generic[Event]):
+    """Decodes one kind of event. `paths` says where its fields are, and `defaults` fills in the absent ones."""
+
     def __init__(self, kind: type[Event], paths: Mapping[str, str], defaults: Mapping[str, Any]) -> None:
-        """`paths` says where fields are kept, and `defaults` what stands in for absent ones."""
         self._kind: type[Event] = kind
         self._paths = {name: paths.get(name, name) for name in kind.__struct_fields__}
         self._defaults = defaults
         self._objects = _decoder_of_objects(self._paths.values())
         is_plain = not defaults and all(name == path for name, path in self._paths.items())
         plain = msgspec.json.Decoder(kind, strict=False).decode
-        self.decode: Callable[[bytes], Event] = plain if is_plain else self._decode_mapped
+        self._decode: Callable[[bytes], Event] = plain if is_plain else self._decode_mapped
 
     def read(self, values: Values) -> tuple[list[Event], dict[int, Refusal]]:
-        """The events among `values`, in order, and the refusals by index."""
-        events: list[Event] = []
-        refusals: dict[int, Refusal] = {}
-        texts = iter(cast(Sequence[bytes], values)) if are_bare(values) else map(text_within_limits, values)
-        while True:
+        """Returns the valid events in order, and a refusal under the index of each other value."""
+        events, refusals, decode = [], {}, self._decode
+        for index, value in enumerate(values):
             try:
-                # `extend` keeps what came before an error, and `texts` goes on after it.
-                events.extend(map(self.decode, texts))
-                return events, refusals
-            except _UNREADABLE:
-                index = len(events) + len(refusals)
-            if isinstance(found := self._read_one(values[index]), Refusal):
-                refusals[index] = found
-            else:
-                events.append(found)
+                events.append(decode(json_in(value)))
+            except _UNREADABLE as error:
+                refusals[index] = self._refusal(error)
+        return events, refusals
 
     def id_in(self, value: bytes | None) -> str | None:
-        """The event id of a refused record, if it has one that can be read."""
+        """Returns the event id of a refused record, if it can be read."""
         if not value or len(value) > _MAX_ANSWERED_BYTES:
             return None
         try:
@@ -67,16 +63,6 @@ class Reader(Generic[Event]):
             return None
         return event_id if len(event_id) <= MAX_ID_LENGTH else None
 
-    def _read_one(self, value: bytes | None) -> Event | Refusal:
-        if not value:
-            return Refusal("invalid_json", "the record is empty")
-        if excess := excess_of(text := unwrapped(value)):
-            return Refusal("too_large", excess)
-        try:
-            return self.decode(text)
-        except _UNREADABLE as error:
-            return self._refusal(error)
-
     def _decode_mapped(self, value: bytes) -> Event:
         event, fields = self._objects.decode(value), dict(self._defaults)
         for name, path in self._paths.items():
@@ -87,6 +73,8 @@ class Reader(Generic[Event]):
         return msgspec.convert(fields, self._kind, strict=False)
 
     def _refusal(self, error: Exception) -> Refusal:
+        if isinstance(error, Refusal):
+            return error.with_traceback(None)
         if isinstance(error, RecursionError):
             return Refusal("too_large", f"the record is nested over {MAX_NESTING} deep")
         if not isinstance(error, msgspec.ValidationError):
@@ -101,7 +89,7 @@ class Reader(Generic[Event]):
 
 
 def _decoder_of_objects(paths: Collection[str]) -> "msgspec.json.Decoder[dict[str, Any]]":
-    """It skips the keys that no path starts with, which in an application's own events are most."""
+    """Returns a decoder that skips the keys that no path starts with, as most of an application's own keys are."""
     keys = dict.fromkeys([*paths, *(path.partition(".")[0] for path in paths)], Any)
     return msgspec.json.Decoder(dict if "." in paths else TypedDict("Event", keys, total=False))  # type: ignore[operator]
 
@@ -110,7 +98,7 @@ _ARMS = Reader(Arm, {}, {})
 
 
 def read_arm(key: bytes | None, value: bytes | None) -> Arm:
-    """A record of the arms topic. Its key is the arm's id, since compaction keeps one record for each key."""
+    """Decodes a record of the arms topic, or raises Refusal. The topic is compacted, so the key must be the id."""
     try:
         arm_id = str(msgspec.convert((key or b"").decode(), Id))
     except ValueError:

@@ -1,4 +1,4 @@
-"""Encodes the service's answers, and shapes a client's events as `[fields]` says that the application does."""
+"""Lays out the events that clients and commands send, as the `[fields]` settings say that an application does."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -7,6 +7,7 @@ from linucb.settings.rules import Fields
 
 
 def shaped(values: Mapping[str, Any], fields: Fields, *, is_reward: bool) -> dict[str, Any]:
+    """Returns a JSON object that has each value at the path of its field."""
     event: dict[str, Any] = {}
     paths = {name: fields.path_of(name, is_reward=is_reward) for name in values}
     # Outer paths first, since one field may lie inside another, as an id among the features.

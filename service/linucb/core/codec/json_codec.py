@@ -1,4 +1,4 @@
-"""JSON as the wire format, with the fields of an event where the `[fields]` settings say that they are."""
+"""The `Codec` for JSON. It looks for the fields of an event where the `[fields]` settings say that they are."""
 
 from collections.abc import Iterable
 
@@ -11,8 +11,6 @@ from linucb.settings.rules import Rules
 
 
 class JsonCodec:
-    """Implements `Codec` for JSON."""
-
     def __init__(self, rules: Rules) -> None:
         paths, default = rules.fields.model_dump(), rules.rewards.default
         reward_paths = {name: rules.fields.path_of(name, is_reward=True) for name in Reward.__struct_fields__}
@@ -23,7 +21,7 @@ class JsonCodec:
 
     def ids_and_deadlines(self, values: Values) -> tuple[list[str | None], list[float | None]]:
         headings, unreadable = self._headings.read(values)
-        event_ids: list[str | None] = [str(each.event_id) for each in headings]
+        event_ids: list[str | None] = [f"{each.event_id}" for each in headings]
         deadlines_ms = [each.deadline_ms for each in headings]
         for index in unreadable:
             event_ids.insert(index, None)

@@ -1,23 +1,22 @@
-"""Admission control: decodes a batch of context records, and cuts it into portions that can be answered in time.
+"""Admission control, which cuts a batch of contexts into portions that can be answered in time.
 
-Under overload a replica must not spend its time on answers that nobody is waiting for any more. So each portion
-takes a small share of the callers' time limit, and a context that could not be answered before its deadline is shed
-instead. While any are being shed, only ids and deadlines are decoded at first, which is several times cheaper.
+An overloaded replica must not work on answers that nobody waits for any more. So each portion takes a small part of the
+callers' time limit, and a context that would miss its deadline is shed. While contexts are being shed, only their ids
+and deadlines are decoded at first, which is several times cheaper.
 """
 
 from collections import deque
-from collections.abc import Callable, Iterator, Mapping
-from operator import length_hint
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from statistics import median
 from typing import NamedTuple
 
 import numpy as np
 
-from linucb.bandit.arrays import Floats, Ints, Mask, portions, strings
+from linucb.bandit.arrays import Floats, Ints, Mask, integers, portions, strings
 from linucb.core.codec.protocol import Codec, Values
 from linucb.core.decide.batching import PORTION_BYTES, PORTION_NUMBERS, loads_of
 from linucb.errors import Refusal
-from linucb.events import Context
+from linucb.events import Context, event_ids_of
 from linucb.settings.rules import Rules
 
 _SHORTEST_PORTION_MS, _LONGEST_PORTION_MS = 10.0, 200.0
@@ -31,12 +30,12 @@ class Shed(NamedTuple):
     """Contexts that are refused as `expired`, all for the same reason. An id is None if it cannot be read."""
 
     inputs: Ints
-    event_ids: list[str | None]
+    event_ids: Sequence[str | None]
     refusal: Refusal
 
 
 class Portion(NamedTuple):
-    """Some contexts to decide, and the records that were turned away on the way. Inputs are indexes into the batch."""
+    """Contexts to decide together, and the records that were refused or shed. An input is an index into the batch."""
 
     contexts: list[Context]
     inputs: Ints
@@ -47,6 +46,8 @@ class Portion(NamedTuple):
 
 
 class Admission:
+    """Decodes contexts and sheds the late ones. It sizes each portion by how long the last ones took."""
+
     def __init__(self, rules: Rules, codec: Codec) -> None:
         self._codec, self._rewards = codec, rules.rewards
         self._widths = rules.features.width, rules.features.unreduced.width
@@ -60,17 +61,17 @@ class Admission:
         self._costs_ms.append(milliseconds / len(portion.contexts))
         limits_ms = portion.deadlines_ms - portion.times_ms
         limits_ms = np.sort(limits_ms[limits_ms > 0])
-        share_ms = limits_ms[len(limits_ms) // 2] / _PORTIONS_IN_A_TIME_LIMIT if len(limits_ms) else np.inf
-        self._portion_ms = min(max(share_ms, _SHORTEST_PORTION_MS), _LONGEST_PORTION_MS)
+        allowed_ms = limits_ms[len(limits_ms) // 2] / _PORTIONS_IN_A_TIME_LIMIT if len(limits_ms) else np.inf
+        self._portion_ms = min(max(allowed_ms, _SHORTEST_PORTION_MS), _LONGEST_PORTION_MS)
 
     def portions(
         self, values: Values, times_ms: Ints, refused: Mapping[int, Refusal], now: Callable[[], int]
     ) -> Iterator[Portion]:
-        """Deal with each portion before taking the next. `refused` holds the inputs already found at fault."""
+        """Yields the portions; decide each before taking the next. `refused` holds inputs that are already refused."""
         waiting, refusals = np.arange(len(values)), dict(refused)
         if refused:
             waiting = np.delete(waiting, list(refused))
-        lengths = np.fromiter(map(length_hint, values), np.int64, len(values))
+        lengths = integers([len(value) if value else 0 for value in values])
         event_ids, deadlines_ms = None, np.full(len(values), np.nan)
         while len(waiting) or refusals:
             most, lead_ms = self._pace(len(waiting))
@@ -88,7 +89,7 @@ class Admission:
             deadlines_ms[inputs] = [context.deadline_ms for context in contexts]
             if event_ids is None:
                 for late, refusal in self._late(times_ms[inputs], deadlines_ms[inputs], now(), lead_ms):
-                    shed.append(Shed(inputs[late], [str(each.event_id) for each in strings(contexts)[late]], refusal))
+                    shed.append(Shed(inputs[late], event_ids_of(strings(contexts)[late]), refusal))
                     contexts, loads, inputs = strings(contexts)[~late].tolist(), loads[~late], inputs[~late]
             self._is_shedding = bool(shed)
             for part in portions(loads, PORTION_NUMBERS):
@@ -97,7 +98,7 @@ class Admission:
                 refusals, shed = {}, []
 
     def _pace(self, waiting: int) -> tuple[int, float]:
-        """How many contexts the next portion may hold, and how many milliseconds their answers will take."""
+        """Returns how many contexts the next portion may hold, and how many milliseconds its answers will take."""
         cost_ms = median(self._costs_ms)
         most = max(int(self._portion_ms / cost_ms), _FEWEST_CONTEXTS) if cost_ms else _UNMEASURED_CONTEXTS
         return most, _PORTIONS_UNTIL_DELIVERY * min(cost_ms * min(most, waiting), self._portion_ms)
@@ -105,7 +106,7 @@ class Admission:
     def _late(
         self, times_ms: Ints, deadlines_ms: Floats, now_ms: int, lead_ms: float
     ) -> Iterator[tuple[Mask, Refusal]]:
-        """The contexts that are too old, then those of the rest whose deadline is too near."""
+        """Yields a mask of the contexts that are too old, then a mask of those among the rest that are due too soon."""
         if (old := times_ms < now_ms - self._rewards.window_ms).any():
             yield old, Refusal("expired", f"the context is older than the window of {self._rewards.window_seconds:g} s")
         # However slow the last portions were, a context that has just come is tried, so the estimate can recover.
@@ -115,7 +116,7 @@ class Admission:
             yield near, Refusal("expired", f"deadline_ms cannot be met: {cause}")
 
     def _decode(self, values: Values, inputs: Ints, refusals: dict[int, Refusal]) -> tuple[list[Context], Ints, Ints]:
-        """The contexts that are readable and not too heavy, with their loads and inputs. The rest are refused."""
+        """Returns the valid contexts with their loads and inputs, and adds the others to `refusals`."""
         contexts, unreadable = self._codec.decode_contexts(_among(values, inputs))
         if unreadable:
             refusals.update({int(inputs[nth]): refusal for nth, refusal in unreadable.items()})

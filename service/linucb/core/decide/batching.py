@@ -1,6 +1,6 @@
-"""How much work a context makes, so that a batch can be answered in portions that fit in memory.
+"""Estimates the memory that a context needs, so that a batch can be answered in portions that fit.
 
-A few bytes can ask for a lot: each candidate and each slot costs a whole row of features.
+A short record can need a lot, because each candidate and each slot takes a whole row of features.
 """
 
 from collections.abc import Sequence
@@ -23,10 +23,7 @@ _ROW_OVERHEAD = 32  # what a row's ids, scores and Python objects take, in numbe
 
 
 def loads_of(contexts: Sequence[Context], width: int, raw_width: int) -> tuple[Ints, dict[int, Refusal]]:
-    """About how many numbers each context takes to answer, and those that ask for too many to try.
-
-    `raw_width` is the width before any reduction.
-    """
+    """Returns about how many numbers each context needs, and refuses the largest. `raw_width` is before reduction."""
     loads, refusals = np.full(len(contexts), raw_width + _ROW_OVERHEAD), {}
     for row in [row for row, c in enumerate(contexts) if c.candidates or c.count or c.explain]:
         context = contexts[row]
@@ -36,7 +33,11 @@ def loads_of(contexts: Sequence[Context], width: int, raw_width: int) -> tuple[I
         rows = n + (context.count or 1) + (TOP_ARMS if context.explain else 0)
         loads[row] = rows * (raw_width + _ROW_OVERHEAD) + repeated
         if (n * width > MAX_OWN_NUMBERS or repeated > MAX_REPEATED_VALUES) and has_own_features(candidates):
-            refusals[row] = _too_many(n, width, repeated)
+            if n * width > MAX_OWN_NUMBERS:
+                cause = f"make {n * width:,} numbers; the limit is {MAX_OWN_NUMBERS:,}"
+            else:
+                cause = f"repeat {repeated:,} values of the context's; the limit is {MAX_REPEATED_VALUES:,}"
+            refusals[row] = Refusal("too_large", f"{n:,} candidates with features of their own {cause}")
     return loads, refusals
 
 
@@ -50,11 +51,3 @@ def _values_in(features: dict[str, Any]) -> int:
             elif type(value) is list:
                 total += len(value)
     return total
-
-
-def _too_many(candidates: int, width: int, repeated: int) -> Refusal:
-    if candidates * width > MAX_OWN_NUMBERS:
-        cause = f"make {candidates * width:,} numbers; the limit is {MAX_OWN_NUMBERS:,}"
-    else:
-        cause = f"repeat {repeated:,} values of the context's; the limit is {MAX_REPEATED_VALUES:,}"
-    return Refusal("too_large", f"{candidates:,} candidates with features of their own {cause}")

@@ -1,4 +1,4 @@
-"""Decide: from decoded contexts to journal records and recommendations. It keeps no state of its own."""
+"""Chooses arms for decoded contexts, and makes their recommendations and journal records."""
 
 from collections import Counter
 from collections.abc import Iterable, Mapping
@@ -21,7 +21,7 @@ from linucb.core.journal.packing import Entries, PackedRecord, offers_of, pack
 from linucb.core.journal.records import MAX_BATCH_BYTES, ROW, Flag
 from linucb.core.model.model import Model
 from linucb.errors import Refusal
-from linucb.events import Context, Explanation, Recommendation, Slot
+from linucb.events import Context, Explanation, Recommendation, Slot, event_ids_of
 from linucb.settings.rules import Rules
 
 _SCORE_DECIMALS = 12  # the last bits depend on the size of the batch
@@ -29,7 +29,7 @@ _STALE = Flag.STALE | Flag.PAUSED
 
 
 class Decision(NamedTuple):
-    """What to do about some contexts: write `records` to the journal, and only then send the answers."""
+    """The result for some contexts. The journal must have `records` before the recommendations are sent."""
 
     records: list[PackedRecord]
     rows: Ints  # the contexts that have a recommendation
@@ -41,13 +41,15 @@ class Decision(NamedTuple):
 
 
 class Decide:
+    """Runs the engine on contexts. It caches the engine between calls, and never changes the model."""
+
     def __init__(self, rules: Rules) -> None:
         self._rules, self._paused_policy = rules, rules.policy.greedy
         self._encoder = Encoder(rules.features)
         self._engine: Engine | None = None
 
     def engine(self, model: Model) -> Engine:
-        """The engine for a model. While learning is paused, exploring would teach nothing, so it does not explore."""
+        """Returns the engine for a model. It does not explore while learning is paused, as that would teach nothing."""
         rules = self._rules
         policy = self._paused_policy if model.state.pause else rules.policy
         if self._engine is None or self._engine.arms is not model.arms or self._engine.policy is not policy:
@@ -59,9 +61,9 @@ class Decide:
     def __call__(
         self, model: Model, contexts: list[Context], times_ms: Ints, deadlines_ms: Floats, now_ms: int
     ) -> Decision:
-        """Takes each context's Kafka timestamp, and its deadline or NaN."""
+        """Decides the contexts. `times_ms` holds their Kafka timestamps, and `deadlines_ms` their deadlines or NaN."""
         rules, engine = self._rules, self.engine(model)
-        event_ids = [f"{context.event_id}" for context in contexts]
+        event_ids = event_ids_of(contexts)
         requests, findings, rankings, to_explain = self._requests(contexts, event_ids)
         picks, unanswerable = engine.recommend(requests)
         findings.refusals.update(unanswerable)
@@ -82,7 +84,7 @@ class Decide:
     def _requests(
         self, contexts: list[Context], event_ids: list[str]
     ) -> tuple[Requests, Findings, list[int], list[int]]:
-        """Also returns the rows that ask for a ranking, and those that ask for an explanation."""
+        """Encodes the contexts for the engine. The two lists are the rows that want a ranking and an explanation."""
         optional = [
             (row, c) for row, c in enumerate(contexts) if c.candidates is not None or c.exclude or c.count or c.explain
         ]
@@ -113,18 +115,14 @@ class Decide:
         ignores_silence = self._rules.rewards.silence == "ignore"
         shared = Flag.IGNORE_SILENCE * ignores_silence | Flag.PAUSED * bool(model.state.pause)
         rows["flags"] = picks.random * Flag.RANDOM.value | is_stale[picks.rows] * _STALE | shared
-        offers = {}
-        if by_request := offers_of(requests):
-            firsts = (picks.slots == 0).nonzero()[0]
-            pairs = zip(firsts.tolist(), picks.rows[firsts].tolist(), strict=True)
-            offers = {pick: by_request[row] for pick, row in pairs if row in by_request}
+        offers = offers_of(requests, picks)
         return Entries(rows, strings(event_ids)[picks.rows], picks.arms, features_of(picks, requests), offers)
 
 
 def _fitting(
     picks: Picks, records: list[PackedRecord], refusals: dict[int, Refusal]
 ) -> tuple[Picks, list[PackedRecord]]:
-    """Leaves out the events that are too large to journal, and refuses them into `refusals`."""
+    """Drops the events that are too large to journal, and adds them to `refusals`."""
     too_large = {
         int(picks.rows[each.first_row]): size for each in records if (size := len(each.value)) > MAX_BATCH_BYTES
     }
@@ -140,13 +138,13 @@ def _fitting(
 def _recommendations(
     picks: Picks, event_ids: list[str], version: int, rankings: list[int], explanations: Mapping[int, list[Explanation]]
 ) -> tuple[Ints, Iterable[Recommendation]]:
-    """The rows that have picks, and their recommendations. `rankings` are the rows that asked for several arms."""
+    """Returns the rows that have picks, and their recommendations. `rankings` lists those that want several arms."""
     scores = picks.scores.round(_SCORE_DECIMALS)
     first = (picks.slots == 0).nonzero()[0] if rankings else slice(None)
     rows = picks.rows[first]
     if len(rows) < len(event_ids):
         event_ids = strings(event_ids)[rows].tolist()
-    # Read through memory views, each number and each answer is freed before the next is made.
+    # Memory views and a lazy map let each answer be encoded and freed before the next is made.
     columns = picks.arms[first].tolist(), scores[first].data, picks.probabilities[first].data
     answers = map(Recommendation, event_ids, *columns, repeat(version), picks.random[first].data)
     if not rankings and not explanations:

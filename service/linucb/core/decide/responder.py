@@ -1,4 +1,4 @@
-"""From context records to answer records: admission, Decide, and the last look at the clock before answers leave."""
+"""Turns context records into answer records, and checks the deadlines once more before the answers leave."""
 
 from collections.abc import Callable, Iterator, Mapping
 from itertools import compress
@@ -6,18 +6,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from linucb.bandit.arrays import Ints
+from linucb.bandit.arrays import Ints, strings
 from linucb.core.codec.protocol import Codec, Values
 from linucb.core.decide.admission import Admission, Portion, Shed
 from linucb.core.decide.contexts import Decide, Decision
 from linucb.core.model.model import Model
 from linucb.errors import Refusal
-from linucb.events import Reason, Refused
+from linucb.events import Reason, Refused, event_ids_of
 from linucb.settings.rules import Rules
 
 
 class DecidedPortion(NamedTuple):
-    """A decided portion, whose answers may leave once the journal has `decision.records`."""
+    """A portion whose answers may be sent once the journal has `decision.records`."""
 
     portion: Portion
     decision: Decision
@@ -25,19 +25,19 @@ class DecidedPortion(NamedTuple):
 
 
 class Answers(NamedTuple):
-    """What to send for one portion. Inputs are indexes into the batch."""
+    """What to send and to count for one portion. An input is an index into the batch."""
 
     recommended: tuple[list[int], list[bytes]]  # inputs, in order, and their answers
     refused: tuple[list[int], list[bytes]]  # the same for the refusals and the shed contexts
     times_ms: Ints  # the timestamps of the contexts that got a recommendation
-    stale: int  # how many of those teach nothing, because their readers have left
+    stale: int  # how many of those are too old to be shown, so that the model does not learn from them
     unseen: list[str]  # the ids of impressions that were journaled in time but answered late, to be cancelled
     refusals: dict[int, Refusal]  # by input; the bad ones, for the dead letters
     shed: list[Shed]
 
 
 class Responder:
-    """For each batch, take the `decided_portions` one at a time: journal its records, then send its `answers`."""
+    """Answers contexts. Take the `decided_portions` one by one, journal the records, then send the `answers`."""
 
     def __init__(self, rules: Rules, codec: Codec) -> None:
         self._rules, self._codec = rules, codec
@@ -51,7 +51,7 @@ class Responder:
         refused: Mapping[int, Refusal],
         now: Callable[[], int],
     ) -> Iterator[DecidedPortion]:
-        """`refused` holds the inputs that the caller has already found fault with."""
+        """Decides a batch lazily, each portion with the current model. `refused` holds inputs already refused."""
         for portion in self._admission.portions(values, times_ms, refused, now):
             started_ms = now()
             decision = self.decide(model(), portion.contexts, portion.times_ms, portion.deadlines_ms, started_ms)
@@ -60,16 +60,17 @@ class Responder:
             yield DecidedPortion(portion, decision, answers)
 
     def answers(self, decided: DecidedPortion, values: Values, now_ms: int) -> Answers:
-        """`now_ms` must not be before the journal's timestamps, so that whatever Join skips as too old is refused."""
+        """Refuses what is late by now. `now_ms` must not precede the journal's stamps, by which Join judges age."""
         portion, decision, answers = decided
         rows, shed = decision.rows, portion.shed
         times_ms, deadlines_ms = portion.times_ms[rows], portion.deadlines_ms[rows]
         is_late = (deadlines_ms < now_ms) | (times_ms < now_ms - self._rules.rewards.window_ms)
         is_stale = np.isnan(deadlines_ms) & (times_ms < now_ms - self._rules.contexts.max_age_ms)
-        unseen = _ids_of(portion, rows[(is_late | is_stale) & ~decision.is_stale[rows]])
+        unseen = rows[(is_late | is_stale) & ~decision.is_stale[rows]].tolist()
         if is_late.any():
             refusal = Refusal("expired", f"the answer was ready too late, at the Unix time {now_ms} ms")
-            shed = [*shed, Shed(portion.inputs[rows[is_late]], [*_ids_of(portion, rows[is_late])], refusal)]
+            late = rows[is_late]
+            shed = [*shed, Shed(portion.inputs[late], event_ids_of(strings(portion.contexts)[late]), refusal)]
             in_time = ~is_late
             rows, times_ms, is_stale = rows[in_time], times_ms[in_time], is_stale[in_time]
             answers = list(compress(answers, in_time.tolist()))
@@ -77,7 +78,7 @@ class Responder:
         refusals = portion.refusals | {int(portion.inputs[row]): each for row, each in decision.refusals.items()}
         refused = {
             index: Refused(event_id, Reason(refusal.code, refusal.message))
-            for index, refusal in sorted(refusals.items())
+            for index, refusal in refusals.items()
             if (event_id := self._codec.refused_id(values[index])) is not None
         }
         for inputs, event_ids, refusal in shed:
@@ -90,11 +91,7 @@ class Responder:
             (in_order, self._codec.encode_answers(map(refused.__getitem__, in_order))),
             times_ms,
             int(np.count_nonzero(is_stale)),
-            unseen,
+            event_ids_of(portion.contexts[row] for row in unseen),
             refusals,
             shed,
         )
-
-
-def _ids_of(portion: Portion, rows: Ints) -> list[str]:
-    return [str(portion.contexts[row].event_id) for row in rows.tolist()]

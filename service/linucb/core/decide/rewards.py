@@ -1,4 +1,4 @@
-"""The half of Decide that checks rewards and re-keys them into the journal."""
+"""Validates rewards and forwards them to the journal, where each lands in the partition of its impression."""
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from linucb.core.codec.protocol import Codec, Values
 from linucb.core.journal.packing import Entries, PackedRecord, pack
 from linucb.core.journal.records import ROW, Flag
 from linucb.errors import Refusal
+from linucb.events import event_ids_of
 from linucb.settings.rules import Rules
 
 
@@ -19,7 +20,7 @@ class Forward:
         self._id_field = rules.fields.path_of("event_id", is_reward=True)
 
     def __call__(self, values: Values, times_ms: Ints) -> tuple[list[PackedRecord], dict[int, Refusal]]:
-        """Journal records for the rewards among `values`, and the refusals by index."""
+        """Returns journal records for the valid rewards, and a refusal under the index of each other value."""
         rewards, refusals = self._codec.decode_rewards(values)
         inputs = np.delete(np.arange(len(values)), list(refusals))
         amounts = np.array([reward.reward for reward in rewards], np.float64)
@@ -30,7 +31,7 @@ class Forward:
             message = f"{self._rules.fields.reward} is {value}; expected -1, or 0 to rewards.max ({most:g})"
             refusals[int(inputs[nth])] = Refusal("out_of_range", message)
 
-        event_ids = [str(reward.event_id) for reward in rewards]
+        event_ids = event_ids_of(rewards)
         arms = [None if reward.arm is None else str(reward.arm) for reward in rewards]
         for nth, refusal in overlong(self._id_field, event_ids).items():
             allowed[nth], refusals[int(inputs[nth])] = False, refusal
@@ -38,13 +39,11 @@ class Forward:
         return self._pack(*kept), refusals
 
     def cancel(self, event_ids: list[str], now_ms: int) -> list[PackedRecord]:
-        """Journal records that take back impressions whose answers no reader saw, as a reward of -1 does."""
+        """Returns journal records that cancel impressions that were never shown, as a reward of -1 does."""
         return self._pack(strings(event_ids), np.full(len(event_ids), None), -1, now_ms)
 
-    def _pack(
-        self, event_ids: Strings, arms: Strings, amounts: Floats | int, times_ms: Ints | int
-    ) -> list[PackedRecord]:
-        rows = np.zeros(len(event_ids), ROW)
-        rows["key"], rows["time_ms"], rows["value"] = hashes_of(event_ids.tolist()), times_ms, amounts
+    def _pack(self, ids: Strings, arms: Strings, amounts: Floats | int, times_ms: Ints | int) -> list[PackedRecord]:
+        rows = np.zeros(len(ids), ROW)
+        rows["key"], rows["time_ms"], rows["value"] = hashes_of(ids.tolist()), times_ms, amounts
         rows["flags"], rows["slots"] = Flag.REWARD, 1
-        return pack(Entries(rows, event_ids, arms, np.empty((len(rows), 0)), {}), self._rules, 0, Clock())
+        return pack(Entries(rows, ids, arms, np.empty((len(rows), 0)), {}), self._rules, 0, Clock())

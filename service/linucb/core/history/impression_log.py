@@ -1,7 +1,6 @@
-"""One journal partition as a log: each impression once, with the reward that stands for it.
+"""Reads a journal partition as a log in which each impression occurs once, with its effective reward.
 
-Join decides what counts. This module keeps the records until Join has closed their impressions, so its
-memory follows the window and not the journal.
+Records are held only until Join has closed their impressions, so memory grows with the window, not with the journal.
 """
 
 from collections import Counter, deque
@@ -10,7 +9,7 @@ from itertools import groupby
 from typing import NamedTuple, cast
 
 import numpy as np
-from msgspec import Struct
+from msgspec import Struct, field
 
 from linucb.bandit.arrays import Table
 from linucb.bandit.model.statistics import REWARD, WEIGHT
@@ -23,7 +22,6 @@ from linucb.core.journal.records import (
     EventBatch,
     Flag,
     JournalRecord,
-    Offer,
     details_of,
     offset_of,
     position_of,
@@ -37,7 +35,7 @@ class Impression(Struct, gc=False):
     event_id: str
     time_ms: int
     arm: str | None
-    position: int
+    slot: int = field(name="position")
     reward: float
     probability: float
     random: bool
@@ -54,6 +52,8 @@ class _Held(NamedTuple):
 
 
 class ImpressionLog:
+    """Collects a period's impressions for an export. `with_open` includes those that may still get a reward."""
+
     def __init__(self, width: int, period: Period, window_ms: int, *, with_open: bool) -> None:
         self.left_out: Counter[str] = Counter()  # the period's impressions, by reason
         self.damaged_records = 0
@@ -64,40 +64,40 @@ class ImpressionLog:
     def impressions(self, slices: Iterable[list[JournalRecord]]) -> Iterator[list[Impression]]:
         """Takes one partition's records in order, and stops reading once the period's windows have closed."""
         join, held, holding = Join(self._width, 0), deque[_Held](), 0
-        standings: dict[int, float] = {}  # by position, for the held impressions that are no longer silent
+        effective_rewards: dict[int, float] = {}  # by position, for the held impressions that are no longer silent
         for records in slices:
             changes = join.fold(records)
             self.damaged_records += int(np.count_nonzero(changes.counts["outcome"] == Outcome.DAMAGED))
             opens = changes.openings()
-            standings.update(changes.rows[~opens][["impression", "after"]].tolist())
+            effective_rewards.update(changes.rows[~opens][["impression", "after"]].tolist())
             held.append(_Held(changes.rows[opens], records))
             holding += len(held[-1].openings)
             # Join closes the oldest first, so all but the last `pending` are closed.
             while held and len(held[0].openings) <= holding - join.pending:
                 oldest = held.popleft()
-                yield self._settle(oldest, standings, holding - join.pending)
+                yield self._with_rewards(oldest, effective_rewards, holding - join.pending)
                 holding -= len(oldest.openings)
-                if oldest.records[-1][1] > self.stamps.end_ms:
+                if oldest.records[-1].stamp_ms > self.stamps.end_ms:
                     return
         for part in held:
-            yield self._settle(part, standings, holding - join.pending)
+            yield self._with_rewards(part, effective_rewards, holding - join.pending)
             holding -= len(part.openings)
 
-    def _settle(self, part: _Held, standings: dict[int, float], closed: int) -> list[Impression]:
+    def _with_rewards(self, part: _Held, effective_rewards: dict[int, float], closed: int) -> list[Impression]:
         rows, positions = part.openings, part.openings["impression"].tolist()
-        rows["after"] = list(map(standings.pop, positions, rows["after"].tolist()))
+        rows["after"] = list(map(effective_rewards.pop, positions, rows["after"].tolist()))
         is_stale = rows["flags"] & Flag.STALE.value != 0
         rows["flags"][~is_stale] &= ~np.uint8(Flag.PAUSED)  # a pause stops learning, and what happened is still true
-        worth = Changes.none(self._width)._replace(rows=rows).amounts()[:, [WEIGHT, REWARD]].tolist()
-        found = zip(self._unpack(part.records, positions), rows["after"].tolist(), worth, strict=True)
+        amounts = Changes.none(self._width)._replace(rows=rows).amounts()[:, [WEIGHT, REWARD]].tolist()
+        found = zip(self._unpack(part.records, positions), rows["after"].tolist(), amounts, strict=True)
         kept = []
-        for nth, (impression, standing, (teaches, reward)) in enumerate(found):
+        for nth, (impression, effective, (weight, reward)) in enumerate(found):
             if not self._period.start_ms <= impression.time_ms < self._period.end_ms:
                 continue
             if nth >= closed and not self._with_open:
                 self.left_out["open"] += 1
-            elif not teaches:
-                self.left_out["stale" if is_stale[nth] else _LEFT_OUT.get(standing, "unrewarded")] += 1
+            elif not weight:
+                self.left_out["stale" if is_stale[nth] else _LEFT_OUT.get(effective, "unrewarded")] += 1
             else:
                 impression.reward = reward
                 kept.append(impression)
@@ -111,9 +111,9 @@ class ImpressionLog:
 
 
 def _impressions_in(batch: EventBatch, width: int) -> list[Impression]:
-    """With no reward yet. Every slot of an answer gets the offer that the journal keeps with the first."""
+    """Returns the impressions, without rewards. Each slot of an answer gets the offer stored with the first."""
     details, rows = details_of(batch), np.frombuffer(batch.rows, ROW)[["time_ms", "slot", "value", "flags"]].tolist()
-    offers = {offer.row: _offered(offer, width) for offer in details.offers}
+    offers = {o.row: (o.candidates, o.exclude, _vectors(o.features, width) or None) for o in details.offers}
     columns = zip(details.event_ids, batch.arms, rows, _vectors(batch.features, width), strict=True)
     impressions = []
     for row, (event_id, arm, (time_ms, slot, probability, flags), x) in enumerate(columns):
@@ -124,10 +124,5 @@ def _impressions_in(batch: EventBatch, width: int) -> list[Impression]:
     return impressions
 
 
-def _offered(offer: Offer, width: int) -> tuple[list[str] | None, list[str], list[list[float]] | None]:
-    return offer.candidates, offer.exclude, _vectors(offer.features, width) or None
-
-
 def _vectors(data: bytes | memoryview, width: int) -> list[list[float]]:
-    vectors: list[list[float]] = np.frombuffer(data, "<f8").reshape(-1, width).tolist()
-    return vectors
+    return cast(list[list[float]], np.frombuffer(data, "<f8").reshape(-1, width).tolist())

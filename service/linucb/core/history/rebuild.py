@@ -1,7 +1,7 @@
-"""Learns a part of the journal again on top of an earlier model, for a rebuild or a rollback.
+"""Rebuilds the model by learning the journal again on top of an earlier snapshot.
 
-Both run the very Join and writer that the replicas run. What they leave out becomes a hole of the resulting model, so
-its repeats and rewards still find it, and teach nothing either. The replicas then carry on from that model's positions.
+It runs the same Join and writer as the replicas. Excluded records become holes of the new model, so their duplicates
+and rewards are still matched but not learned. The replicas then continue from the new model's positions.
 """
 
 import sys
@@ -9,13 +9,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from copy import deepcopy
 from itertools import islice
-from typing import NoReturn
 
 import numpy as np
 
 from linucb.bandit.arrays import Ints, with_rows
-from linucb.bandit.model.arms import Status
-from linucb.bandit.model.statistics import Sums
+from linucb.bandit.model.file import ModelFile
 from linucb.core.history.period import Period
 from linucb.core.join.writer import PartitionState, next_update
 from linucb.core.journal.records import FORMAT, EventBatch, JournalRecord, offset_of, position_of
@@ -27,19 +25,18 @@ _SLICE_RECORDS = 100
 
 
 class Rebuild:
-    """A rebuild: learns everything since a base, except the impressions of some periods."""
+    """Learns everything since `base`, except the excluded periods, of which `base` must have learned nothing."""
 
     def __init__(self, base: Model, current: Model, excluded: Sequence[Period]) -> None:
-        """`base` must have learned nothing of the excluded periods."""
         self.undone = [version for version, _ in current.state.replacements if version > base.version]
         self.model = _starting_point(base, None if self.undone else current)
         self.model.state.gaps = current.state.gaps
         self.left_out = 0  # impressions
         self._excluded = excluded
-        self._shares = [PartitionState(self.model, partition) for partition in range(len(base.state.positions))]
+        self._states = [PartitionState(self.model, partition) for partition in range(len(base.state.positions))]
 
     def next_offset(self, partition: int) -> int:
-        return offset_of(self._shares[partition].join.position)
+        return offset_of(self._states[partition].join.position)
 
     def fold(self, partition: int, records: Iterable[JournalRecord]) -> None:
         """Takes a partition's records in order, from `next_offset`."""
@@ -47,7 +44,7 @@ class Rebuild:
             for offset, stamp_ms, value in part:
                 if any(start <= stamp_ms < end for start, end in self._excluded):
                     self._leave_out(Hole(partition, position_of(offset), position_of(offset + 1)), value)
-            relearn(self.model, self._shares[partition], part)
+            relearn(self.model, self._states[partition], part)
 
     def _leave_out(self, hole: Hole, value: bytes | None) -> None:
         holes = self.model.state.holes
@@ -61,18 +58,18 @@ class Rebuild:
 
 def slices(records: Iterable[JournalRecord]) -> Iterator[list[JournalRecord]]:
     remaining = iter(records)
-    while part := list(islice(remaining, _SLICE_RECORDS)):
-        yield part
+    return iter(lambda: list(islice(remaining, _SLICE_RECORDS)), [])
 
 
-def relearn(model: Model, share: PartitionState, records: list[JournalRecord]) -> None:
-    share.fold(model, records)
-    while written := next_update(model, {share.partition: share}, records[-1][1]):
-        model.apply(model.version + 1, written[0], _no_snapshot)
+def relearn(model: Model, state: PartitionState, records: list[JournalRecord]) -> None:
+    """Runs records through Join, and applies the updates directly to `model`."""
+    state.fold(model, records)
+    while written := next_update(model, {state.partition: state}, records[-1].stamp_ms):
+        model.apply(model.version + 1, written[0], dict[str, ModelFile]().__getitem__)  # it fetches no snapshot
 
 
 def _starting_point(base: Model, current: Model | None) -> Model:
-    """`base`, without the learning of the arms that `current` has dropped since."""
+    """Returns `base` without the learning of the arms that `current` has dropped since."""
     arms = base.arms.copy()
     if current:
         arms.enter(list(current.arms.index))
@@ -80,21 +77,18 @@ def _starting_point(base: Model, current: Model | None) -> Model:
     floors = base.floors(ids)
     if current:
         dropped = _dropped_since(base, current, ids)
-        arms.sums[dropped], floors[dropped] = Sums.zeros(1, arms.layout.width), current.floors(ids)[dropped]
+        arms.forget(dropped)
+        floors[dropped] = current.floors(ids)[dropped]
     # The catalogue is applied when the result replaces the model; until then every arm learns.
-    arms.status[:] = Status.UNLISTED
+    arms.clear_catalogue()
     state = deepcopy(base.state)
     state.arm_limit += len(ids)
     return Model(arms, state, with_rows(floors, len(arms.ids)), np.zeros(len(arms.ids), np.int64))
 
 
 def _dropped_since(base: Model, current: Model, ids: list[str]) -> Ints:
-    """An arm whose floors have risen was dropped, unless a gap raised them, which it does for all arms alike."""
+    """Returns the arms whose floors have risen by more than a gap, which raises those of all arms, can explain."""
     then, now = base.floors(ids), current.floors(ids)
     if current.state.gaps != base.state.gaps:
         then = np.maximum(then, now.min(axis=0, initial=sys.maxsize))
     return np.flatnonzero((now > then).any(axis=1))
-
-
-def _no_snapshot(name: str) -> NoReturn:
-    raise LookupError(f"an update cannot name a snapshot, and this one names {name}")

@@ -1,4 +1,4 @@
-"""Rollback."""
+"""Makes the model for a rollback out of an earlier snapshot and the journal since."""
 
 import sys
 from collections.abc import Iterable
@@ -13,7 +13,7 @@ from linucb.core.model.state import Hole
 
 
 class Rollback:
-    """Gives an earlier model the rewards of its open impressions, and leaves out all impressions since."""
+    """Credits the rewards of an earlier model's open impressions, and leaves out all later impressions."""
 
     def __init__(self, earlier: Model, current: Model) -> None:
         """Call `settle` or `skip` for each partition. `earlier` is changed, and becomes `model`."""
@@ -23,22 +23,22 @@ class Rollback:
         earlier.state.arm_limit, earlier.state.gaps = sys.maxsize, current.state.gaps
 
     def settle(self, partition: int, records: Iterable[JournalRecord]) -> None:
-        """Takes the records from the recovery offset up to the current model, and stops once none is open."""
-        model, share = self.model, PartitionState(self.model, partition)
+        """Reads records from the earlier model's recovery offset, until none of its impressions is open any more."""
+        model, writer = self.model, PartitionState(self.model, partition)
         start, end = model.state.positions[partition], self._current.positions[partition]
         model.state.holes.append(Hole(partition, start, end))
         for part in slices(records):
-            relearn(model, share, part)
-            if position_of(share.join.recovery_offset) >= start:
+            relearn(model, writer, part)
+            if position_of(writer.join.recovery_offset) >= start:
                 self._jump(partition)
                 break
             if len(model.arms) > len(self._arms) + self._current.arm_limit:
                 model.keep_only(self._arms)
-        if len(model.arms) > len(self._arms):  # those that only the hole names
+        if len(model.arms) > len(self._arms):  # drops the arms that only the left-out impressions name
             model.keep_only(self._arms)
 
     def skip(self, partition: int) -> None:
-        """For a partition whose records the journal no longer has."""
+        """Moves past a partition whose records the journal no longer has."""
         state = self.model.state
         self.is_settled &= position_of(state.recovery_offsets[partition]) == state.positions[partition]
         self.model.start_at(partition, 0)

@@ -1,1 +1,1 @@
-"""Join credits rewards to their impressions, and writes what they teach as updates."""
+"""Join credits rewards to their impressions, and turns the result into updates of the model."""

@@ -1,4 +1,4 @@
-"""Unpacks consecutive journal batches into one set of columns, so that many small records cost like one."""
+"""Unpacks consecutive journal batches into one set of columns, so that Join can process them all at once."""
 
 from collections.abc import Sequence
 from functools import lru_cache
@@ -7,13 +7,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from linucb.bandit.arrays import Floats, Hashes, Ints, Mask, Strings, Table
+from linucb.bandit.arrays import Floats, Ints, Mask, Strings, Table
 from linucb.core.join.changes import SILENT, effective_rewards
 from linucb.core.join.window import IMPRESSION, REWARD, UNUSED
 from linucb.core.journal.records import ROW, ROW_BITS, EventBatch
 
 
-class Stamped(NamedTuple):
+class DecodedBatch(NamedTuple):
     offset: int
     stamp_ms: int
     batch: EventBatch
@@ -30,28 +30,24 @@ class Arrivals(NamedTuple):
     is_reward: Mask
     X: Floats
 
-    @property
-    def keys(self) -> Hashes:
-        return self.rows["key"]
-
     def impressions(self) -> tuple[Table, Strings, Floats]:
-        """The impressions as the window stores them."""
+        """Returns the impressions as the window stores them."""
         which = ~self.is_reward if len(self.X) < len(self.rows) else slice(None)
         events = np.zeros(len(self.X), IMPRESSION)
-        events["position"], events["tick"], events["standing"] = self.positions[which], self.ticks[which], SILENT
+        events["position"], events["tick"], events["effective"] = self.positions[which], self.ticks[which], SILENT
         events["slots"], events["flags"] = self.rows["slots"][which], self.rows["flags"][which]
         return events, self.arms[which], self.X
 
     def rewards(self) -> tuple[Table, Strings, Floats]:
-        """The rewards as the window stores them. They have no features."""
+        """Returns the rewards as the window stores them. They have no features."""
         which = self.is_reward.nonzero()[0]
         events = np.zeros(len(which), REWARD)
         events["position"], events["used_by"] = self.positions[which], UNUSED
-        events["standing"] = effective_rewards(self.rows["value"][which])
+        events["effective"] = effective_rewards(self.rows["value"][which])
         return events, self.arms[which], np.empty((len(which), 0))
 
 
-def unpack(records: Sequence[Stamped], width: int) -> tuple[Arrivals, Ints]:
+def unpack(records: Sequence[DecodedBatch], width: int) -> tuple[Arrivals, Ints]:
     """Returns the rows that count, and the positions of the impressions that were journaled too late to count."""
     batches = [record.batch for record in records]
     rows = np.frombuffer(b"".join([batch.rows for batch in batches]), ROW)
@@ -62,7 +58,7 @@ def unpack(records: Sequence[Stamped], width: int) -> tuple[Arrivals, Ints]:
     by_record[:, 0] -= lengths.cumsum() - lengths
     bases, oldest_ms, caps, ticks, _ = by_record.repeat(lengths, axis=0).T
     positions = bases + np.arange(len(rows))
-    arms = np.fromiter(map(_shared, chain.from_iterable([batch.arms for batch in batches])), object, len(rows))
+    arms = np.fromiter(map(_interned, chain.from_iterable([batch.arms for batch in batches])), object, len(rows))
     is_reward = np.repeat([not batch.features for batch in batches], lengths)
 
     X = np.frombuffer(b"".join([batch.features for batch in batches]), "<f8").reshape(-1, width)
@@ -77,6 +73,6 @@ def unpack(records: Sequence[Stamped], width: int) -> tuple[Arrivals, Ints]:
 
 
 @lru_cache(maxsize=2**17)
-def _shared(arm: str | None) -> str | None:
-    """One string for all of an arm's open events. `sys.intern` would never free it on Python 3.12."""
+def _interned(arm: str | None) -> str | None:
+    """Lets all of an arm's open events share one string. `sys.intern` would never free it on Python 3.12."""
     return arm

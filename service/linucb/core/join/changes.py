@@ -1,13 +1,13 @@
-"""What Join puts out: changes in the standing of impressions, and things to count, each at a journal position.
+"""Join's output, which is changes to the effective rewards of impressions, and outcomes for the metrics.
 
-An impression's *standing* is the one reward that stands for it. Standings are ordered so that the highest
-wins, which is why neither the order of rewards nor their repeats can matter.
+An impression's *effective reward* is the highest of its rewards, in the order of the constants below. So neither the
+order in which rewards arrive nor their duplicates can change what the model learns.
 """
 
 import math
 from collections.abc import Sequence
 from enum import IntEnum
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
@@ -15,8 +15,8 @@ from linucb.bandit.arrays import Floats, Mask, Strings, Table
 from linucb.bandit.model.statistics import amounts_of
 from linucb.core.journal.records import Flag
 
-UNSEEN, SILENT, NO_CLICK, CANCELLED = -3.0, -2.0, -1.0, 0.0  # then come the rewards above 0, as themselves
-VOID = math.inf
+UNSEEN, SILENT, NO_CLICK, CANCELLED = -3.0, -2.0, -1.0, 0.0  # a positive reward ranks next, by its value
+VOID = math.inf  # the same id was answered with different arms, so no reward can be credited
 
 CHANGE = np.dtype(
     [("at", "i8"), ("impression", "i8"), ("before", "f8"), ("after", "f8"), ("tick", "i8"), ("flags", "u1")]
@@ -44,6 +44,8 @@ def effective_rewards(rewards: Floats) -> Floats:
 
 
 class Changes(NamedTuple):
+    """Each row says that the event at the position `at` moved an impression's effective reward to `after`."""
+
     rows: Table  # CHANGE
     arms: Strings
     X: Floats  # with the slot's weight applied
@@ -55,10 +57,7 @@ class Changes(NamedTuple):
 
     @classmethod
     def joined(cls, parts: Sequence["Changes"]) -> "Changes":
-        if len(parts) == 1:
-            return parts[0]
-        rows, arms, X, counts = zip(*parts, strict=True)
-        return cls(_joined(rows), np.concatenate(arms), np.concatenate(X), _joined(counts))
+        return parts[0] if len(parts) == 1 else cls(*map(np.concatenate, zip(*parts, strict=True)))
 
     def between(self, start: int, end: int) -> "Changes":
         at, counted_at = self.rows["at"], self.counts["at"]
@@ -69,33 +68,26 @@ class Changes(NamedTuple):
         return Changes(self.rows.take(rows), self.arms.take(rows), self.X.take(rows, axis=0), counts)
 
     def amounts(self) -> Floats:
-        """What each row adds to its arm's totals, before forgetting."""
+        """Returns what each row adds to its arm's totals, before forgetting."""
         before, after, flags = self.rows["before"], self.rows["after"], self.rows["flags"]
-        amounts = _worth(after, flags)
+        amounts = _amounts_at(after, flags)
         corrections = (before != UNSEEN).nonzero()[0]
-        amounts[corrections] -= _worth(before[corrections], flags[corrections])
+        amounts[corrections] -= _amounts_at(before[corrections], flags[corrections])
         return amounts
 
     def openings(self) -> Mask:
-        opened: Mask = self.rows["before"] == UNSEEN
-        return opened
+        return cast(Mask, self.rows["before"] == UNSEEN)
 
     def first_clicks(self) -> Mask:
-        clicked: Mask = (self.rows["before"] <= 0) & _is_click(self.rows["after"])
-        return clicked
+        return (self.rows["before"] <= 0) & _is_click(self.rows["after"])
 
 
-def _worth(standings: Floats, flags: Table) -> Floats:
+def _amounts_at(effective: Floats, flags: Table) -> Floats:
     teaches, silence_teaches = flags & Flag.PAUSED.value == 0, flags & Flag.IGNORE_SILENCE.value == 0
-    clicked = _is_click(standings) & teaches
-    unclicked = ((standings == NO_CLICK) | ((standings == SILENT) & silence_teaches)) & teaches
-    return amounts_of((clicked | unclicked).astype(np.float64), np.where(clicked, standings, 0))
+    clicked = _is_click(effective) & teaches
+    unclicked = ((effective == NO_CLICK) | ((effective == SILENT) & silence_teaches)) & teaches
+    return amounts_of((clicked | unclicked).astype(np.float64), np.where(clicked, effective, 0))
 
 
-def _is_click(standings: Floats) -> Mask:
-    return (standings > 0) & (standings < VOID)
-
-
-def _joined(tables: Sequence[Table]) -> Table:
-    # np.concatenate compares the fields of every part, which costs more than the copy.
-    return np.frombuffer(b"".join(table.tobytes() for table in tables), tables[0].dtype)
+def _is_click(effective: Floats) -> Mask:
+    return (effective > 0) & (effective < VOID)

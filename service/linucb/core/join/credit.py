@@ -1,6 +1,6 @@
-"""The rules for events that share an id: crediting rewards, skipping duplicates, voiding contradictions.
+"""Credits a reward to its impression, whether it comes late or early, and handles duplicate impressions.
 
-Join handles an event whose id is new, which is nearly every impression, without coming here.
+Only events that share their id with another open event come here, so most impressions never do.
 """
 
 import numpy as np
@@ -13,11 +13,10 @@ DUPLICATE = 64  # a flag of open impressions, above those of the journal
 
 
 class Matching:
-    """Applies the rules to some newly arrived events, in order, and collects the changes that come of them.
+    """Applies the crediting rules to newly arrived events, in order, and collects the resulting changes.
 
-    Events are named by their numbers in their windows. Each comes with the latest impression and the latest reward
-    of its id, and with where the two tails stood when it arrived, so the result does not depend on how the journal
-    is cut into slices.
+    An event is identified by its number in its window. It comes with the latest impression and reward of its id, and
+    with the windows' tails at its arrival, so the result does not depend on how the journal is sliced.
     """
 
     def __init__(self, impressions: Window[OpenImpression], rewards: Window[OpenReward]) -> None:
@@ -40,29 +39,27 @@ class Matching:
         original, first = self._original(last_impression, latest, tail)
         outcome = Outcome.UNMATCHED
         if first:
-            outcome = self._credit(original, first, rewards.arm(number), reward.standing, reward.position)
+            outcome = self._credit(original, first, rewards.arm(number), reward.effective, reward.position)
         self._counts.append((reward.position, outcome))
 
     def impression(self, number: int, last_impression: int, last_reward: int, tail: int, reward_tail: int) -> None:
-        """Takes the first slot of an answer, which either repeats an open one or may have rewards waiting."""
+        """Handles the first slot of an answer, which either duplicates an open one or may have rewards waiting."""
         first = self._impressions.event(number)
         if last_impression >= tail:
             self._duplicate(number, first, last_impression, tail)
         elif last_reward >= reward_tail:
             self._credit_early_rewards(number, first, last_reward, reward_tail)
 
-    @property
-    def has_output(self) -> bool:
-        return bool(self._counts or self._rows)
-
-    def changes(self, width: int) -> Changes:
+    def changes(self, width: int) -> list[Changes]:
+        if not (self._counts or self._rows):
+            return []
         window, changed = self._impressions, self._changed
         X = np.array([window.features(number) for number in changed]).reshape(-1, width)
         arms = strings([window.arm(number) for number in changed])
-        return Changes(np.array(self._rows, CHANGE), arms, X, np.array(self._counts, COUNT))
+        return [Changes(np.array(self._rows, CHANGE), arms, X, np.array(self._counts, COUNT))]
 
     def _original(self, number: int, event: OpenImpression, tail: int) -> tuple[int, OpenImpression | None]:
-        """The impression that was learned for this id, and its first slot unless that has closed."""
+        """Returns the number of the first impression with this id, and that impression unless it has closed."""
         if not event.link:
             return number, event
         original = number - event.link
@@ -82,47 +79,47 @@ class Matching:
         else:
             outcome = Outcome.CONTEXT_VOID
             for slot in range(original, original + first.slots):
-                self._raise(slot, window.event(slot), VOID, repeat.position)
+                self._improve(slot, window.event(slot), VOID, repeat.position)
         self._counts.append((repeat.position, outcome))
 
     def _credit_early_rewards(self, number: int, first: OpenImpression, last_reward: int, reward_tail: int) -> None:
-        """A reward is used once, so those that an earlier impression of this id has had are passed over."""
+        """Credits the rewards that arrived before their impression, except those that an earlier one has used."""
         rewards, early = self._rewards, []
         while last_reward >= reward_tail:
             reward = rewards.event(last_reward)
             if reward.used_by != UNUSED:
                 self.depends_on.append(reward.used_by)
                 break
-            early.append((reward.standing, last_reward))
+            early.append((reward.effective, last_reward))
             last_reward = last_reward - reward.link if reward.link else reward_tail - 1
         at = first.position + first.slots - 1
         # Highest first, so that each slot changes once however many rewards were waiting.
-        for nth, (standing, reward_number) in enumerate(sorted(early, reverse=True)):
+        for nth, (effective, reward_number) in enumerate(sorted(early, reverse=True)):
             rewards.set(reward_number, "used_by", first.position)
             current = self._impressions.event(number) if nth else first
-            self._counts.append((at, self._credit(number, current, rewards.arm(reward_number), standing, at)))
+            self._counts.append((at, self._credit(number, current, rewards.arm(reward_number), effective, at)))
 
-    def _credit(self, original: int, first: OpenImpression, arm: str | None, standing: float, at: int) -> Outcome:
-        if first.standing == VOID:
+    def _credit(self, original: int, first: OpenImpression, arm: str | None, effective: float, at: int) -> Outcome:
+        if first.effective == VOID:
             return Outcome.REWARD_VOID
         window = self._impressions
-        if arm is None and first.slots > 1 and standing != CANCELLED:
+        if arm is None and first.slots > 1 and effective != CANCELLED:
             return Outcome.WRONG_ARM
         outcome = Outcome.WRONG_ARM
         for slot in range(original, original + first.slots):
             if arm is None or arm == window.arm(slot):
-                if self._raise(slot, first if slot == original else window.event(slot), standing, at):
-                    outcome = Outcome.CANCELLED if standing == CANCELLED else Outcome.CREDITED
+                if self._improve(slot, first if slot == original else window.event(slot), effective, at):
+                    outcome = Outcome.CANCELLED if effective == CANCELLED else Outcome.CREDITED
                 elif outcome is Outcome.WRONG_ARM:
                     outcome = Outcome.REPEAT
         return outcome
 
-    def _raise(self, number: int, event: OpenImpression, standing: float, at: int) -> bool:
-        if standing <= event.standing:
+    def _improve(self, number: int, event: OpenImpression, effective: float, at: int) -> bool:
+        if effective <= event.effective:
             return False
-        self._impressions.set(number, "standing", standing)
+        self._impressions.set(number, "effective", effective)
         self._changed.append(number)
-        self._rows.append((at, event.position, event.standing, standing, event.tick, event.flags))
+        self._rows.append((at, event.position, event.effective, effective, event.tick, event.flags))
         return True
 
     def _arms(self, number: int, first: OpenImpression) -> list[str | None]:

@@ -17,13 +17,13 @@ class _Run(NamedTuple):
 
 
 class Index:
-    """A few sorted runs, each several times longer than the next. Merging drops the events that have closed."""
+    """A log-structured index of a few sorted runs, each several times longer than the next."""
 
     def __init__(self) -> None:
         self._runs: list[_Run] = []
 
     def latest(self, keys: Hashes) -> Ints:
-        """The highest number under each key, which may have closed, or NONE. Sorted keys are fastest."""
+        """Returns the number of each key's latest event, which may have closed, or NONE. Sorted keys are fastest."""
         found = np.full(len(keys), NONE)
         for run in self._runs:
             places = run.keys.searchsorted(keys, "right") - 1
@@ -33,7 +33,7 @@ class Index:
         return found
 
     def add(self, keys: Hashes, numbers: Ints, tail: int) -> None:
-        """`keys` are sorted, and `numbers` are higher than any before."""
+        """Adds events. `keys` must be sorted, and `numbers` higher than any before. Those below `tail` are closed."""
         if not len(keys):
             return
         merging, length = [_Run(keys, numbers)], len(keys)
@@ -46,6 +46,3 @@ class Index:
             order = order[numbers[order] >= tail]
         if len(order):
             self._runs.append(_Run(keys[order], numbers[order]))
-
-    def clear(self) -> None:
-        self._runs.clear()

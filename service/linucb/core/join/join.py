@@ -1,11 +1,8 @@
-"""Join: the fold over one journal partition that turns impressions and rewards into changes to the model.
+"""The stream join of impressions and rewards, over one journal partition.
 
-It has no clock and no settings, and its output does not depend on how the records are sliced. Every event,
-duplicates and used rewards included, stays open until a mark or the cap closes it. Impressions and rewards are
-capped apart, so no flood of rewards can close an impression.
-
-What a new event does depends only on the open ones, and Join tracks how far back those depend in turn. So a new Join
-that reads from `recovery_offset` puts out, from `position` on, exactly what this one would.
+Join has no clock and no settings, and its output does not depend on how the records are sliced. Every event stays open
+until a mark or the cap closes it. Impressions and rewards have separate caps, so a flood of rewards cannot close an
+impression.
 """
 
 import math
@@ -17,7 +14,7 @@ import numpy as np
 
 from linucb.bandit.arrays import Floats, Ints, Mask, Strings, Table
 from linucb.bandit.model.forgetting import Clock
-from linucb.core.join.arrivals import Arrivals, Stamped, unpack
+from linucb.core.join.arrivals import Arrivals, DecodedBatch, unpack
 from linucb.core.join.changes import CHANGE, COUNT, SILENT, UNSEEN, Changes, Outcome
 from linucb.core.join.credit import DUPLICATE, Matching
 from linucb.core.join.window import UNUSED, OpenImpression, OpenReward, Window
@@ -25,10 +22,15 @@ from linucb.core.journal.records import FORMAT, ROW, EventBatch, JournalRecord, 
 from linucb.errors import Damaged
 
 CLOCK_SKEW = 1.1  # an event may close once it is this many windows old
-_EXPIRY_STEPS = 50  # a window
+_EXPIRY_STEPS = 50  # per window
 
 
 class Join:
+    """Keeps a partition's open events, and turns each new record into changes to the model.
+
+    It stores nothing. A new Join that reads from `recovery_offset` gives the same output from `position` on.
+    """
+
     def __init__(self, width: int, offset: int) -> None:
         self._width = width
         self._impressions, self._rewards = Window(OpenImpression, width), Window(OpenReward, 0)
@@ -45,19 +47,19 @@ class Join:
         return self._dependencies[0][1] if self._dependencies else offset_of(self.position)
 
     def closable_below(self, now_ms: float) -> int | None:
-        """The offset for a mark, if any open event has outlived its window."""
+        """Returns the offset below which a mark may close events, or None if no open event has outlived its window."""
         due = bisect_right(self._expiries, (now_ms, math.inf))
         return self._expiries[due - 1][1] if due else None
 
     def fold(self, records: Iterable[JournalRecord]) -> Changes:
-        """Takes (offset, broker's stamp in ms, value) in order. Skips a damaged record; raises TooNew."""
+        """Processes records in order. It skips and counts a damaged one, and raises TooNew at a newer format."""
         parts: list[Changes] = []
-        batches: list[Stamped] = []
+        batches: list[DecodedBatch] = []
         for offset, stamp_ms, value in records:
             self.position = position_of(offset + 1)
             record = self._decode(value)
             if isinstance(record, EventBatch):
-                batches.append(Stamped(offset, stamp_ms, record))
+                batches.append(DecodedBatch(offset, stamp_ms, record))
                 continue
             parts += self._take(batches)
             batches = []
@@ -76,7 +78,7 @@ class Join:
         fits = len(record.rows) == n * ROW.itemsize and len(record.features) in (0, 8 * self._width * n)
         return record if n and fits else None
 
-    def _take(self, batches: list[Stamped]) -> list[Changes]:
+    def _take(self, batches: list[DecodedBatch]) -> list[Changes]:
         if not batches:
             return []
         self.clock = max(self.clock, *(record.batch.clock for record in batches))
@@ -86,7 +88,9 @@ class Join:
             return parts
         impressions, rewards, is_reward = self._impressions, self._rewards, arrivals.is_reward
         ends, tails = _ends_and_tails(impressions.end, impressions.tail, ~is_reward, arrivals.caps)
-        reward_ends, reward_tails = _ends_and_tails(rewards.end, rewards.tail, is_reward, _reward_caps(arrivals.caps))
+        # A reward needs to stay open only until its context comes, so a quarter of the cap is plenty.
+        reward_caps = np.minimum(arrivals.caps, arrivals.caps // 4 + 1000)
+        reward_ends, reward_tails = _ends_and_tails(rewards.end, rewards.tail, is_reward, reward_caps)
         first, shown = impressions.end, arrivals.impressions()
         impressions.append(*shown)
         if reward_ends[-1] > rewards.end:
@@ -95,8 +99,7 @@ class Join:
         self._note_dependency(int(arrivals.positions[0]), offset_of(min([self._oldest(), *matching.depends_on])))
         self._note_expiries(batches)
         parts.append(self._openings(*shown, np.array(matching.duplicates, np.int64) - first))
-        if matching.has_output:
-            parts.append(matching.changes(self._width))
+        parts += matching.changes(self._width)
         if tails[-1] > impressions.tail or reward_tails[-1] > rewards.tail:
             closed_at = (
                 arrivals.positions[moved.searchsorted(np.arange(tail, moved[-1]), "right")]
@@ -108,8 +111,8 @@ class Join:
     def _match(self, arrivals: Arrivals, numbers: Ints, tails: Ints, reward_tails: Ints) -> Matching:
         """Indexes the arrivals, and hands those that share an id with any other event to Matching."""
         heads = (arrivals.rows["slot"] == 0).nonzero()[0]
-        rows = heads[arrivals.keys[heads].argsort(kind="stable")]
-        keys, is_reward, numbers = arrivals.keys[rows], arrivals.is_reward[rows], numbers[rows]
+        rows = heads[arrivals.rows["key"][heads].argsort(kind="stable")]
+        keys, is_reward, numbers = arrivals.rows["key"][rows], arrivals.is_reward[rows], numbers[rows]
         impressions, rewards = self._impressions, self._rewards
         last_impressions, last_rewards = impressions.index.latest(keys), rewards.index.latest(keys)
         impressions.index.add(keys[~is_reward], numbers[~is_reward], impressions.tail)
@@ -169,7 +172,7 @@ class Join:
         return [self._counting(rewards_at[unused], Outcome.UNMATCHED), capped]
 
     def _oldest(self) -> int:
-        """The position of the oldest open event. There must be one."""
+        """Returns the position of the oldest open event. There must be one."""
         return min(each.event(each.tail).position for each in (self._impressions, self._rewards) if each)
 
     def _note_dependency(self, position: int, offset: int) -> None:
@@ -177,7 +180,7 @@ class Join:
             position, _ = self._dependencies.pop()
         self._dependencies.append((position, offset))
 
-    def _note_expiries(self, batches: list[Stamped]) -> None:
+    def _note_expiries(self, batches: list[DecodedBatch]) -> None:
         expiries = self._expiries
         for offset, stamp_ms, batch in batches:
             time_ms = stamp_ms + CLOCK_SKEW * batch.window_ms
@@ -192,12 +195,7 @@ class Join:
         return Changes.none(self._width)._replace(counts=counts)
 
 
-def _reward_caps(caps: Ints) -> Ints:
-    """A reward needs to stay open only until its context comes, so a quarter of the impressions' cap is plenty."""
-    return np.minimum(caps, caps // 4 + 1000)
-
-
 def _ends_and_tails(end: int, tail: int, is_added: Mask, caps: Ints) -> tuple[Ints, Ints]:
-    """Where a window's end and its tail stand after each arrival, given which of the arrivals are added to it."""
+    """Returns a window's end and tail after each arrival. `is_added` says which arrivals go into this window."""
     ends = end + is_added.cumsum()
     return ends, np.maximum.accumulate(np.maximum((ends - caps) * is_added, tail))

@@ -1,10 +1,10 @@
-"""The open impressions, or the open rewards, of one journal partition: numbered as they arrive, closed oldest first.
+"""Stores the impressions or the rewards of one journal partition while their reward window is open.
 
-They live in fixed blocks, so memory follows their number and nothing is ever copied to make room.
+Events are numbered as they arrive, and closed oldest first. They are kept in fixed blocks, which are never copied.
 """
 
 from collections.abc import Iterator
-from typing import Generic, NamedTuple, TypeVar
+from typing import Generic, NamedTuple, TypeVar, cast
 
 import numpy as np
 from msgspec import Struct
@@ -13,9 +13,9 @@ from linucb.bandit.arrays import Floats, Strings, Table
 from linucb.core.join.index import Index
 
 IMPRESSION = np.dtype(
-    [("position", "i8"), ("standing", "f8"), ("tick", "i8"), ("link", "i4"), ("slots", "u1"), ("flags", "u1")]
+    [("position", "i8"), ("effective", "f8"), ("tick", "i8"), ("link", "i4"), ("slots", "u1"), ("flags", "u1")]
 )
-REWARD = np.dtype([("position", "i8"), ("standing", "f8"), ("used_by", "i8"), ("link", "i4")])
+REWARD = np.dtype([("position", "i8"), ("effective", "f8"), ("used_by", "i8"), ("link", "i4")])
 UNUSED = -1
 _BLOCK = 1024
 
@@ -24,7 +24,7 @@ class OpenImpression(Struct, gc=False):
     """A row of IMPRESSION."""
 
     position: int
-    standing: float
+    effective: float  # the effective reward
     tick: int
     link: int  # how far back a duplicate's original is; 0 for an original
     slots: int
@@ -35,8 +35,8 @@ class OpenReward(Struct, gc=False):
     """A row of REWARD."""
 
     position: int
-    standing: float
-    used_by: int  # the position of the impression that it met, or UNUSED
+    effective: float  # the effective reward
+    used_by: int  # the position of the impression that it was matched to, or UNUSED
     link: int  # how far back the previous reward with this id is; 0 if there is none
 
 
@@ -78,11 +78,11 @@ class Window(Generic[Event]):
             del self._blocks[number]
         self.tail = tail
         if not self:
-            self.index.clear()
+            self.index = Index()
         return np.concatenate([np.zeros(0, self._dtype[field]), *passed])
 
     def first_from(self, position: int) -> int:
-        """The first open event at or after a position; `end` if there is none."""
+        """Returns the number of the first open event at or after a position, or `end` if there is none."""
         for number, inside, _ in _spans(self.tail, self.end):
             positions = self._blocks[number].events["position"][inside]
             if positions[-1] >= position:
@@ -93,19 +93,17 @@ class Window(Generic[Event]):
         return self._kind(*self._blocks[number // _BLOCK].events.item(number % _BLOCK))
 
     def arm(self, number: int) -> str | None:
-        arm: str | None = self._blocks[number // _BLOCK].arms[number % _BLOCK]
-        return arm
+        return cast("str | None", self._blocks[number // _BLOCK].arms[number % _BLOCK])
 
     def features(self, number: int) -> Floats:
-        x: Floats = self._blocks[number // _BLOCK].X[number % _BLOCK]
-        return x
+        return cast(Floats, self._blocks[number // _BLOCK].X[number % _BLOCK])
 
     def set(self, number: int, field: str, value: float) -> None:
         self._blocks[number // _BLOCK].events[field][number % _BLOCK] = value
 
 
 def _spans(start: int, end: int) -> Iterator[tuple[int, slice, slice]]:
-    """For each block that start..end touches: its number, the part of it, and the part of the range."""
+    """Yields the number of each block that start..end touches, with the overlap as a slice of each of the two."""
     at = start
     while at < end:
         number, inside = divmod(at, _BLOCK)

@@ -1,7 +1,7 @@
-"""Turns Join's changes into updates.
+"""Turns Join's changes into records for the updates topic.
 
-A writer keeps each change until the model has passed it, and always writes from where the model stands. So
-it does not matter whose update the model took, or whether one was lost.
+A writer keeps each change until the model has applied it, and always starts an update at the model's position. So it
+does not matter whose update the model took, or whether one was lost.
 """
 
 from collections import deque
@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from linucb.bandit.arrays import Floats, Ints, looked_up
+from linucb.bandit.arrays import Ints, looked_up
 from linucb.bandit.model.forgetting import DECAY_PER_TICK, Clock
 from linucb.bandit.model.statistics import CLICKS, DECAYING, IMPRESSIONS, REWARD, TOTALS, Sums, packed_length
 from linucb.core.join.changes import Changes, Outcome
@@ -21,7 +21,7 @@ from linucb.core.model.updates import MAX_UPDATE_BYTES, PositionRange, Update
 
 
 class Tally(NamedTuple):
-    """What an update covers, for its writer to count once the model has taken it."""
+    """The counts of one update, which its writer adds to the metrics once the model has applied it."""
 
     outcomes: Ints  # by Outcome
     arms: list[str]
@@ -38,7 +38,7 @@ class _Slice(NamedTuple):
 
 
 class PartitionState:
-    """One journal partition in a writer's hands: its Join, and the changes that the model has yet to pass."""
+    """A writer's state for one journal partition, which is its Join and the changes that the model still lacks."""
 
     def __init__(self, model: Model, partition: int) -> None:
         self.partition, self._rewinds = partition, model.state.rewinds
@@ -48,17 +48,17 @@ class PartitionState:
         self._slices: deque[_Slice] = deque()
 
     def is_outdated(self, model: Model) -> bool:
-        """Whether the model's positions were set anew since this share began, so that another must take its place."""
+        """Returns whether a rollback, a rebuild or a new journal has reset the model's positions since this began."""
         return self._rewinds != model.state.rewinds
 
     def fold(self, model: Model, records: Iterable[JournalRecord]) -> None:
         changes = self.join.fold(records)
-        # While recovering, the output is muted: the model has it already.
+        # During recovery the model already has these changes, so they are dropped.
         if self.join.position > model.state.positions[self.partition]:
             self._slices.append(_Slice(self.join.position, self.join.recovery_offset, changes))
 
     def unwritten(self, model: Model) -> int:
-        """About how many changes the model has yet to pass."""
+        """Returns about how many changes the model still lacks, and frees those that it has."""
         if self.is_outdated(model):
             return 0
         while self._slices and self._slices[0].end <= model.state.positions[self.partition]:
@@ -66,46 +66,48 @@ class PartitionState:
         return sum(len(part.changes.rows) + 1 for part in self._slices)
 
     def next_range(self, model: Model, most: int) -> tuple[PositionRange, Changes]:
-        """From the model's position: about `most` changes, and at least those of one position."""
+        """Returns about `most` changes from the model's position on, and at least all those of one position."""
         start = model.state.positions[self.partition]
-        stretch = PositionRange(self.partition, start, start, model.state.recovery_offsets[self.partition])
+        covered = PositionRange(self.partition, start, start, model.state.recovery_offsets[self.partition])
         parts: list[Changes] = []
         for end, recovery_offset, changes in self._slices:
             at, is_first = changes.rows["at"], not parts
             at = at[at >= start] if is_first else at
             if len(at) > most:
-                stretch.end = max(int(np.partition(at, most)[most]), int(at.min()) + 1)
-                parts.append(changes.between(start, stretch.end))
+                covered.end = max(int(np.partition(at, most)[most]), int(at.min()) + 1)
+                parts.append(changes.between(start, covered.end))
                 break
             parts.append(changes.between(start, end) if is_first else changes)
-            stretch.end, stretch.recovery_offset = end, max(stretch.recovery_offset, recovery_offset)
+            covered.end, covered.recovery_offset = end, max(covered.recovery_offset, recovery_offset)
             most -= len(at)
-        return stretch, Changes.joined(parts)
+        return covered, Changes.joined(parts)
 
 
-def next_update(model: Model, shares: Mapping[int, PartitionState], now_ms: int) -> tuple[Update, Tally] | None:
-    """As much of what is unwritten as fits one record."""
-    waiting = {share: rows for share in shares.values() if (rows := share.unwritten(model))}
+def next_update(model: Model, states: Mapping[int, PartitionState], now_ms: int) -> tuple[Update, Tally] | None:
+    """Returns an update with as many unwritten changes as fit one record, or None if there are none."""
+    waiting = {state: rows for state in states.values() if (rows := state.unwritten(model))}
     if not waiting:
         return None
-    # Drafting all of a long backlog for each update would take time by its square.
-    most = max(min(rows, share.stride or rows) for share, rows in waiting.items())
+    # Without the stride, each update would size the whole backlog, which takes quadratic time.
+    most = max(min(rows, state.stride or rows) for state, rows in waiting.items())
     while True:
-        stretches, parts = zip(*(share.next_range(model, most) for share in waiting), strict=True)
-        draft = _Draft(model, list(stretches), list(parts))
-        if draft.size <= MAX_UPDATE_BYTES or (most == 0 and len(waiting) == 1):
-            for share, rows in waiting.items():
-                share.stride = most + most // 4 + 1 if most < rows else None
-            return draft.finish(max(share.join.clock for share in waiting), now_ms)
+        ranges, parts = zip(*(state.next_range(model, most) for state in waiting), strict=True)
+        builder = _UpdateBuilder(model, list(ranges), list(parts))
+        if builder.size <= MAX_UPDATE_BYTES or (most == 0 and len(waiting) == 1):
+            for state, rows in waiting.items():
+                state.stride = most + most // 4 + 1 if most < rows else None
+            return builder.finish(max(state.join.clock for state in waiting), now_ms)
         if most == 0:
             waiting.popitem()
-        most = min(most - 1, int(most * 0.9 * MAX_UPDATE_BYTES / draft.size)) if most else 0
+        most = min(most - 1, int(most * 0.9 * MAX_UPDATE_BYTES / builder.size)) if most else 0
 
 
-class _Draft:
-    def __init__(self, model: Model, stretches: list[PositionRange], parts: list[Changes]) -> None:
-        self._model, self._stretches = model, stretches
-        self._partitions = np.repeat([stretch.partition for stretch in stretches], [len(part.rows) for part in parts])
+class _UpdateBuilder:
+    """Estimates an update's `size` cheaply, so that only one that fits is computed by `finish`."""
+
+    def __init__(self, model: Model, ranges: list[PositionRange], parts: list[Changes]) -> None:
+        self._model, self._ranges = model, ranges
+        self._partitions = np.repeat([each.partition for each in ranges], [len(part.rows) for part in parts])
         self._changes = Changes.joined(parts)
         ids = self._changes.arms.tolist()
         index = {arm: nth for nth, arm in enumerate(dict.fromkeys(ids))}
@@ -115,7 +117,7 @@ class _Draft:
         as_rows, as_sums = np.bincount(self._arms) * (8 * (width + TOTALS) + 4), 8 * packed_length(width) + 4
         self._is_summed = as_rows > as_sums
         names = len("".join(index).encode()) + 3 * len(index)
-        self.size = int(np.minimum(as_rows, as_sums).sum()) + names + 40 * len(stretches)
+        self.size = int(np.minimum(as_rows, as_sums).sum()) + names + 40 * len(ranges)
 
     def finish(self, clock: Clock, now_ms: int) -> tuple[Update, Tally]:
         changes, arms, tally = self._changes, self._arms, self._tally()
@@ -126,9 +128,9 @@ class _Draft:
         counts = positions >= self._model.floors(self._ids)[arms, self._partitions]
         for hole in self._model.state.holes:
             counts &= (self._partitions != hole.partition) | (positions < hole.start) | (positions >= hole.end)
-        teaches = counts & ((amounts[:, IMPRESSIONS] != 0) | (amounts[:, CLICKS] != 0) | (amounts[:, REWARD] != 0))
+        is_learned = counts & ((amounts[:, IMPRESSIONS] != 0) | (amounts[:, CLICKS] != 0) | (amounts[:, REWARD] != 0))
         in_sums, in_rows = (
-            (teaches & wanted).nonzero()[0] for wanted in (self._is_summed[arms], ~self._is_summed[arms])
+            (is_learned & wanted).nonzero()[0] for wanted in (self._is_summed[arms], ~self._is_summed[arms])
         )
         summed, packed = np.zeros(0, np.int64), np.zeros(0)
         if len(in_sums):
@@ -138,16 +140,16 @@ class _Draft:
             self._model.state.epoch,
             now_ms if len(changes.rows) else self._model.state.time_ms,  # a mark alone is no sign of traffic
             clock,
-            self._stretches,
+            self._ranges,
             int(tally.impressions.sum()),
             int(tally.clicks.sum()),
             int(tally.outcomes[Outcome.CREDITED]),
             self._ids,
             summed.astype("<i4").tobytes(),
-            _bytes(packed),
+            packed.astype("<f8", copy=False).tobytes(),
             arms[in_rows].astype("<i4").tobytes(),
-            _bytes(changes.X.take(in_rows, axis=0)),
-            _bytes(amounts.take(in_rows, axis=0)),
+            changes.X.take(in_rows, axis=0).astype("<f8", copy=False).tobytes(),
+            amounts.take(in_rows, axis=0).astype("<f8", copy=False).tobytes(),
         )
         return update, tally
 
@@ -164,7 +166,3 @@ class _Draft:
             int(np.count_nonzero(opened & random)),
             int(np.count_nonzero(clicked & random)),
         )
-
-
-def _bytes(values: Floats) -> bytes:
-    return values.astype("<f8", copy=False).tobytes()

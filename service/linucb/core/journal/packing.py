@@ -5,25 +5,27 @@ from collections.abc import Mapping
 from itertools import pairwise
 from typing import NamedTuple
 
+import msgspec
 import numpy as np
 
 from linucb.bandit.arrays import Floats, Ints, Strings, Table, grouped
 from linucb.bandit.model.forgetting import Clock
 from linucb.bandit.requests import Requests
-from linucb.core.journal.records import FORMAT, MAX_BATCH_BYTES, EventBatch, Offer, packed_details
+from linucb.bandit.select.picks import Picks
+from linucb.core.journal.records import FORMAT, MAX_BATCH_BYTES, Details, EventBatch, Offer
 from linucb.settings.rules import Rules
 
-_FILL = 0.75  # of the parts of a record that was too large; events differ in size
+_FILL = 0.75  # how full the parts of a split record should be, which leaves room for events of unequal size
 
 
 class PackedRecord(NamedTuple):
     partition: int
     value: bytes
-    first_row: int  # which of the given rows it starts with
+    first_row: int  # an index into the entries that were packed
 
 
 class Entries(NamedTuple):
-    """The rows to journal. `offers` is by row."""
+    """The impressions or rewards to journal, by column. `offers` is keyed by row."""
 
     rows: Table
     event_ids: Strings
@@ -32,22 +34,20 @@ class Entries(NamedTuple):
     offers: Mapping[int, Offer]
 
 
-def offers_of(requests: Requests) -> dict[int, Offer]:
-    """By request."""
-    own = requests.candidate_features
-    return {
-        row: Offer(
-            0,
-            requests.candidates.get(row),
-            requests.exclude.get(row, []),
-            own[row].astype("<f8", copy=False).tobytes() if row in own else b"",
-        )
-        for row in requests.candidates.keys() | requests.exclude.keys()
-    }
+def offers_of(requests: Requests, picks: Picks) -> dict[int, Offer]:
+    """Returns the offer of each request that has one, keyed by the request's first pick."""
+    own, offers = requests.candidate_features, {}
+    if offering := requests.candidates.keys() | requests.exclude.keys():
+        firsts = (picks.slots == 0).nonzero()[0]
+        for pick, row in zip(firsts.tolist(), picks.rows[firsts].tolist(), strict=True):
+            if row in offering:
+                features = own[row].astype("<f8", copy=False).tobytes() if row in own else b""
+                offers[pick] = Offer(0, requests.candidates.get(row), requests.exclude.get(row, []), features)
+    return offers
 
 
 def pack(entries: Entries, rules: Rules, model_version: int, clock: Clock) -> list[PackedRecord]:
-    """No event is split, so a record is over MAX_BATCH_BYTES only if one event alone makes it so."""
+    """Returns the encoded records. One exceeds MAX_BATCH_BYTES only if it holds a single event that does."""
     order, partitions, bounds = grouped((entries.rows["key"] % np.uint64(rules.journal.partitions)).view(np.int64))
     rows, X = entries.rows.take(order), entries.X.astype("<f8", copy=False)
     event_ids, arms = entries.event_ids[order].tolist(), entries.arms[order].tolist()
@@ -56,7 +56,7 @@ def pack(entries: Entries, rules: Rules, model_version: int, clock: Clock) -> li
     while extents:
         partition, (start, end) = extents.popleft()
         members = order[start:end]
-        details = packed_details(event_ids[start:end], _offers_among(entries.offers, members))
+        details = msgspec.Raw(msgspec.msgpack.encode(Details(event_ids[start:end], _offers_among(entries, members))))
         features = X.take(members, axis=0).ravel().data
         value = FORMAT.encode(EventBatch(*terms, rows[start:end].tobytes(), arms[start:end], features, details))
         if len(value) <= MAX_BATCH_BYTES or rows["slots"][start] == end - start:
@@ -69,11 +69,6 @@ def pack(entries: Entries, rules: Rules, model_version: int, clock: Clock) -> li
     return records
 
 
-def _offers_among(offers: Mapping[int, Offer], members: Ints) -> list[Offer]:
-    if not offers:
-        return []
-    return [
-        Offer(row, offer.candidates, offer.exclude, offer.features)
-        for row, member in enumerate(members.tolist())
-        if (offer := offers.get(member))
-    ]
+def _offers_among(entries: Entries, members: Ints) -> list[Offer]:
+    offers = map(entries.offers.get, members.tolist()) if entries.offers else ()
+    return [Offer(row, each.candidates, each.exclude, each.features) for row, each in enumerate(offers) if each]

@@ -1,9 +1,9 @@
-"""The journal's records: packed batches of impressions or rewards, and marks.
+"""The journal's records, which are batches of impressions or rewards, and marks that close their windows.
 
-A record holds many events, because the Kafka client's cost is by the record. It carries every setting that
-the join depends on, so whoever reads it, whenever, gets the same result.
+A record holds many events, because the Kafka client's cost is per record. It also carries every setting that Join
+depends on, so every reader gets the same result at any time.
 
-A *position* names one row of one partition: the record's offset, then the row's index in it.
+A *position* identifies one row of a partition. Its high bits are the record's offset, and its low bits the row's index.
 """
 
 from enum import IntEnum
@@ -32,7 +32,7 @@ class Flag(IntEnum):
     REWARD = 1  # otherwise an impression
     RANDOM = 2
     IGNORE_SILENCE = 4
-    PAUSED = 8  # teaches nothing
+    PAUSED = 8  # the model does not learn from it
     STALE = 16  # answered too late for a reader to see it; PAUSED is set too
 
 
@@ -43,14 +43,14 @@ ROW = np.dtype(
         ("value", "<f8"),  # an impression's probability, or the reward
         ("weight", "<f8"),  # of the slot; the features are stored without it
         ("slot", "u1"),
-        ("slots", "u1"),  # of the whole answer, whose rows are adjacent
+        ("slots", "u1"),  # how many the answer has; their rows are adjacent
         ("flags", "u1"),
     ]
 )
 
 
 class Offer(Struct, array_like=True):
-    """What a context let the engine choose from, where that was not simply the catalogue."""
+    """The arms that a context offered or excluded. It is absent if the whole catalogue was on offer."""
 
     row: int
     candidates: list[str] | None
@@ -59,14 +59,14 @@ class Offer(Struct, array_like=True):
 
 
 class Details(Struct, array_like=True):
-    """What only offline work reads."""
+    """The part of a batch that only exports read."""
 
     event_ids: list[str]
     offers: list[Offer]
 
 
 class EventBatch(Struct, array_like=True, tag=1, gc=False):
-    """Impressions, or rewards."""
+    """Some impressions or some rewards, never both, stored by column."""
 
     window_ms: int
     cap: int
@@ -79,7 +79,7 @@ class EventBatch(Struct, array_like=True, tag=1, gc=False):
 
 
 class Mark(Struct, array_like=True, tag=2):
-    """Closes the events of this partition that lie below an offset."""
+    """A watermark. It closes the reward windows of this partition's events below an offset."""
 
     below: int
 
@@ -93,10 +93,6 @@ def position_of(offset: int) -> int:
 
 def offset_of(position: int) -> int:
     return position >> ROW_BITS
-
-
-def packed_details(event_ids: list[str], offers: list[Offer]) -> Raw:
-    return Raw(msgspec.msgpack.encode(Details(event_ids, offers)))
 
 
 def details_of(batch: EventBatch) -> Details:

@@ -1,1 +1,1 @@
-"""The model is the fold over the updates topic, which every replica follows."""
+"""The replicated model. Every replica builds it by applying the records of the updates topic in order."""

@@ -1,4 +1,4 @@
-"""Sorts the records of the arms topic into those that the catalogue takes and those that are refused."""
+"""Validates the records of the arms topic before they enter the catalogue."""
 
 from collections.abc import Sequence
 
@@ -10,28 +10,26 @@ from linucb.core.model.model import Model
 from linucb.errors import Refusal
 from linucb.events import Arm
 
-RECORDS_PER_EDIT = 500  # of the largest allowed, this many fit one update
+RECORDS_PER_EDIT = 500  # this many arms of the largest size fit one Catalogue record
 
 
 def valid_arms(
     model: Model, records: Sequence[tuple[bytes | None, bytes | None]]
 ) -> tuple[list[Arm], dict[int, Refusal]]:
-    """Takes (key, value) for each record. The refusals are by index."""
+    """Takes (key, value) pairs, and returns the valid arms and a refusal under the index of each other record."""
     listed = set(model.arms.ids[np.flatnonzero(is_listed(model.arms.status))].tolist())
     arms, refusals, limit = [], {}, model.state.arm_limit
     for index, (key, value) in enumerate(records):
         try:
             arm = read_arm(key, value)
             check_features(str(arm.arm), arm.features or (), model.arms.layout.width)
+            if arm.status == "retired":
+                listed.discard(arm.arm)
+            elif arm.arm in listed or len(listed) < limit:
+                listed.add(arm.arm)
+            else:
+                raise Refusal("catalogue_full", f"the catalogue has its limit of {limit:,} arms; retire some")
+            arms.append(arm)
         except Refusal as refusal:
-            refusals[index] = Refusal(refusal.code, refusal.message)
-            continue
-        if arm.status == "retired":
-            listed.discard(arm.arm)
-        elif arm.arm in listed or len(listed) < limit:
-            listed.add(arm.arm)
-        else:
-            refusals[index] = Refusal("catalogue_full", f"the catalogue has its limit of {limit:,} arms; retire some")
-            continue
-        arms.append(arm)
+            refusals[index] = refusal.with_traceback(None)
     return arms, refusals

@@ -1,4 +1,4 @@
-"""Compares the clicks that arrive with those that the usual CTR predicts. The guard pauses learning by this."""
+"""Compares the clicks that arrive with those that the usual CTR predicts. The guard reads the result."""
 
 from msgspec import Struct
 
@@ -10,10 +10,10 @@ _HALF_LIFE_MS = 86_400_000
 
 
 class ClickFeed(Struct):
-    """The usual counts, and those of the current shortfall.
+    """Counts impressions and clicks, both for the usual traffic and for the current shortfall.
 
-    The shortfall is the traffic since clicks last reached a fifth of what was expected. It joins the usual counts
-    only when they do so again, so a failing feed never lowers what is expected of it.
+    The shortfall is the traffic since clicks last reached a fifth of the expected number. It is added to the usual
+    counts only when they do so again, so a failing feed never lowers the expected CTR.
     """
 
     usual_impressions: float = 0.0
@@ -33,7 +33,7 @@ class ClickFeed(Struct):
         return self._reaches(_RECOVERED_SHARE)
 
     def count(self, impressions: int, clicks: int, elapsed_ms: int, *, is_paused: bool) -> None:
-        """During the guard's pause the shortfall keeps its size, so new traffic pushes out the old."""
+        """Adds traffic. During the guard's pause the shortfall keeps its size, so new traffic displaces the old."""
         self.impressions_since_click = 0 if clicks else self.impressions_since_click + impressions
         size = self.shortfall_impressions
         self.shortfall_impressions += impressions

@@ -1,4 +1,4 @@
-"""The dead-feed guard. Without it, a broken click feed would teach that nobody clicks on anything."""
+"""Pauses learning when the click feed fails, before the model learns that nobody clicks on anything."""
 
 import math
 from collections import deque
@@ -18,7 +18,7 @@ class Guard:
         self._samples: deque[tuple[float, int]] = deque()  # (time, the model's impressions by then)
 
     def check(self, state: State, now_seconds: float) -> Pause | None:
-        """Returns a pause if impressions that have had a whole window should have earned 100 clicks, and few came."""
+        """Returns a pause if the impressions whose window has passed should have had 100 clicks, but had few."""
         still_open = state.impressions - self._impressions_a_window_ago(state, now_seconds)
         rewards, feed = self._rewards, state.click_feed
         if state.pause or rewards.silence == "ignore" or rewards.pause_when == "never":

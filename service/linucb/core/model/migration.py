@@ -1,4 +1,4 @@
-"""Carries the sums of one model over to another, by the names of arms and features."""
+"""Migrates the sums of one model into another, matching arms and features by name."""
 
 import numpy as np
 
@@ -9,7 +9,7 @@ from linucb.settings.layout import Layout
 
 
 def misfit(source: Arms, target: Arms, arm_limit: int) -> str | None:
-    """Why `source` cannot be carried over, if so. Columns without names fit only the very same layout."""
+    """Returns why `source` cannot be migrated, or None. Unnamed columns fit only an identical layout."""
     theirs, ours = source.layout, target.layout
     by_name = all(each.named and not each.reduction for each in (theirs, ours))
     if not by_name and theirs.declared() != ours.declared():
@@ -25,14 +25,14 @@ def misfit(source: Arms, target: Arms, arm_limit: int) -> str | None:
 
 
 def columns_left(source: Layout, target: Layout) -> tuple[list[str], list[str]]:
-    """The columns that are not carried over: those of `source`, and those of `target`."""
+    """Returns the columns that only `source` has, and those that only `target` has."""
     shared = {target.columns[here] for here, _ in target.shared_columns(source)}
     dropped, new = ([column for column in each.columns if column not in shared] for each in (source, target))
     return dropped, new
 
 
 def catalogue_changes(source: Arms, target: Arms) -> list[tuple[str, Status, list[float]]]:
-    """The (arm, status, features) that make `target`'s entries what they were in `source`. Later arms stay."""
+    """Returns the (arm, status, features) edits that restore `source`'s entries in `target`. Newer arms stay."""
     ids, changes = list(source.index), []
     for arm, then, now in zip(ids, source.status_of(ids).tolist(), target.status_of(ids).tolist(), strict=True):
         if then == Status.UNLISTED and now != Status.RETIRED:
@@ -44,7 +44,7 @@ def catalogue_changes(source: Arms, target: Arms) -> list[tuple[str, Status, lis
 
 
 def with_catalogue_of(source: Arms, target: Arms) -> Arms:
-    """A copy of `target` after `catalogue_changes`."""
+    """Returns a copy of `target` after `catalogue_changes`."""
     result = target.copy()
     for change in catalogue_changes(source, target):
         result.set_entry(*change)
@@ -52,7 +52,7 @@ def with_catalogue_of(source: Arms, target: Arms) -> Arms:
 
 
 def migrated(source: Arms, target: Arms, *, with_catalogue: bool) -> Arms:
-    """`target`'s catalogue and layout with `source`'s sums, which count as of now.
+    """Returns arms with `target`'s catalogue and layout and `source`'s sums, which are not decayed for their age.
 
     A column that `source` lacks starts at zero, and a retired arm stays empty. With `with_catalogue`, an arm
     that `target`'s catalogue does not mention takes its status and features from `source`.
@@ -65,7 +65,7 @@ def migrated(source: Arms, target: Arms, *, with_catalogue: bool) -> Arms:
             status = max(Status(source.status[index]), Status.ACTIVE)
             result.set_entry(ids[index], status, source.features[index].tolist())
     arms = result.enter(ids)
-    result.sums.moments[:], result.sums.totals[:] = 0, 0
+    result.forget(slice(len(result)))
 
     here, there = np.array(target.layout.shared_columns(source.layout), np.int64).reshape(-1, 2).T
     old, new = source.sums[: len(ids)], Sums.zeros(len(ids), target.layout.width)

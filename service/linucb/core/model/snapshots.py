@@ -1,4 +1,4 @@
-"""How snapshots are described on their topic, and which of them are kept."""
+"""Defines the manifest of a snapshot, and the rules for which snapshots are kept."""
 
 from collections.abc import Iterable
 from typing import Literal
@@ -41,7 +41,7 @@ FORMAT = Format("snapshot manifest", b"LS", 1, msgspec.msgpack.Decoder(Manifest)
 
 
 def restorable(manifests: Iterable[Manifest]) -> list[Manifest]:
-    """The snapshots that are the model at their version, newest first."""
+    """Returns the complete snapshots that a replica can restore, newest first."""
     whole = [manifest for manifest in manifests if manifest.complete and manifest.kind != "import"]
     return sorted(whole, key=lambda manifest: (manifest.version, manifest.time_seconds), reverse=True)
 
@@ -49,7 +49,7 @@ def restorable(manifests: Iterable[Manifest]) -> list[Manifest]:
 def retention(
     manifests: list[Manifest], rules: Snapshots, replacements: Iterable[tuple[int, str]], now_seconds: float
 ) -> tuple[list[Manifest], int]:
-    """The snapshots to drop, and the offset below which updates can go. Nothing goes by age alone."""
+    """Returns the snapshots to delete, and the offset below which the updates topic can be trimmed."""
     periodic = [manifest for manifest in restorable(manifests) if manifest.kind == "periodic"]
     newest = list({manifest.version: manifest for manifest in periodic}.values())[: rules.keep]
     first_needed = newest[-1].version + 1 if len(newest) == rules.keep else 0
@@ -57,10 +57,10 @@ def retention(
     kept = {manifest.name for manifest in (*newest, *list(by_hour.values())[: rules.keep_hourly])}
     kept.update(name for version, name in replacements if version >= first_needed)
 
-    def is_spent(manifest: Manifest) -> bool:
+    def is_obsolete(manifest: Manifest) -> bool:
         age = now_seconds - manifest.time_seconds
         if not manifest.complete or manifest.kind == "import":
             return age > _HOUR_SECONDS  # before that, its writer may still be at work
         return manifest.kind == "periodic" or age > _UNDO_SECONDS
 
-    return [manifest for manifest in manifests if manifest.name not in kept and is_spent(manifest)], first_needed
+    return [manifest for manifest in manifests if manifest.name not in kept and is_obsolete(manifest)], first_needed

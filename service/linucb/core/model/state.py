@@ -1,15 +1,18 @@
-"""State."""
+"""The model's state apart from its arms, which is its place in each topic, its counters and any pause."""
 
 from typing import Literal, NamedTuple
 
 from msgspec import Struct, field
 
+from linucb.core.journal.records import position_of
 from linucb.core.model.click_feed import ClickFeed
-from linucb.core.model.updates import Bookmark, PauseEnd
+from linucb.core.model.updates import Bookmark, Pause, PauseEnd, PositionRange, Resume, Update
+
+_CTR_HALF_LIFE_MS = 300_000
 
 
 class Hole(NamedTuple):
-    """The impressions at these journal positions teach nothing, and neither do their rewards."""
+    """A range of journal positions that a rollback or a rebuild left out. Its impressions are never learned."""
 
     partition: int
     start: int
@@ -17,7 +20,7 @@ class Hole(NamedTuple):
 
 
 class State(Struct):
-    """All of the model but its arms."""
+    """Snapshots store this under its field names. An update must carry the current `epoch` to count."""
 
     arm_limit: int
     positions: list[int]
@@ -42,3 +45,50 @@ class State(Struct):
     pause_until: PauseEnd = "reward"  # what lifts the guard's pause
     holes: list[Hole] = field(default_factory=list)  # only those that may still have open impressions
     rewinds: int = 0  # how often `positions` were set anew, after which every writer starts again
+
+    def is_next(self, covered: PositionRange) -> bool:
+        return covered.partition < len(self.positions) and self.positions[covered.partition] == covered.start
+
+    def advance(self, covered: PositionRange) -> None:
+        self.positions[covered.partition] = covered.end
+        self.recovery_offsets[covered.partition] = covered.recovery_offset
+        self.holes = [hole for hole in self.holes if hole.end > position_of(self.recovery_offsets[hole.partition])]
+
+    def note_bookmarks(self, bookmarks: dict[str, Bookmark]) -> None:
+        for topic, new in bookmarks.items():
+            old = self.bookmarks.get(topic)
+            kept = old.offsets if old and old.topic_id == new.topic_id else {}
+            self.bookmarks[topic] = Bookmark(new.topic_id, kept | new.offsets)
+
+    def count(self, update: Update) -> None:
+        """Adds an update to the counters, and lifts the guard's pause if the click feed is back."""
+        elapsed_ms = max(update.time_ms - self.time_ms, 0)
+        fading = 0.5 ** (elapsed_ms / _CTR_HALF_LIFE_MS)
+        self.time_ms = max(self.time_ms, update.time_ms)
+        self.recent_impressions = self.recent_impressions * fading + update.impressions
+        self.recent_clicks = self.recent_clicks * fading + update.clicks
+        self.impressions += update.impressions
+        self.clicks += update.clicks
+        self.credited += update.credited
+        self.dry_impressions = 0 if update.credited else self.dry_impressions + update.impressions
+        feed = self.click_feed
+        feed.count(update.impressions, update.clicks, elapsed_ms, is_paused=self.pause == "guard")
+        if self.pause == "guard":
+            evidence = {"reward": update.credited, "click": update.clicks, "recovery": feed.has_recovered}
+            if evidence[self.pause_until]:
+                self.pause = None
+                feed.end_shortfall()
+
+    def pause_or_resume(self, record: Pause | Resume) -> bool:
+        if isinstance(record, Resume):
+            if self.pause == "guard":
+                self.click_feed.accept_shortfall()
+            self.click_feed.end_shortfall()
+            self.pause, self.dry_impressions = None, 0
+            return True
+        limit = record.lapses_at_clicks
+        has_lapsed = record.credited != self.credited if limit is None else self.clicks >= limit
+        if record.by == "guard" and (self.pause or has_lapsed):
+            return False
+        self.pause, self.pause_until = record.by, record.until
+        return True

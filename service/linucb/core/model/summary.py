@@ -1,4 +1,4 @@
-"""The model as people and scripts read it."""
+"""Summarises the model for `linucb model show`."""
 
 import math
 from dataclasses import dataclass
@@ -44,7 +44,7 @@ def summary_of(model: Model, policy: Policy) -> Summary:
 
 
 def ctr_interval(clicks: int, impressions: int) -> tuple[float, float]:
-    """Wilson's 95% interval, which holds up with few clicks."""
+    """Returns Wilson's 95% interval, which stays accurate with few clicks."""
     centre = clicks + _Z**2 / 2
     spread = _Z * math.sqrt(clicks * (impressions - clicks) / max(impressions, 1) + _Z**2 / 4)
     return max(centre - spread, 0) / (impressions + _Z**2), (centre + spread) / (impressions + _Z**2)

@@ -1,9 +1,9 @@
-"""The records of the updates topic: what was learned, and the operations on the model."""
+"""The records of the updates topic, which is the changelog of the model."""
 
 from typing import Annotated, Any, Literal
 
 import msgspec
-from msgspec import Meta, Struct
+from msgspec import Meta, Struct, field
 
 from linucb.bandit.model.forgetting import Clock
 from linucb.bandit.model.formats import Format
@@ -26,7 +26,7 @@ class Genesis(Struct, tag="genesis"):
 
 
 class PositionRange(Struct, array_like=True):
-    """The journal positions from `start` up to `end`, and where a new owner reads from after them."""
+    """The journal positions from `start` up to `end`. After them, a new owner recovers from `recovery_offset`."""
 
     partition: Natural
     start: Natural
@@ -42,15 +42,15 @@ class Bookmark(Struct):
 
 
 class Update(Struct, tag="update", omit_defaults=True):
-    """What some stretches of the journal add to the sums. It is taken whole or not at all.
+    """What some ranges of the journal add to the sums. The model applies all of it or none.
 
-    `arms` names every arm that they mention. A busy arm's share comes as sums, and the others' as rows.
+    `arms` names every arm that occurs. An arm's observations come as sums or as rows, whichever is smaller.
     """
 
     epoch: int
     time_ms: int
     clock: Clock
-    stretches: list[PositionRange]
+    ranges: list[PositionRange] = field(name="stretches")
     impressions: int
     clicks: int
     credited: int
@@ -60,19 +60,19 @@ class Update(Struct, tag="update", omit_defaults=True):
     row_arms: bytes  # int32
     row_features: bytes  # float64
     row_amounts: bytes  # float64
-    bookmarks: dict[str, Bookmark] = {}  # by topic; taken even if the rest is not
+    bookmarks: dict[str, Bookmark] = {}  # by topic; applied even if the rest is skipped
     topic_ids: dict[str, str] = {}  # by role; likewise, where the model knows none yet
 
 
 def bookmark_update(bookmarks: dict[str, Bookmark]) -> Update:
-    """An update that teaches nothing, and only records how far the inputs have been read."""
+    """Returns an update that learns nothing, and only records how far the inputs have been read."""
     return Update(-1, 0, Clock(), [], 0, 0, 0, [], b"", b"", b"", b"", b"", bookmarks)
 
 
 class Gap(Struct, tag="gap"):
-    """The journal no longer holds what recovery needs; carry on from the stretch's end."""
+    """Says that the journal has lost records that recovery needs, so learning continues after the skipped range."""
 
-    stretch: PositionRange
+    skipped: PositionRange = field(name="stretch")
 
 
 class NewTopic(Struct, tag="new_topic"):
@@ -102,7 +102,7 @@ class Catalogue(Struct, tag="catalogue"):
 
 
 class Pause(Struct, tag="pause"):
-    """The guard's pause lapses if rewards overtake it: `lapses_at_clicks` in all, or else any beyond `credited`."""
+    """Pauses learning. The guard's is ignored once clicks reach `lapses_at_clicks` or rewards pass `credited`."""
 
     by: Literal["hand", "guard"]
     credited: int = 0
@@ -135,7 +135,7 @@ ModelRecord = Genesis | Update | Gap | NewTopic | Starting | Catalogue | Pause |
 
 
 def _version_of(record: ModelRecord) -> int:
-    """A replica that reads only version 1 must stop at these records, since skipping one would split the model."""
+    """Returns the format version. Older replicas must stop at version 2, as skipping it would split the model."""
     return 2 if isinstance(record, NewTopic | Rewind) else 1
 
 

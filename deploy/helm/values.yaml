@@ -29,7 +29,7 @@ serviceAccount:
   # Such as eks.amazonaws.com/role-arn or iam.gke.io/gcp-service-account. A change rolls the pods.
   annotations: {}
 
-# The load that the requests and the memory limit are worked out for, by the rule in docs/reference/performance.md.
+# The load that the requests and the memory limit are worked out for, by the rules in docs/reference/sizing.md.
 sizing:
   arms: 1000
   contextsPerSecond: 1000

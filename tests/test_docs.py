@@ -37,7 +37,8 @@ def test_the_map_lists_every_page():
 
 def test_every_cited_path_exists():
     folders = {folder.name for base in (ROOT, PACKAGE) for folder in base.iterdir() if folder.is_dir()} - {".venv"}
-    words = {word for page in PAGES for word in re.findall(r"[\w./-]*[\w/]", page.read_text("utf-8"))}
+    text = re.sub(r"kubectl .*", "", "".join(page.read_text("utf-8") for page in PAGES))  # its `deploy/` is no folder
+    words = re.findall(r"[\w./-]*[\w/]", text)
     cited = {word for word in words if word.endswith(".py") or ("/" in word and word.split("/")[0] in folders)}
     assert "replica/main.py" in cited
     assert {

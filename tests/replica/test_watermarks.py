@@ -1,15 +1,15 @@
 """A window closes by the progress of the inputs, and never by the clock alone."""
 
 from contextlib import closing
-from types import SimpleNamespace
 
 import orjson
 import pytest
 from confluent_kafka import Consumer, Producer, TopicPartition
 
 from linucb.kafka.cluster import Cluster
+from linucb.kafka.producer import ReliableProducer
 from linucb.kafka.topics.checks import prepare
-from linucb.replica.watermarks import Watermarks
+from linucb.replica.watermarks import write_marks
 from linucb.settings.loading import load_settings
 from tests.faults.watching import learned, taking_input, throughout
 from tests.support.deployment import X
@@ -45,7 +45,7 @@ def test_no_mark_for_an_earlier_journal_is_written_to_a_new_one(service):
     prepare(cluster)
     service.send("journal", b"record", partition=0)
 
-    Watermarks(cluster, SimpleNamespace(closable={0: 1, 1: 500})).mark()
+    write_marks(cluster, ReliableProducer(cluster), {0: 1, 1: 500})
 
     assert [message.partition() for message in service.read("journal")] == [0, 0]
 

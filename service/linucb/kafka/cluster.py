@@ -51,9 +51,9 @@ Result = TypeVar("Result")
 class Cluster:
     """Makes a bandit's Kafka clients, and looks up metadata and offsets. Every call may block."""
 
-    def __init__(self, settings: Settings, health: Health | None = None) -> None:
+    def __init__(self, settings: Settings, health: Health | None = None, clock: BrokerClock | None = None) -> None:
         """Connects, or raises Failure with the cause."""
-        self.health, self.clock = health or Health(), BrokerClock()
+        self.health, self.clock = health or Health(), clock or BrokerClock()
         self.settings, self._given = settings, config.given_properties(settings)
         self.has_classic_groups = self._given.get("group.protocol", "classic") == "classic"
         self.last_error, self._is_unauthenticated = "no broker answered", False
@@ -81,7 +81,12 @@ class Cluster:
         return self._client(Consumer, defaults, own | config.FIXED_CONSUMER | (fixed or {}))
 
     def has(self, topic: str) -> bool:
-        return bool(_unless((KafkaError.UNKNOWN_TOPIC_OR_PART,), lambda: self.layout(topic)))
+        try:
+            return bool(self.layout(topic))
+        except KafkaException as error:
+            if error.args[0].code() == KafkaError.UNKNOWN_TOPIC_OR_PART:
+                return False
+            raise
 
     def partitions(self, topic: str) -> list[int]:
         return sorted(self.layout(topic))
@@ -97,8 +102,9 @@ class Cluster:
         """Returns the settings of a topic or a broker. Some brokers report only a few, or none."""
         resource = ConfigResource(kind, name)
         described = self.admin.describe_configs([resource], request_timeout=TIMEOUT_SECONDS)[resource]
-        entries = _unless(UNSUPPORTED, described.result) or {}
-        return {key: entry.value for key, entry in entries.items() if entry.value}
+        if (error := described.exception()) and error.args[0].code() in UNSUPPORTED:
+            return {}
+        return {key: entry.value for key, entry in described.result().items() if entry.value}
 
     @cached_property
     def broker_configs(self) -> dict[str, str]:
@@ -195,16 +201,6 @@ class Cluster:
         elif error.code() != KafkaError._ALL_BROKERS_DOWN:
             self.last_error = error.str()
             self._is_unauthenticated |= error.code() == KafkaError._AUTHENTICATION
-
-
-def _unless(codes: tuple[int, ...], request: Callable[[], Result]) -> Result | None:
-    """Returns the request's result, or None if it fails with one of these codes."""
-    try:
-        return request()
-    except KafkaException as error:
-        if error.args[0].code() not in codes:
-            raise
-        return None
 
 
 def _naming(topic: str, error: KafkaError) -> KafkaException:

@@ -14,6 +14,7 @@ from linucb.kafka.config import ANY_PARTITION, Properties
 
 Headers = Sequence[tuple[str, bytes | None]]
 Outgoing = tuple[str, bytes | None, bytes | None, int, Headers | None]  # topic, value, key, partition, headers
+OnAck = Callable[[Message], None]
 _TOLERATED_SKEW_MS = 50
 
 _producers: WeakSet["ReliableProducer"] = WeakSet()
@@ -36,7 +37,7 @@ class ReliableProducer:
         value: bytes | None,
         key: bytes | None = None,
         partition: int = ANY_PARTITION,
-        on_ack: Callable[[Message], None] | None = None,
+        on_ack: OnAck | None = None,
     ) -> None:
         """Queues a record, and blocks only while the queue is full. `on_ack` is called from `flush` or `poll`."""
         if error := self._produce((topic, value, key, partition, None), partial(self._on_delivery, on_ack=on_ack)):
@@ -88,9 +89,7 @@ class ReliableProducer:
         clock = self.cluster.clock
         return clock.now_ms() if abs(clock.skew_ms) > _TOLERATED_SKEW_MS else 0
 
-    def _on_delivery(
-        self, error: KafkaError | None, message: Message, on_ack: Callable[[Message], None] | None = None
-    ) -> None:
+    def _on_delivery(self, error: KafkaError | None, message: Message, on_ack: OnAck | None = None) -> None:
         if error:
             self._on_refusal(str(message.topic()), message.value(), error)
         elif on_ack:

@@ -1,5 +1,6 @@
 """Reads the model from Kafka: the newest good snapshot, then the updates after it."""
 
+import math
 from collections.abc import Callable, Iterator
 from functools import partial
 
@@ -27,7 +28,8 @@ def restore(cluster: Cluster, version: int | None = None) -> Model:
     if not retry(cluster, lambda: cluster.has(topic)):
         raise NoModel(f"there is no model yet: topic {topic} does not exist. Run `linucb serve`, or check `name`.")
     first, end = retry(cluster, lambda: (cluster.starts(topic, [0])[0], cluster.ends(topic, [0])[0]))
-    model = _newest_snapshot(cluster, first, version)
+    last = math.inf if version is None else version
+    model = next(good_snapshots(cluster, lambda each: first - 1 <= each.version < last or each.version == last), None)
     if model is None and first > 0:
         raise Failure(
             f"{topic} starts at version {first}, and no good snapshot leads to the version that is wanted; "
@@ -66,14 +68,6 @@ def good_snapshots(cluster: Cluster, is_wanted: Callable[[Manifest], bool]) -> I
             yield Model.from_file(store.read(manifest))
         except Damaged as error:
             log.warning("skipped a damaged snapshot", version=manifest.version, detail=str(error))
-
-
-def _newest_snapshot(cluster: Cluster, first_update: int, version: int | None) -> Model | None:
-    def is_wanted(manifest: Manifest) -> bool:
-        leads_on = manifest.version + 1 >= first_update and (version is None or manifest.version < version)
-        return leads_on or manifest.version == version
-
-    return next(good_snapshots(cluster, is_wanted), None)
 
 
 def _replay(cluster: Cluster, model: Model | None, version: int | None) -> Model | None:

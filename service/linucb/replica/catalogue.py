@@ -19,7 +19,7 @@ from linucb.kafka.cluster import Cluster
 from linucb.kafka.config import SELDOM_ASSIGNED, Properties
 from linucb.kafka.consumer import GroupConsumer, unread
 from linucb.kafka.retry import report, retry
-from linucb.replica.decide.dead_letters import DeadLetters
+from linucb.replica.decide.outputs import Outputs
 from linucb.replica.scheduler import idle
 from linucb.replica.topic_watch import identify
 from linucb.telemetry.logs import log
@@ -31,8 +31,8 @@ _BACKLOG_POLL_SECONDS = 0.5
 class CatalogueTask:
     """This replica's consumer of the arms topic."""
 
-    def __init__(self, cluster: Cluster, changelog: Changelog, dead_letters: DeadLetters) -> None:
-        self._cluster, self._changelog, self._dead_letters = cluster, changelog, dead_letters
+    def __init__(self, cluster: Cluster, changelog: Changelog, outputs: Outputs) -> None:
+        self._cluster, self._changelog, self._outputs = cluster, changelog, outputs
         self._is_identified = False
         self._guard = Guard(cluster.settings.rewards)
         self._offsets: dict[int, int] = {}
@@ -42,11 +42,11 @@ class CatalogueTask:
         self._ends_at_start = {partition: end for partition, end in ends.items() if end > starts[partition]}
         # The end-of-partition event carries the model past compacted records and transaction markers.
         fixed: Properties = {"auto.offset.reset": "earliest", "enable.partition.eof": True}
-        self._consumer = GroupConsumer(cluster, "arms", self._on_assign, lambda *_: None, fixed, SELDOM_ASSIGNED)
+        self.consumer = GroupConsumer(cluster, "arms", self._on_assign, lambda *_: None, fixed, SELDOM_ASSIGNED)
 
     @property
     def is_leader(self) -> bool:
-        return 0 in self._consumer.owned
+        return 0 in self.consumer.owned
 
     @property
     def has_catalogue(self) -> bool:
@@ -62,9 +62,9 @@ class CatalogueTask:
         while True:
             due = time.monotonic() + _CYCLE_SECONDS
             by_partition: defaultdict[int, list[Message]] = defaultdict(list)
-            for message in self._consumer.consume(RECORDS_PER_EDIT):
+            for message in self.consumer.consume(RECORDS_PER_EDIT):
                 if (error := message.error()) and error.code() != KafkaError._PARTITION_EOF:
-                    self._consumer.report(error)
+                    self.consumer.report(error)
                 else:
                     by_partition[message.partition() or 0].append(message)
             for partition, messages in by_partition.items():
@@ -72,9 +72,6 @@ class CatalogueTask:
             next(guard)
             while not by_partition and time.monotonic() < due:
                 yield False
-
-    def close(self) -> None:
-        self._consumer.close()
 
     def _run_guard(self) -> Iterator[bool]:
         """Runs the guard, and pauses only if the clicks are still missing once every backlog has been learned."""
@@ -111,12 +108,12 @@ class CatalogueTask:
         if self._taken(partition) == start:
             records = [message for message in messages if not message.error()]
             arms, refusals = valid_arms(self._changelog.model, [(each.key(), each.value()) for each in records])
-            self._dead_letters.send(records, refusals)
-            self._dead_letters.outputs.flush()
+            self._outputs.send_dead_letters(records, refusals)
+            self._outputs.flush()
             yield from self._changelog.append_and_yield(Catalogue(partition, start, end, arms))
         self._offsets[partition] = end
         if self._taken(partition) != end:
-            self._consumer.reassign([partition])
+            self.consumer.reassign([partition])
 
     def _taken(self, partition: int) -> int:
         return self._changelog.model.state.arms_offsets.get(partition, 0)

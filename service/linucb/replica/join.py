@@ -33,7 +33,7 @@ class JoinTask:
         self._states: dict[int, PartitionState] = {}
         self._is_folding = self._is_identified = False
         self.closable: dict[int, int] = {}  # each partition's next mark, for the watermarks' thread
-        self._consumer = GroupConsumer(cluster, "journal", self._on_assign, self._on_revoke, pace=GATHERING)
+        self.consumer = GroupConsumer(cluster, "journal", self._on_assign, self._on_revoke, pace=GATHERING)
 
     def read(self) -> Iterator[bool]:
         """The scheduled task that consumes the journal, and folds it into each partition's state."""
@@ -42,9 +42,9 @@ class JoinTask:
             due = time.monotonic() + _POLL_SECONDS
             while sum(state.unwritten(self._changelog.model) for state in self._states.values()) > most_unwritten:
                 yield False
-            messages = self._consumer.consume(_RECORDS_A_POLL)
+            messages = self.consumer.consume(_RECORDS_A_POLL)
             is_behind = len(messages) == _RECORDS_A_POLL or sum(map(len, messages)) > 8 * _SLICE_BYTES
-            messages, out_of_range = self._consumer.without_errors(messages)
+            messages, out_of_range = self.consumer.without_errors(messages)
             by_partition = defaultdict[int, list[JournalRecord]](list)
             for message in messages:
                 by_partition[message.partition() or 0].append(journal_record(message))
@@ -55,7 +55,7 @@ class JoinTask:
                 yield from identify(self._cluster, self._changelog, "journal")
                 self._is_identified = True
             if any(state.is_outdated(self._changelog.model) for state in self._states.values()):
-                self._consumer.reassign(sorted(self._consumer.owned))
+                self.consumer.reassign(sorted(self.consumer.owned))
             else:
                 yield from self._fold(by_partition)
                 for partition in out_of_range & self._states.keys():
@@ -75,9 +75,6 @@ class JoinTask:
             elif (yield from self._changelog.append_and_yield(written[0])):
                 self._metrics.count(written[1])
 
-    def close(self) -> None:
-        self._consumer.close()
-
     def _fold(self, by_partition: dict[int, list[JournalRecord]]) -> Iterator[bool]:
         self._is_folding = True
         for partition in by_partition.keys() & self._states.keys():
@@ -87,7 +84,7 @@ class JoinTask:
         self._is_folding = False
 
     def _jump_gap(self, partition: int) -> Iterator[bool]:
-        cluster, topic = self._cluster, self._consumer.topic
+        cluster, topic = self._cluster, self.consumer.topic
         first, end = retry(
             cluster,
             lambda: (cluster.starts(topic, [partition])[partition], cluster.ends(topic, [partition])[partition]),
@@ -98,7 +95,7 @@ class JoinTask:
             resume = min(max(start, position_of(first)), position_of(end))
             log.error("a gap: the journal has lost records that the model needs", partition=partition)
             yield from self._changelog.append_and_yield(Gap(PositionRange(partition, start, resume, offset_of(resume))))
-        self._consumer.reassign([partition])
+        self.consumer.reassign([partition])
 
     def _publish(self) -> None:
         now, joins = self._cluster.clock.now_ms(), {partition: state.join for partition, state in self._states.items()}

@@ -21,12 +21,11 @@ from linucb.kafka.changelog import Changelog
 from linucb.kafka.cluster import Cluster
 from linucb.kafka.config import LONGER_SESSION_TIMEOUTS_MS
 from linucb.kafka.consumer import SessionTimeoutRefused
-from linucb.kafka.producer import discard_unsent
+from linucb.kafka.producer import ReliableProducer, discard_unsent
 from linucb.kafka.snapshot_store import SnapshotStore
 from linucb.kafka.topics.checks import prepare
 from linucb.replica.background import measure_lags, repeating
 from linucb.replica.catalogue import CatalogueTask
-from linucb.replica.decide.dead_letters import DeadLetters
 from linucb.replica.decide.journal_writer import set_clock
 from linucb.replica.decide.outputs import Outputs
 from linucb.replica.decide.replies import Router
@@ -35,7 +34,7 @@ from linucb.replica.join import JoinTask
 from linucb.replica.scheduler import ACTIVE_WAIT_SECONDS, Scheduler
 from linucb.replica.snapshots import SnapshotTask, ensure_restorable
 from linucb.replica.topic_watch import TopicWatch
-from linucb.replica.watermarks import Watermarks
+from linucb.replica.watermarks import write_marks
 from linucb.settings.service import Settings
 from linucb.telemetry.health import UNREADY_AFTER_SECONDS, Health
 from linucb.telemetry.http import serving
@@ -118,14 +117,9 @@ class Replica:
             return f"the broker refuses the session timeout; trying {longer} ms"
         return str(error)
 
-    def _connect(self, health: Health) -> Cluster:
-        cluster = Cluster(self._settings, health)
-        cluster.clock = self._cluster.clock
-        return cluster
-
     def _reconnect(self, fault: str) -> None:
         _collect_garbage()
-        self._cluster = cluster = self._connect(self._health.new_run(fault))
+        self._cluster = cluster = Cluster(self._settings, self._health.new_run(fault), self._cluster.clock)
         while missing := self._topics.create_missing(cluster):
             if not cluster.health.sleep(0.5):
                 raise Failure(f"stopped while topic {cluster.topic(missing[0])} was missing")
@@ -146,7 +140,7 @@ class Replica:
         """Writes a snapshot at shutdown if this process may hold the last copy of the model."""
         try:
             self._health.beat()
-            cluster = self._connect(Health())
+            cluster = Cluster(self._settings, Health(), self._cluster.clock)
             if not self._topics.is_made_anew(cluster, "updates"):
                 ensure_restorable(cluster, self._changelog.model)
         except (Failure, KafkaException) as error:
@@ -170,7 +164,6 @@ class Replica:
         """Builds the tasks and starts the threads. Blocks until the model has the catalogue, and only then decides."""
         cluster, changelog, metrics = self._cluster, self._changelog, self._metrics
         health, outputs = cluster.health, Outputs(cluster, metrics)
-        dead_letters = DeadLetters(cluster.topic("dead-letters"), outputs, metrics)
 
         def repeat(task: str, work: Callable[[], float | None], period_seconds: float) -> None:
             parts.enter_context(repeating(task, work, period_seconds, health, metrics))
@@ -188,19 +181,22 @@ class Replica:
 
         repeat("topics", lambda: self._topics.check(cluster), _SURVEY_SECONDS)
         router = Router(cluster, outputs, metrics)
-        catalogue = parts.enter_context(closing(CatalogueTask(cluster, changelog, dead_letters)))
-        join = parts.enter_context(closing(JoinTask(cluster, changelog, metrics)))
+        catalogue = CatalogueTask(cluster, changelog, outputs)
+        parts.callback(catalogue.consumer.close)
+        join = JoinTask(cluster, changelog, metrics)
+        parts.callback(join.consumer.close)
         snapshots = SnapshotTask(cluster, changelog, catalogue, metrics)
         tasks = Scheduler(
             iter(changelog.poll, None), join.read(), join.write(), catalogue.run(), snapshots.finish_copies()
         )
         health.set_unready("survey", _UNANSWERED, UNREADY_AFTER_SECONDS)
-        repeat("mark", Watermarks(cluster, join).mark, cluster.settings.rewards.window_seconds / 10)
+        marks = ReliableProducer(cluster)
+        repeat("mark", lambda: write_marks(cluster, marks, join.closable), cluster.settings.rewards.window_seconds / 10)
         repeat("snapshot", snapshots.snapshot_if_due, cluster.settings.snapshots.interval_seconds)
         repeat("survey", survey, _SURVEY_SECONDS)
         while not catalogue.has_catalogue and health.sleep(0 if tasks.is_busy else ACTIVE_WAIT_SECONDS):
             tasks.run(0)
-        return parts.enter_context(closing(DecideTask(cluster, changelog, router, dead_letters, metrics))), tasks
+        return parts.enter_context(closing(DecideTask(cluster, changelog, router, metrics))), tasks
 
     def _loop(self, decide: DecideTask, tasks: Scheduler, probation_seconds: float) -> None:
         _collect_garbage()

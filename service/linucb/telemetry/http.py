@@ -48,11 +48,11 @@ def serving(http: Http, registry: CollectorRegistry, health: Health) -> Iterator
         raise Failure(f"cannot listen on {http.host}:{http.port} ({error}); set http.host or http.port") from None
     threading.Thread(target=server.serve_forever, args=(0.2,), name="http", daemon=True).start()
     log.info("listening", host=http.host, port=server.server_port)
-    with server:
-        try:
-            yield
-        finally:
-            server.shutdown()
+    try:
+        yield
+    finally:
+        server.shutdown()
+        server.server_close()
 
 
 def _respond(path: str, registry: CollectorRegistry, health: Health) -> tuple[int, bytes]:

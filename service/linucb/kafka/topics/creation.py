@@ -13,7 +13,7 @@ _BY_POLICY = (KafkaError.POLICY_VIOLATION, KafkaError.INVALID_CONFIG, KafkaError
 
 
 def create_topic(cluster: Cluster, topic: Topic, *, for_real: bool) -> list[str]:
-    """Returns the settings that had to be left out. Raises KafkaException if even the essential ones are refused.
+    """Returns the settings that had to be left out. Raises KafkaException if a required one is refused.
 
     It asks for three replicas even if fewer brokers answer, since Kafka also places them on brokers that are down.
     """
@@ -44,7 +44,7 @@ def _create_with(cluster: Cluster, topic: Topic, replicas: int, for_real: bool) 
     if not refusal(wanted, for_real=for_real):
         return []
     # Vendors word their refusals as they like, so each setting is tried by itself.
-    least = {key: wanted[key] for key in topic.essential}
+    least = {key: wanted[key] for key in ("cleanup.policy", *topic.required)}
     allowed = {key: wanted[key] for key in wanted if key in least or not refusal(least | {key: wanted[key]})}
     if refusal(allowed, for_real=for_real):  # a cluster may apply its policy only to a real request
         allowed = least
@@ -57,15 +57,13 @@ def _request(cluster: Cluster, new: NewTopic, *, for_real: bool) -> KafkaError |
     """Asks for the topic, and returns the error if a policy refuses it. Any other refusal raises KafkaException."""
     cluster.health.beat()
     futures = cluster.admin.create_topics([new], validate_only=not for_real, request_timeout=TIMEOUT_SECONDS)
-    try:
-        futures[new.topic].result()
-    except KafkaException as failure:
+    if failure := futures[new.topic].exception():
         error: KafkaError = failure.args[0]
         if error.code() == KafkaError.TOPIC_ALREADY_EXISTS:
             return None
         if error.code() in _BY_POLICY:
             return error
-        raise
+        raise failure
     if for_real:
         log.info("created a topic", topic=new.topic, partitions=new.num_partitions, replicas=new.replication_factor)
     return None

@@ -16,11 +16,6 @@ class Topic:
     required: tuple[str, ...] = ()  # the keys of `config` that a guarantee rests on
 
     @property
-    def essential(self) -> set[str]:
-        """The keys of `config` without which it is not created."""
-        return {"cleanup.policy", *self.required}
-
-    @property
     def command(self) -> str:
         """The shell command that creates the topic."""
         options = " ".join(f"--config {key}={value}" for key, value in self.config.items())

@@ -2,14 +2,16 @@
 
 import math
 import time
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections import Counter, deque
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from itertools import count
 
 from confluent_kafka import KafkaError, Message, Producer
 
+from linucb.errors import Refusal
 from linucb.kafka.cluster import Cluster
+from linucb.kafka.config import ANY_PARTITION
 from linucb.kafka.producer import Outgoing, ReliableProducer
 from linucb.telemetry.logs import log
 from linucb.telemetry.metrics import Metrics
@@ -18,6 +20,7 @@ _Drop = Callable[[str, bytes | None, KafkaError], None]
 
 _INVALID = (KafkaError.INVALID_RECORD, KafkaError._INVALID_DIFFERENT_RECORD)
 _LARGE_ANSWER_BYTES = 700_000  # with its key and headers, a smaller one fits any topic that `linucb check` accepts
+_CUT_BYTES = 100_000  # a record that fitted its own topic may not fit the dead-letter topic
 _MOST_UNDELIVERED = 200_000
 _STALLED_SURVEYS = 3
 _WAIT_SECONDS = 3
@@ -49,13 +52,32 @@ class Outputs:
             records = list(records)
             for record in records:
                 if record[0] != self._topic:
-                    self.send_isolated(record)
+                    self._isolated[record[0]].send_or_drop(record)
             records = [record for record in records if record[0] == self._topic]
         self._recommendations.send_all(records)
 
-    def send_isolated(self, record: Outgoing) -> None:
-        """Sends a record to a reply topic or the dead-letter topic."""
-        self._isolated[record[0]].send_or_drop(record)
+    def send_dead_letters(self, messages: Sequence[Message], refusals: Mapping[int, Refusal]) -> None:
+        """Copies the refused ones among `messages` to the dead-letter topic, counts them, and logs one line."""
+        if not refusals:
+            return
+        topic = self._dead_letter_topic
+        for index, refusal in sorted(refusals.items()):
+            message = messages[index]
+            key, value = message.key(), message.value()
+            headers = [
+                ("linucb-error-code", refusal.code.encode()),
+                ("linucb-error-message", refusal.message.encode()),
+                ("linucb-topic", str(message.topic()).encode()),
+                ("linucb-partition", b"%d" % (message.partition() or 0)),
+                ("linucb-offset", b"%d" % (message.offset() or 0)),
+            ]
+            key, value = key and key[:_CUT_BYTES], value and value[:_CUT_BYTES]
+            self._isolated[topic].send_or_drop((topic, value, key, ANY_PARTITION, headers))
+        reasons = Counter(refusal.code for refusal in refusals.values())
+        for code, count in reasons.items():
+            self._metrics.dead_letters.labels(code).inc(count)
+        # The messages quote users' values, which belong in the dead letters and not in a log.
+        log.warning("refused records", topic=messages[0].topic(), reasons=dict(reasons), see=topic)
 
     def is_idle(self) -> bool:
         """Returns whether `checkpoint` would return at once."""

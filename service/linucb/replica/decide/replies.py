@@ -35,7 +35,7 @@ class Envelopes(NamedTuple):
 
 class Router:
     def __init__(self, cluster: Cluster, outputs: Outputs, metrics: Metrics) -> None:
-        self._outputs, self._metrics = outputs, metrics
+        self.outputs, self._metrics = outputs, metrics
         self._topic = cluster.topic("recommendations")
         self._partition_counts = dict.fromkeys((self._topic, *cluster.settings.topics.replies), 1)
         retry(cluster, self.refresh)
@@ -43,7 +43,7 @@ class Router:
     def refresh(self) -> None:
         """Notices added partitions. It asks the producer, which refuses a partition that it has not heard of."""
         for topic in self._partition_counts:
-            metadata = self._outputs.producer(topic).list_topics(topic, TIMEOUT_SECONDS).topics[topic]
+            metadata = self.outputs.producer(topic).list_topics(topic, TIMEOUT_SECONDS).topics[topic]
             if metadata.error and topic == self._topic:
                 raise KafkaException(metadata.error)
             self._partition_counts[topic] = len(metadata.partitions) or self._partition_counts[topic]
@@ -68,13 +68,11 @@ class Router:
         topics, keys, partitions, headers = columns
         if len(inputs) < len(keys):
             topics, keys, partitions, headers = (list(map(each.__getitem__, inputs)) for each in columns)
-        self._outputs.send_answers(zip(topics, answers, keys, partitions, headers, strict=True))
+        self.outputs.send_answers(zip(topics, answers, keys, partitions, headers, strict=True))
 
     def undelivered(self) -> list[str]:
         """Returns and forgets the event ids of the recommendations that Kafka refused."""
-        dropped = self._outputs.undelivered
-        if not dropped:
-            return []
+        dropped = self.outputs.undelivered
         answers = [orjson.loads(dropped.popleft()) for _ in range(len(dropped))]
         return [answer["event_id"] for answer in answers if "error" not in answer]
 

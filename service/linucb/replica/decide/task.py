@@ -11,7 +11,6 @@ from linucb.core.decide.rewards import Forward
 from linucb.errors import Refusal
 from linucb.kafka.changelog import Changelog
 from linucb.kafka.cluster import Cluster
-from linucb.replica.decide.dead_letters import DeadLetters
 from linucb.replica.decide.inputs import InputConsumer, times_of
 from linucb.replica.decide.journal_writer import JournalWriter
 from linucb.replica.decide.replies import Envelopes, Router
@@ -22,18 +21,18 @@ _REWARDS_A_TURN = 2000  # about 5 ms of work; a turn takes more if it has more c
 
 
 class DecideTask:
-    def __init__(
-        self, cluster: Cluster, changelog: Changelog, router: Router, dead_letters: DeadLetters, metrics: Metrics
-    ) -> None:
-        self._changelog, self._router, self._dead_letters, self._metrics = changelog, router, dead_letters, metrics
+    """Feeds contexts and rewards to the core's Decide, and writes what it returns."""
+
+    def __init__(self, cluster: Cluster, changelog: Changelog, router: Router, metrics: Metrics) -> None:
+        self._changelog, self._router, self._outputs, self._metrics = changelog, router, router.outputs, metrics
         self._responder, self._forward = (
             Responder(cluster.settings, JsonCodec(cluster.settings)),
             Forward(cluster.settings, JsonCodec(cluster.settings)),
         )
         self._responder.decide.engine(changelog.model)
         self._journal, self._keeps_expired = JournalWriter(cluster), cluster.settings.contexts.keep_expired
-        self._contexts = InputConsumer(cluster, "contexts", dead_letters.outputs, changelog)
-        self._rewards = InputConsumer(cluster, "rewards", dead_letters.outputs, changelog)
+        self._contexts = InputConsumer(cluster, "contexts", self._outputs, changelog)
+        self._rewards = InputConsumer(cluster, "rewards", self._outputs, changelog)
         self._health, self._now_ms = cluster.health, cluster.clock.now_ms
         self._rewards_are_behind, self._rewards_due = False, 0.0
 
@@ -61,7 +60,7 @@ class DecideTask:
             self._store_offsets()
         self._cancel(self._router.undelivered())
         self._journal.flush()
-        self._dead_letters.send(rewards, refusals)
+        self._outputs.send_dead_letters(rewards, refusals)
         self._contexts.handled()
         self._rewards.handled()
 
@@ -89,10 +88,10 @@ class DecideTask:
             if inputs:
                 self._router.send(envelopes, inputs, answers)
         self._cancel(outputs.unseen)
-        self._dead_letters.send(messages, outputs.refusals)
+        self._outputs.send_dead_letters(messages, outputs.refusals)
         for shed in outputs.shed:
             if self._keeps_expired:
-                self._dead_letters.send(messages, dict.fromkeys(shed.inputs.tolist(), shed.refusal))
+                self._outputs.send_dead_letters(messages, dict.fromkeys(shed.inputs.tolist(), shed.refusal))
             else:
                 self._metrics.dead_letters.labels(shed.refusal.code).inc(len(shed.inputs))
 

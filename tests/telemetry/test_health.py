@@ -19,8 +19,8 @@ def clock(monkeypatch):
 def test_a_chore_that_still_beats_does_not_hide_a_stuck_loop(clock):
     health = module.Health()
     clock.now = module.STUCK_AFTER_SECONDS
-    with ThreadPoolExecutor() as chores:
-        chores.submit(health.beat).result()
+    with ThreadPoolExecutor() as threads:
+        threads.submit(health.beat).result()
     assert not health.is_live
 
     health.beat()
@@ -43,12 +43,12 @@ def test_a_process_that_hangs_in_c_after_its_stop_is_ended():
     program = """
 import ctypes, threading, time
 from linucb.telemetry.health import Health
-pulse = Health()
-pulse.enforce_stop(0.2)
+health = Health()
+health.enforce_stop(0.2)
 time.sleep(0.5)
 print("alive until stopped", flush=True)
 (arming,) = (each for each in threading.enumerate() if each.name == "exit")
-pulse.stop()
+health.stop()
 arming.join()
 ctypes.PyDLL(None).pause()  # keeps Python's lock
 """

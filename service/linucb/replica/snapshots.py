@@ -21,6 +21,8 @@ from linucb.telemetry.metrics import Metrics
 
 
 class SnapshotTask:
+    """Writes a snapshot each interval on the leader, and deletes the snapshots and updates that it outdates."""
+
     def __init__(self, cluster: Cluster, changelog: Changelog, catalogue: CatalogueTask, metrics: Metrics) -> None:
         self._cluster, self._changelog, self._catalogue, self._metrics = cluster, changelog, catalogue, metrics
         self._store, self._rules = SnapshotStore(cluster), cluster.settings.snapshots

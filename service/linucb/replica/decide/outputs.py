@@ -74,8 +74,8 @@ class Outputs:
             key, value = key and key[:_CUT_BYTES], value and value[:_CUT_BYTES]
             self._isolated[topic].send_or_drop((topic, value, key, ANY_PARTITION, headers))
         reasons = Counter(refusal.code for refusal in refusals.values())
-        for code, count in reasons.items():
-            self._metrics.dead_letters.labels(code).inc(count)
+        for code, refused in reasons.items():
+            self._metrics.dead_letters.labels(code).inc(refused)
         # The messages quote users' values, which belong in the dead letters and not in a log.
         log.warning("refused records", topic=messages[0].topic(), reasons=dict(reasons), see=topic)
 

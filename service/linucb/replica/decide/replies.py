@@ -34,6 +34,8 @@ class Envelopes(NamedTuple):
 
 
 class Router:
+    """Addresses each answer by its context's key, partition and reply headers, and sends it."""
+
     def __init__(self, cluster: Cluster, outputs: Outputs, metrics: Metrics) -> None:
         self.outputs, self._metrics = outputs, metrics
         self._topic = cluster.topic("recommendations")

@@ -34,14 +34,14 @@ def record_of(arm: Arm) -> tuple[bytes, bytes]:
 
 
 def check_edits(model: Model, arms: Sequence[Arm]) -> None:
-    """Raises Failure if the service would refuse any of them."""
+    """Raises Failure if the service would refuse any of these catalogue edits."""
     _, refusals = valid_arms(model, list(map(record_of, arms)))
     for index, refusal in refusals.items():
         raise Failure(f"arm {arms[index].arm!r}: {refusal.message}. Nothing was sent.")
 
 
 def with_current_status(cluster: Cluster, model: Model | None, arms: Sequence[Arm], ids: Collection[str]) -> list[Arm]:
-    """Returns `arms`, where those in `ids` keep their current status: the topic's, or else the model's."""
+    """Gives each arm named in `ids` its current status, from the arms topic or, failing that, from the model."""
     entries = _on_the_topic(cluster) if ids else {}
 
     def kept(arm: Arm) -> Arm:

@@ -28,7 +28,7 @@ from linucb.kafka.retry import retry_until
 from linucb.kafka.topics.acls import Acl, acls_of
 from linucb.kafka.topics.checks import Problem
 
-# As on a new cluster, where the first question about any group creates the topic of their offsets.
+# A new cluster returns these errors while the first request about a group creates the offsets topic.
 _NOT_YET = (KafkaError.COORDINATOR_LOAD_IN_PROGRESS, KafkaError.COORDINATOR_NOT_AVAILABLE, KafkaError.NOT_COORDINATOR)
 _PROBED_GROUP, _SESSION = GROUPS["arms"], "session.timeout.ms"
 _FAR_MS = 5000
@@ -43,7 +43,7 @@ def check_clients(cluster: Cluster) -> Producer:
 
 
 def producer_problems(producer: Producer) -> Iterator[Problem]:
-    """An idempotent producer asks for its id within half a second of connecting, and fails if it is refused."""
+    """Checks that Kafka gives the idempotent producer an id, which it asks for within 0.5 s of connecting."""
     try:
         producer.poll(0.7)
     except KafkaException as error:
@@ -58,7 +58,7 @@ def missing_rights(cluster: Cluster) -> Iterator[Problem]:
         except KafkaException as error:
             code, granted = error.args[0].code(), set()
             if code == KafkaError.UNKNOWN_TOPIC_OR_PART:
-                continue  # Kafka tells the rights only of topics that exist
+                continue  # Kafka lists rights only for topics that exist
             if code not in DENIED:
                 cause = f"the rights on {acl.resource_type} {acl.name} cannot be listed: {error.args[0].str()}"
                 yield Problem(f"{cause}; compare them with `linucb check --print-requirements`", is_fatal=False)
@@ -103,7 +103,7 @@ def _refusal_of_join(cluster: Cluster, session_ms: int) -> KafkaError | None:
         group = _described(cluster, "group", cluster.group(_PROBED_GROUP))
         if topic := next((name for name in map(cluster.topic, GROUPS) if cluster.has(name)), None):
             return _try_to_join(cluster, topic, group, session_ms)
-        # A consumer does not ask to join until it has a topic, so before a first start the broker's limits must do.
+        # A consumer cannot join without a topic, so before the first start the broker's limits are checked instead.
         least, most = (int(cluster.broker_configs.get(f"group.{end}.{_SESSION}", session_ms)) for end in ("min", "max"))
     except KafkaException as error:
         return cast(KafkaError, error.args[0])
@@ -112,10 +112,10 @@ def _refusal_of_join(cluster: Cluster, session_ms: int) -> KafkaError | None:
 
 
 def _try_to_join(cluster: Cluster, topic: str, group: ConsumerGroupDescription, session_ms: int) -> KafkaError | None:
-    """Asks to join the leader's group, leaves at once, and returns the error if the join is refused.
+    """Asks to join the keeper's group, leaves at once, and returns the error if the join is refused.
 
-    If the group has members, it offers only an assignor that they lack. Kafka checks the session timeout first, and
-    then rejects the assignor without a rebalance. The consumer protocol has no such rejection, so it is not probed.
+    If the group has members, the probe offers only an assignor that they lack. Kafka checks the session timeout first,
+    and then rejects the assignor without a rebalance. A running group on the consumer protocol is not probed.
     """
     fixed: Properties = {"group.instance.id": None, "auto.offset.reset": "latest"}
     if cluster.has_classic_groups:
@@ -137,9 +137,9 @@ def _try_to_join(cluster: Cluster, topic: str, group: ConsumerGroupDescription, 
 
 
 def clock_problems(cluster: Cluster) -> Iterator[Problem]:
-    """Compares this clock with the broker's stamps in the journal.
+    """Compares the local clock with the broker's timestamps in the journal.
 
-    Any record shows a clock that is behind. Only one that arrives meanwhile shows a clock that is ahead.
+    Any record can prove that the local clock is behind. Only one written during the check can prove that it is ahead.
     """
     topic = cluster.topic("journal")
     with suppress(KafkaException, Failure):

@@ -14,7 +14,7 @@ from linucb.telemetry.logs import log
 
 
 def refresh_bookmarks(cluster: Cluster, model: Model) -> None:
-    """Brings the model's bookmarks, which are up to a second old, to the offsets that the groups have committed."""
+    """Updates the model's bookmarks, which can lag by a second, to the offsets that the groups have committed."""
     for role in INPUTS:
         topic = cluster.topic(role)
         try:
@@ -27,7 +27,7 @@ def refresh_bookmarks(cluster: Cluster, model: Model) -> None:
 
 
 def take_over_inputs(cluster: Cluster, model: Model, exported: State) -> None:
-    """Bookmarks the inputs where the export stood, but no earlier than a new bandit would start."""
+    """Makes the new bandit read its inputs from where the exported one stopped, but at most one window back."""
     earliest_ms, bookmarks = cluster.clock.now_ms() - cluster.settings.rewards.window_ms, {}
     for topic in map(cluster.topic, INPUTS):
         partitions, topic_id = cluster.partitions(topic), cluster.topic_id(topic)

@@ -153,7 +153,7 @@ def _labelled(kind: str, values: list[Any]) -> dict[str, Any]:
 
 
 def _width(feature: dict[str, Any], values: list[Any]) -> int:
-    """Returns how many columns a feature takes, or too many to fit if the service would refuse one of the values."""
+    """Returns how many columns a feature takes. If a value would be refused, it returns a width that cannot fit."""
     layout = Layout.model_validate({"named": {"it": feature}})
     _, findings = Encoder(layout)([{"it": value} for value in values])
     return MAX_DIMENSION if findings.refusals else layout.width - 1

@@ -48,7 +48,7 @@ class RebuildReader:
         return relearning.model
 
     def _newest_base(self, current: Model, starts: dict[int, int], first: Period | None) -> Model | None:
-        """Returns the newest snapshot from before the first excluded period that the journal still continues."""
+        """Returns the newest snapshot from before the excluded periods whose later journal records still exist."""
         limits = self._cluster.offsets_at(self._topic, list(starts), first.start_ms) if first else starts
         for model in good_snapshots(self._cluster, lambda _: True):
             if model.state.gaps != current.state.gaps:
@@ -61,7 +61,7 @@ class RebuildReader:
         return None
 
     def _across_gap(self, model: Model, current: Model, starts: dict[int, int]) -> Model:
-        """Moves the last snapshot from before a gap to where the journal goes on."""
+        """Moves the journal positions of a snapshot from before a gap to the first records after that gap."""
         state, ends = model.state, self._cluster.ends(self._topic, starts)
         is_new = state.topic_ids.get("journal") not in (None, current.state.topic_ids.get("journal"))
         for partition, start in starts.items():

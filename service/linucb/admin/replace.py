@@ -25,9 +25,10 @@ class Replaced(NamedTuple):
 def replace_model(
     cluster: Cluster, shown: Model, source: Arms | Model, *, with_catalogue: bool, edits: Sequence[Arm] = ()
 ) -> Replaced:
-    """Replaces `shown`, the model that the operator confirmed. A Model as `source` also sets the journal positions.
+    """Replaces the running model with `source`. `shown` is the model that the operator saw when confirming.
 
-    `edits` go to the arms topic first, so that a command that was cut short can simply be run again.
+    If `source` is a Model, its journal positions are taken too. `edits` go to the arms topic first, so that an
+    interrupted command can be run again.
     """
     store, policy, model = SnapshotStore(cluster), cluster.settings.policy, restore(cluster)
     if model.state.replacements != shown.state.replacements:

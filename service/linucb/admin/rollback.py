@@ -1,4 +1,4 @@
-"""Makes the model for a rollback. `replace` then puts it in the place of the running one."""
+"""Reads from Kafka what a rollback needs. `core.history.rollback` computes it, and `admin.replace` installs it."""
 
 from linucb.core.history.rollback import Rollback
 from linucb.core.journal.records import offset_of

@@ -13,7 +13,7 @@ from typer.main import get_group
 
 from linucb.errors import Damaged, Failure, Misuse, Refusal, TooNew
 
-# Each command's help, after the module of this package whose `app` has the command.
+# For each command, the module of this package that defines it, and its help text.
 _COMMANDS = {
     "demo": ("simulate", "Watch the service learn from simulated readers, on an embedded broker."),
     "simulate": (

@@ -172,7 +172,7 @@ def rollback(
     if not planned.is_settled:
         print("Warning: the journal no longer has the rewards of the impressions that were open at that version.")
     _confirm(model.arms, migrated(source, target, with_catalogue=False), dry_run, yes)
-    if not yes:  # what was learned while the question waited goes too
+    if not yes:  # computed again, to also leave out what was learned while the prompt waited
         planned = rolled_back(cluster, version, restore(cluster))
     _replace(cluster, model, planned.model, with_catalogue=catalogue, edits=edits)
 

@@ -18,7 +18,7 @@ class BrokerClock:
         return time.time() * 1000 - self.now_ms()
 
     def observe(self, timestamp_ms: int, sent_at: float) -> None:
-        """Takes the broker's timestamp on a record that was sent at `time.monotonic()` equal to `sent_at`.
+        """Corrects the clock by the broker's timestamp on a record. `sent_at` is the monotonic time of its sending.
 
         The broker stamped it between then and now, so the clock moves only as far as it must to agree with that.
         """

@@ -39,7 +39,7 @@ TIMEOUT_SECONDS = 10
 _LEADER_CHECK_SECONDS = 0.5
 EMBEDDED_PARTITIONS = 4
 DENIED = (KafkaError.TOPIC_AUTHORIZATION_FAILED, KafkaError.GROUP_AUTHORIZATION_FAILED)
-# How brokers and proxies refuse a kind of request, whoever sends it and whenever.
+# These errors mean that a broker or a proxy never accepts this kind of request, so a retry is useless.
 UNSUPPORTED = (
     *(KafkaError._UNSUPPORTED_FEATURE, KafkaError.UNSUPPORTED_VERSION, KafkaError.INVALID_REQUEST),
     *(KafkaError.POLICY_VIOLATION, KafkaError.CLUSTER_AUTHORIZATION_FAILED),

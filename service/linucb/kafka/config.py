@@ -29,7 +29,7 @@ CONSUMER: Properties = {
     "queued.max.messages.kbytes": 16_384,
 }
 # A consumer's `pace` is one of these four sets of fetch properties.
-PROMPT: Properties = {"fetch.wait.max.ms": 100}  # a newly assigned partition waits for the fetch that is under way
+PROMPT: Properties = {"fetch.wait.max.ms": 100}  # short, since a new partition waits for the current fetch to end
 TO_THE_END: Properties = {"fetch.wait.max.ms": 5}  # the end shows only when a fetch comes back empty
 SELDOM_ASSIGNED: Properties = {"fetch.wait.max.ms": 500}  # empty fetches are most of what an idle replica does
 GATHERING: Properties = {"fetch.min.bytes": 2**20, "fetch.wait.max.ms": 60}  # large batches, for less overhead

@@ -58,7 +58,7 @@ class GroupConsumer:
         if not messages and timeout_seconds and (first := self.client.poll(timeout_seconds)) is not None:
             messages = [first, *self.client.consume(most, 0)]
         if self._revoked:
-            # Records from before a partition left cannot be told from those since it came back.
+            # A revoked partition may be ours again. Its old and new records look alike, so all are fetched again.
             messages = [message for message in messages if message.partition() not in self._revoked]
             self.reassign(sorted(self._revoked & self.owned))
         return messages
@@ -96,7 +96,7 @@ class GroupConsumer:
         self.client.close()
 
     def _set_unready(self, cause: str, after_seconds: float = 0) -> None:
-        # With the consumer protocol, the client tells of no join that brings no partitions, and fails if it is refused.
+        # The consumer protocol does not report a join that assigns no partitions, so readiness cannot wait for one.
         if self._cluster.has_classic_groups:
             self._cluster.health.set_unready(self._group, cause, after_seconds)
 

@@ -24,7 +24,7 @@ class ReliableProducer:
     """An idempotent producer that retries each write through any outage, and raises Failure for a refused one."""
 
     def __init__(self, cluster: Cluster, *, delivery_reports: bool = True, fixed: Properties | None = None) -> None:
-        """Without delivery reports only failures are called back, which saves a Python call for each record."""
+        """With `delivery_reports` off, only failed writes get a callback, which saves a Python call a record."""
         self.cluster = cluster
         self._failure: Failure | None = None
         reports = {"delivery.report.only.error": not delivery_reports, "on_delivery": self._on_delivery}

@@ -102,7 +102,7 @@ def _sampled(batches: Iterable[LogBatch], width: int, seed: int) -> tuple[_Rows,
 
 
 def _scale(X: Floats, layout: Layout) -> Floats:
-    """Returns each column's divisor. Named features share one, since their own would inflate rare categories."""
+    """Returns each column's divisor. Named features share one, since separate ones would inflate rare categories."""
     deviations = X.std(axis=0)
     varies = deviations > 1e-12 * np.maximum(np.abs(X).max(axis=0), 1)
     common = np.sqrt(np.mean(deviations**2))

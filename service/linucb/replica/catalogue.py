@@ -1,6 +1,6 @@
-"""Copies the arms topic into the model's changelog, and runs the dead-feed guard on the leader.
+"""Copies the arms topic into the model's changelog, and runs the dead-feed guard on the keeper.
 
-The leader is the replica that owns the arms topic's first partition, in the group `keeper`. Two leaders at once do no
+The keeper is the replica that owns the arms topic's first partition, in the group `keeper`. Two keepers at once do no
 harm, because the model accepts each range of that topic only once.
 """
 

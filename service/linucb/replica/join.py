@@ -49,7 +49,7 @@ class JoinTask:
             for message in messages:
                 by_partition[message.partition() or 0].append(journal_record(message))
             del messages  # the records hold copies, and this generator may wait long
-            # The client follows a topic that is made anew without a word, and shows it only in these two ways.
+            # The client reports no error for a recreated topic. The only signs are a bad offset, or a record at 0.
             if not self._is_identified or out_of_range or any(each[0].offset == 0 for each in by_partition.values()):
                 self.closable = {}
                 yield from identify(self._cluster, self._changelog, "journal")
@@ -66,7 +66,7 @@ class JoinTask:
                 yield False
 
     def write(self) -> Iterator[bool]:
-        """The scheduled task that appends one update at a time. It waits for a poll to be folded, to cover it all."""
+        """The scheduled task that appends one update at a time. It starts none while a poll is only partly folded."""
         while True:
             if self._is_folding or not (
                 written := next_update(self._changelog.model, self._states, self._cluster.clock.now_ms())

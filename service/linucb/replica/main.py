@@ -44,7 +44,7 @@ from linucb.telemetry.metrics import Metrics
 _SURVEY_SECONDS = 5
 _FIRST_BACKOFF_SECONDS, _LONGEST_BACKOFF_SECONDS = 0.25, 8
 _HEALTHY_SECONDS = 30  # a run that lasts this long resets the backoff
-_PROBATION_SECONDS = 3  # a restarted replica is unready for this long, so that a fault that recurs never looks mended
+_PROBATION_SECONDS = 3  # a restarted replica stays unready this long, so a recurring fault never shows as ready
 _SESSION_TIMEOUT = "session.timeout.ms"
 _UNANSWERED = "Kafka has long left requests for offsets unanswered; `linucb check` names the cause"
 _WAITING = "a batch has long been waiting for Kafka; `linucb check` names the cause"
@@ -72,7 +72,10 @@ def serve(settings: Settings, health: Health) -> None:
 
 
 class Replica:
-    """Serves in runs. A fault ends a run uncommitted, and the next has new clients but the same model in memory."""
+    """Runs the service, and restarts it after a fault. Each start, until its fault or stop, is called a run.
+
+    A failed run commits nothing more. The next run has new Kafka clients, and keeps the model that is in memory.
+    """
 
     def __init__(self, settings: Settings, health: Health, metrics: Metrics) -> None:
         self._settings, self._health, self._metrics = settings, health, metrics

@@ -1,4 +1,4 @@
-"""Periodic snapshots and their retention. A thread does the work, and the loop only finishes its copy of the model."""
+"""Writes and deletes periodic snapshots on a thread. The main loop only completes that thread's copy of the model."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -21,7 +21,7 @@ from linucb.telemetry.metrics import Metrics
 
 
 class SnapshotTask:
-    """Writes a snapshot each interval on the leader, and deletes the snapshots and updates that it outdates."""
+    """On the keeper, writes a snapshot each interval, and deletes the snapshots and updates no longer needed."""
 
     def __init__(self, cluster: Cluster, changelog: Changelog, catalogue: CatalogueTask, metrics: Metrics) -> None:
         self._cluster, self._changelog, self._catalogue, self._metrics = cluster, changelog, catalogue, metrics
@@ -40,10 +40,10 @@ class SnapshotTask:
             yield False
 
     def snapshot_if_due(self) -> float:
-        """Reports the newest snapshot, and on the leader writes one if it is due. Returns the seconds to wait."""
+        """Reports the newest snapshot, and on the keeper writes one if it is due. Returns the seconds to wait."""
         manifests, interval = self._store.manifests(), self._rules.interval_seconds
         self._report(manifests)
-        # Going by the topic, and not by a timer, keeps snapshots coming however often the leader changes.
+        # The newest snapshot's time decides, not a local timer, so frequent changes of keeper delay no snapshot.
         if self._catalogue.is_leader and self._store.now_seconds() >= self._newest_seconds + interval and self._write():
             manifests = self._store.manifests()
             self._report(manifests)

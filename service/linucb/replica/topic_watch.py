@@ -38,7 +38,7 @@ class TopicWatch:
         self._ids = {role: cluster.topic_id(name) for role, name in self._names.items() if role != "dead-letters"}
 
     def create_missing(self, cluster: Cluster) -> list[str]:
-        """Creates the topics that have been missing for longer than the grace. Returns the roles of the others."""
+        """Creates all missing topics once one has been gone for GRACE_SECONDS. Until then, returns their roles."""
         now = time.monotonic()
         missing = [role for role, name in self._names.items() if not cluster.has(name)]
         for role in set(missing) - self._missing_since.keys():

@@ -13,7 +13,7 @@ _GRACE_SECONDS, _EXIT_SECONDS = 20, 25  # less than the 30 that Kubernetes allow
 
 
 class Health:
-    """The state behind the probes. The process has one, and each run has a child that a fault stops by itself."""
+    """The state behind the probes. The process has one, and each run has a child. A fault stops only the child."""
 
     def __init__(self, parent: "Health | None" = None) -> None:
         self.stopping = threading.Event()

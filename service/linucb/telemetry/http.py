@@ -1,4 +1,4 @@
-"""The read-only HTTP endpoints. prometheus_client's own server answers 200 on every path, so it cannot probe."""
+"""The read-only HTTP endpoints. prometheus_client's server is not used, because it answers 200 on every path."""
 
 import socket
 import threading

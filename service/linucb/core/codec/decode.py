@@ -89,7 +89,7 @@ class Reader(Generic[Event]):
 
 
 def _decoder_of_objects(paths: Collection[str]) -> "msgspec.json.Decoder[dict[str, Any]]":
-    """Returns a decoder that skips the keys that no path starts with, as most of an application's own keys are."""
+    """Returns a decoder that reads only the top-level keys that the paths need, and skips all others."""
     keys = dict.fromkeys([*paths, *(path.partition(".")[0] for path in paths)], Any)
     return msgspec.json.Decoder(dict if "." in paths else TypedDict("Event", keys, total=False))  # type: ignore[operator]
 

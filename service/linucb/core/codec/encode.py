@@ -1,4 +1,4 @@
-"""Lays out the events that clients and commands send, as the `[fields]` settings say that an application does."""
+"""Builds the events that clients and commands send, with each field where the `[fields]` settings put it."""
 
 from collections.abc import Mapping
 from typing import Any

@@ -32,7 +32,7 @@ def json_in(value: bytes | None) -> bytes:
 def _check_limits(text: bytes) -> None:
     if len(text) > MAX_INPUT_BYTES:
         raise Refusal("too_large", f"the record has {len(text):,} bytes; the limit is {MAX_INPUT_BYTES:,}")
-    # It cannot nest deeper than it has opening brackets, which `replace` finds much faster than `count` does.
+    # Nesting cannot exceed the number of opening brackets. `replace` counts them much faster than `count` does.
     if len(text) - len(text.replace(b"[", b"").replace(b"{", b"")) <= MAX_NESTING:
         return
     text = text.replace(b"\\\\", b"").replace(b'\\"', b"")

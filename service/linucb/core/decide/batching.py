@@ -15,7 +15,7 @@ from linucb.core.journal.records import MAX_BATCH_BYTES
 from linucb.errors import Refusal
 from linucb.events import Context
 
-PORTION_BYTES = 2**23  # of JSON, which can take 25 times as much once it is read
+PORTION_BYTES = 2**23  # bytes of JSON, which can take 25 times as much memory once decoded
 PORTION_NUMBERS = 2**21
 MAX_OWN_NUMBERS = MAX_BATCH_BYTES // 8
 MAX_REPEATED_VALUES = 1_000_000

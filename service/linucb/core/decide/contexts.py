@@ -24,7 +24,7 @@ from linucb.errors import Refusal
 from linucb.events import Context, Explanation, Recommendation, Slot, event_ids_of
 from linucb.settings.rules import Rules
 
-_SCORE_DECIMALS = 12  # the last bits depend on the size of the batch
+_SCORE_DECIMALS = 12  # scores are rounded, because their last bits vary with the size of the batch
 _STALE = Flag.STALE | Flag.PAUSED
 
 

@@ -60,7 +60,10 @@ class Responder:
             yield DecidedPortion(portion, decision, answers)
 
     def answers(self, decided: DecidedPortion, values: Values, now_ms: int) -> Answers:
-        """Refuses what is late by now. `now_ms` must not precede the journal's stamps, by which Join judges age."""
+        """Returns a portion's answers, and refuses as `expired` those that became late while the journal was written.
+
+        `now_ms` must not be earlier than the journal's timestamps, because Join judges a context's age by those.
+        """
         portion, decision, answers = decided
         rows, shed = decision.rows, portion.shed
         times_ms, deadlines_ms = portion.times_ms[rows], portion.deadlines_ms[rows]

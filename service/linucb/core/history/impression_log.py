@@ -58,13 +58,13 @@ class ImpressionLog:
         self.left_out: Counter[str] = Counter()  # the period's impressions, by reason
         self.damaged_records = 0
         self._width, self._period, self._with_open = width, period, with_open
-        # The broker's stamps on the period's impressions, on their early rewards and on their duplicates lie in here.
+        # This period covers the journal timestamps of the impressions, their early rewards and their duplicates.
         self.stamps = Period(period.start_ms - _MARGIN_WINDOWS * window_ms, period.end_ms + _MARGIN_WINDOWS * window_ms)
 
     def impressions(self, slices: Iterable[list[JournalRecord]]) -> Iterator[list[Impression]]:
         """Takes one partition's records in order, and stops reading once the period's windows have closed."""
         join, held, holding = Join(self._width, 0), deque[_Held](), 0
-        effective_rewards: dict[int, float] = {}  # by position, for the held impressions that are no longer silent
+        effective_rewards: dict[int, float] = {}  # by position, for held impressions that were rewarded or voided
         for records in slices:
             changes = join.fold(records)
             self.damaged_records += int(np.count_nonzero(changes.counts["outcome"] == Outcome.DAMAGED))
@@ -87,7 +87,7 @@ class ImpressionLog:
         rows, positions = part.openings, part.openings["impression"].tolist()
         rows["after"] = list(map(effective_rewards.pop, positions, rows["after"].tolist()))
         is_stale = rows["flags"] & Flag.STALE.value != 0
-        rows["flags"][~is_stale] &= ~np.uint8(Flag.PAUSED)  # a pause stops learning, and what happened is still true
+        rows["flags"][~is_stale] &= ~np.uint8(Flag.PAUSED)  # impressions from a pause are exported too
         amounts = Changes.none(self._width)._replace(rows=rows).amounts()[:, [WEIGHT, REWARD]].tolist()
         found = zip(self._unpack(part.records, positions), rows["after"].tolist(), amounts, strict=True)
         kept = []

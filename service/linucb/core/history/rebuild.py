@@ -25,7 +25,7 @@ _SLICE_RECORDS = 100
 
 
 class Rebuild:
-    """Learns everything since `base`, except the excluded periods, of which `base` must have learned nothing."""
+    """Learns the journal since `base`, without the excluded periods. `base` must be older than all of them."""
 
     def __init__(self, base: Model, current: Model, excluded: Sequence[Period]) -> None:
         self.undone = [version for version, _ in current.state.replacements if version > base.version]
@@ -87,7 +87,10 @@ def _starting_point(base: Model, current: Model | None) -> Model:
 
 
 def _dropped_since(base: Model, current: Model, ids: list[str]) -> Ints:
-    """Returns the arms whose floors have risen by more than a gap, which raises those of all arms, can explain."""
+    """Returns the arms whose sums were dropped since `base`, which shows as a rise in their floors.
+
+    A gap raises the floors of all arms, so only a rise beyond that counts.
+    """
     then, now = base.floors(ids), current.floors(ids)
     if current.state.gaps != base.state.gaps:
         then = np.maximum(then, now.min(axis=0, initial=sys.maxsize))

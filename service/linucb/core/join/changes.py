@@ -44,7 +44,7 @@ def effective_rewards(rewards: Floats) -> Floats:
 
 
 class Changes(NamedTuple):
-    """Each row says that the event at the position `at` moved an impression's effective reward to `after`."""
+    """A table of changes. In each row, the event at `at` changed an effective reward from `before` to `after`."""
 
     rows: Table  # CHANGE
     arms: Strings

@@ -9,14 +9,15 @@ from linucb.bandit.arrays import strings
 from linucb.core.join.changes import CANCELLED, CHANGE, COUNT, VOID, Changes, Outcome
 from linucb.core.join.window import UNUSED, OpenImpression, OpenReward, Window
 
-DUPLICATE = 64  # a flag of open impressions, above those of the journal
+DUPLICATE = 64  # a flag of open impressions; its bit is higher than every journal `Flag`
 
 
 class Matching:
     """Applies the crediting rules to newly arrived events, in order, and collects the resulting changes.
 
-    An event is identified by its number in its window. It comes with the latest impression and reward of its id, and
-    with the windows' tails at its arrival, so the result does not depend on how the journal is sliced.
+    `number` is an event's number in its window. `last_impression` and `last_reward` are the latest earlier events with
+    its id. `tail` and `reward_tail` are the oldest events that were open when it arrived, so the result does not depend
+    on how the journal is sliced.
     """
 
     def __init__(self, impressions: Window[OpenImpression], rewards: Window[OpenReward]) -> None:

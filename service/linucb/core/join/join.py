@@ -28,7 +28,7 @@ _EXPIRY_STEPS = 50  # per window
 class Join:
     """Keeps a partition's open events, and turns each new record into changes to the model.
 
-    It stores nothing. A new Join that reads from `recovery_offset` gives the same output from `position` on.
+    Its state is only in memory. A new Join that reads from `recovery_offset` gives the same output from `position` on.
     """
 
     def __init__(self, width: int, offset: int) -> None:
@@ -37,7 +37,7 @@ class Join:
         self.position = position_of(offset)  # everything below it has been folded
         self.pending = 0  # open impressions, without duplicates
         self.clock = Clock()
-        # (position, offset), both rising: the events from that position on depend on nothing before that offset
+        # In each (position, offset), the events from that position on can be recovered by reading from that offset.
         self._dependencies: deque[tuple[int, int]] = deque()
         # (time in ms, offset): from that time on, a mark may close what is below the offset
         self._expiries: deque[tuple[float, int]] = deque()
@@ -154,7 +154,7 @@ class Join:
         return Changes.joined(self._close(*closed_at, by_cap=False))
 
     def _close(self, impressions_at: Ints, rewards_at: Ints, *, by_cap: bool) -> list[Changes]:
-        """Closes the oldest impressions and rewards. The arrays hold, for each, the position of what closes it."""
+        """Closes the oldest impressions and rewards. Each array entry is the journal position that closes one event."""
         impressions, rewards = self._impressions, self._rewards
         originals = impressions.close(impressions.tail + len(impressions_at), "flags") & DUPLICATE == 0
         unused = rewards.close(rewards.tail + len(rewards_at), "used_by") == UNUSED

@@ -103,7 +103,7 @@ class Window(Generic[Event]):
 
 
 def _spans(start: int, end: int) -> Iterator[tuple[int, slice, slice]]:
-    """Yields the number of each block that start..end touches, with the overlap as a slice of each of the two."""
+    """Yields each block that start..end overlaps, and the overlap as a slice of the block and of that range."""
     at = start
     while at < end:
         number, inside = divmod(at, _BLOCK)

@@ -44,7 +44,7 @@ class PartitionState:
         self.partition, self._rewinds = partition, model.state.rewinds
         self.first_offset = model.state.recovery_offsets[partition]
         self.join = Join(model.arms.layout.width, self.first_offset)
-        self.stride: int | None = None  # while updates are full: how many changes the next may try to take
+        self.stride: int | None = None  # during a backlog, the most changes that the next update tries to take
         self._slices: deque[_Slice] = deque()
 
     def is_outdated(self, model: Model) -> bool:
@@ -66,7 +66,7 @@ class PartitionState:
         return sum(len(part.changes.rows) + 1 for part in self._slices)
 
     def next_range(self, model: Model, most: int) -> tuple[PositionRange, Changes]:
-        """Returns about `most` changes from the model's position on, and at least all those of one position."""
+        """Returns the next range with about `most` changes. It never splits the changes of one journal position."""
         start = model.state.positions[self.partition]
         covered = PositionRange(self.partition, start, start, model.state.recovery_offsets[self.partition])
         parts: list[Changes] = []

@@ -17,7 +17,7 @@ from linucb.bandit.model.forgetting import Clock
 from linucb.bandit.model.formats import Format
 
 ROW_BITS = 16
-MAX_BATCH_BYTES = 900_000  # brokers accept 1 MB by default; at ROW's size it also bounds the rows to 2**16
+MAX_BATCH_BYTES = 900_000  # brokers accept 1 MB by default; this also keeps a record under 2**16 rows
 
 
 class JournalRecord(NamedTuple):

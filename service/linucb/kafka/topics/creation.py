@@ -28,7 +28,7 @@ def create_topic(cluster: Cluster, topic: Topic, *, for_real: bool) -> list[str]
                 raise
             if code == KafkaError.INVALID_REPLICATION_FACTOR and replicas > _intended_brokers(cluster):
                 replicas -= 1
-            elif code in _BY_POLICY:  # which may allow no number of replicas but the cluster's own
+            elif code in _BY_POLICY:  # the policy may allow only the cluster's default replication factor
                 replicas = _BROKERS_DEFAULT
             else:
                 raise
@@ -70,5 +70,5 @@ def _request(cluster: Cluster, new: NewTopic, *, for_real: bool) -> KafkaError |
 
 
 def _intended_brokers(cluster: Cluster) -> int:
-    """Returns a lower bound. A new cluster shows brokers that have yet to join only in this setting."""
+    """Returns a lower bound on the brokers. The offsets topic's replication factor reveals some not yet started."""
     return max(1, cluster.broker_count, int(cluster.broker_configs.get("offsets.topic.replication.factor", 1)))

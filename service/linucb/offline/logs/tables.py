@@ -180,7 +180,7 @@ def _record_chunks(lines: Iterable[str], parse: Callable[[str], dict[str, Any]])
 
 
 def _cleaned(columns: dict[str, Column]) -> dict[str, Column]:
-    """Strips the padding of cells or, in an export, the apostrophe that keeps an id from running as a formula."""
+    """Strips spaces from cells. In an export, it instead removes the apostrophe that escapes an id as text."""
     if "linucb_log" not in columns:
         return {name: list(map(str.strip, cells)) for name, cells in columns.items()}
     guarded = columns.keys() & {"event_id", "arm"}

@@ -57,7 +57,10 @@ class InputConsumer:
         self._consumer.close()
 
     def _store(self) -> None:
-        """Stores unchanged offsets too: the client silently skips a partition that it has yet to start fetching."""
+        """Stores the offsets whose outputs have settled, for librdkafka to commit.
+
+        Unchanged offsets are stored again, because the client silently ignores a partition that it is not fetching yet.
+        """
         self._next_store = time.monotonic() + _COMMIT_SECONDS
         if not self._handled:
             return

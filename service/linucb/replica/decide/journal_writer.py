@@ -24,7 +24,7 @@ class JournalWriter:
             self._producer.send(self._topic, record.value, partition=record.partition, on_ack=on_ack)
 
     def flush(self) -> int:
-        """Blocks until the broker has every record. Returns the time, which is not before any of their stamps."""
+        """Blocks until the broker has every record. Returns the current time, or their latest timestamp if later."""
         self._latest_ms = 0
         self._producer.flush()
         return max(self._cluster.clock.now_ms(), self._latest_ms)

@@ -65,8 +65,8 @@ class InputPositions:
         """Returns the time from which a partition with neither an offset nor a bookmark is read."""
         cluster, topic, window_ms = self._cluster, self._topic, self._cluster.settings.rewards.window_ms
         if self._bookmarked() or cluster.committed(GROUPS[self._role], topic, cluster.partitions(topic)):
-            # The partition was added to a topic in use, and may have waited for any length of time. The journal is
-            # older than any open event, and where it is empty, the oldest update is from before any outage.
+            # The partition was added to a topic in use, and may have been unread for long. So reading starts a
+            # window before the oldest journal record or update, which precedes every open event and any outage.
             roles = () if cluster.is_embedded else ("journal", "updates")
             return min((cluster.oldest_ms(cluster.topic(role)) for role in roles), default=0) - window_ms
         if not self._last_update_ms:
@@ -80,5 +80,5 @@ class InputPositions:
         return bookmark.offsets if bookmark and self._is_of_this_topic(bookmark) else {}
 
     def _is_of_this_topic(self, bookmark: Bookmark) -> bool:
-        """An empty id is unknown, as on a broker from before topic ids, and so matches any."""
+        """Compares topic ids. An empty id, as from a broker that has no topic ids, matches any other."""
         return bookmark.topic_id == self._topic_id or not (bookmark.topic_id and self._topic_id)

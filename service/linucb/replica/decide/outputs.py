@@ -84,7 +84,7 @@ class Outputs:
         return self._recommendations.is_idle()
 
     def checkpoint(self) -> int:
-        """Flushes the recommendations topic, and returns a serial number above those of all other writes so far."""
+        """Flushes the recommendations topic. Returns a number with which `has_settled` checks the other topics."""
         self._recommendations.flush()
         return next(self._serials)
 

@@ -16,7 +16,7 @@ from linucb.replica.decide.journal_writer import JournalWriter
 from linucb.replica.decide.replies import Envelopes, Router
 from linucb.telemetry.metrics import Metrics
 
-_REWARDS_EVERY_SECONDS = 0.02  # no caller waits for them, and a few cost as much as one
+_REWARDS_EVERY_SECONDS = 0.02  # rewards are batched, since no caller waits for them
 _REWARDS_A_TURN = 2000  # about 5 ms of work; a turn takes more if it has more contexts
 
 

@@ -9,8 +9,8 @@ from typing import Any, Literal, NamedTuple, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from linucb.bandit.arguments import Contexts, by_row, impressions_of, raise_first, rows_of, shown_among, times_of
-from linucb.bandit.arrays import Floats, Hashes, Ints, Mask, Strings
+from linucb.bandit.arguments import Contexts, by_row, impressions_of, raise_first, rows_of, times_of
+from linucb.bandit.arrays import Floats, Mask, Strings
 from linucb.bandit.engine import Engine
 from linucb.bandit.explain import explain
 from linucb.bandit.features.encoder import Encoder
@@ -19,7 +19,7 @@ from linucb.bandit.learner import Learner
 from linucb.bandit.model.arms import Arms, Status, is_active
 from linucb.bandit.model.file import ModelFile
 from linucb.bandit.model.statistics import amounts_of
-from linucb.bandit.requests import Requests, encode_requests
+from linucb.bandit.requests import Requests, encode_requests, ids_of
 from linucb.bandit.select.picks import Picks
 from linucb.errors import Refusal
 from linucb.events import Explanation
@@ -32,7 +32,11 @@ Id = str | int
 
 
 class Choices(NamedTuple):
-    """One entry a context, or with `count` above 1 one row a context; an unfilled slot's arm is None."""
+    """What `Bandit.recommend` returns: an entry for each context, or a row if `count` is above 1.
+
+    >>> Bandit(arms=["a"], dimension=1).recommend([[1]], count=2).arms.tolist()  # an unfilled slot is None
+    [['a', None]]
+    """
 
     arms: Strings
     scores: Floats
@@ -41,7 +45,7 @@ class Choices(NamedTuple):
 
 
 class Bandit:
-    """LinUCB. Any `[policy]` setting can be given by name.
+    """A LinUCB bandit in memory. Any `[policy]` setting can be given by name.
 
     >>> bandit = Bandit(arms=["a", "b"], dimension=2, alpha=1.0)
     >>> bandit.learn([[1, 0]], ["a"], [1])
@@ -90,7 +94,7 @@ class Bandit:
         return list(self._engine.arms.layout.columns)
 
     def theta(self, arm: Id) -> Floats:
-        """An arm's weights."""
+        """Returns an arm's weights."""
         self._engine.solver.refresh()
         return np.array(self._engine.solver.theta[self._engine.arms.index[str(arm)]])
 
@@ -129,7 +133,7 @@ class Bandit:
     def explain(
         self, X: Contexts, *, candidates: Sequence[Any] | None = None, exclude: Sequence[Any] | None = None
     ) -> list[list[Explanation]]:
-        """For each context, its best arms with their estimates, bonuses and weightiest features."""
+        """Returns each context's best arms, with their estimates, bonuses and weightiest features."""
         requests = self._requests(X, candidates, exclude, 1, None)
         greedy = Engine(self._engine.arms, self._engine.policy.model_copy(update={"epsilon": 0.0}))
         return list(explain(greedy, requests, list(range(len(requests.X)))).values())
@@ -154,10 +158,10 @@ class Bandit:
         if policy.position_weights:
             places = np.arange(len(X)) % count if slots is None else np.asarray(slots, np.int64).ravel()
         times = times_of(at_seconds, len(X) // count).repeat(count) if policy.half_life_seconds else None
-        shown, X = shown_among(values), self._learner.weighted(X, places)
-        if shown is not None:
-            ids, X, values, times = ids[shown], X[shown], values[shown], None if times is None else times[shown]
-        self._learner.learn(ids.tolist(), X, amounts_of(1.0, values), times)
+        X = self._learner.weighted(X, places)
+        shown = values >= 0 if -1 in values else slice(None)
+        times = None if times is None else times[shown]
+        self._learner.learn(ids_of(ids[shown].tolist()), X[shown], amounts_of(1.0, values[shown]), times)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes what `Bandit.load` and `linucb model import` read."""
@@ -185,11 +189,9 @@ class Bandit:
         n = len(rows)
         if event_ids is not None and len(event_ids) != n:
             raise Refusal("invalid_field", f"X has {n} contexts and event_ids {len(event_ids)}")
-        seeds: Hashes = self._draw(n) if event_ids is None else hashes_of(list(map(str, event_ids)))
-        counts: Ints = np.empty(n, np.int64)
-        counts.fill(count)
+        seeds = self._draw(n) if event_ids is None else hashes_of(ids_of(event_ids))
         lists = by_row("candidates", candidates, n), by_row("exclude", exclude, n)
-        requests, findings = encode_requests(self._encoder, rows, seeds, counts, *lists)
+        requests, findings = encode_requests(self._encoder, rows, seeds, np.full(n, count), *lists)
         raise_first(findings.refusals)
         return requests
 
@@ -199,7 +201,7 @@ class Bandit:
 
 
 def write_atomically(path: Path, data: bytes) -> None:
-    """A crash leaves the old file or the new one, never half of one."""
+    """Writes a file so that a crash leaves the old one or the new one, never half of one."""
     with tempfile.TemporaryDirectory(dir=path.parent) as folder:
         draft = Path(folder, path.name)
         draft.write_bytes(data)

@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from linucb.bandit.arrays import Floats, Mask, Strings
+from linucb.bandit.arrays import Floats, Strings
 from linucb.bandit.features.encoder import Encoder
+from linucb.bandit.requests import ids_of
 from linucb.errors import Refusal
 from linucb.limits import MAX_MAGNITUDE
 from linucb.settings.layout import Layout
@@ -26,7 +27,7 @@ def rows_of(layout: Layout, X: Contexts) -> Sequence[Any] | Floats:
 def impressions_of(
     encoder: Encoder, X: Contexts, arms: ArrayLike, rewards: ArrayLike
 ) -> tuple[Floats, Strings, Floats, int]:
-    """Features, an arm and a reward for each slot, and the slots a context. An empty slot's reward is -1."""
+    """Returns each slot's features, arm and reward (-1 if it is empty), and the number of slots in a context."""
     X, findings = encoder(rows_of(encoder.layout, X))
     raise_first(findings.refusals)
     ids, values = np.asarray(arms, object), np.asarray(rewards, np.float64)
@@ -36,18 +37,9 @@ def impressions_of(
     ids, values = ids.ravel(), values.ravel()
     if count > 1:
         X, values = X.repeat(count, axis=0), np.where(np.equal(ids, np.array(None)), -1, values)
+    for index in (~((values >= 0) & (values <= MAX_MAGNITUDE)) & (values != -1)).nonzero()[0]:
+        raise Refusal("out_of_range", f"rewards[{index}] is {values[index]}; expected -1, or 0 to {MAX_MAGNITUDE:,.0f}")
     return X, ids, values, count
-
-
-def shown_among(rewards: Floats) -> Mask | None:
-    """Which rewards are not -1, or None if none is."""
-    usable: Mask = (rewards >= 0) & (rewards <= MAX_MAGNITUDE)
-    if usable.all():
-        return None
-    for index in (~usable & (rewards != -1)).nonzero()[0]:
-        expected = f"expected -1, or 0 to {MAX_MAGNITUDE:,.0f}"
-        raise Refusal("out_of_range", f"rewards[{index}] is {rewards[index]}; {expected}")
-    return usable
 
 
 def times_of(at_seconds: ArrayLike | None, n: int) -> Floats:
@@ -70,8 +62,7 @@ def by_row(name: str, given: Sequence[Any] | None, n: int) -> dict[int, list[Any
 
 
 def _plain(arms: Sequence[Any]) -> list[Any]:
-    """An enum or a NumPy string names the arm that `str` makes of it, as it does in `learn`."""
-    return [str(arm) if isinstance(arm, str) else arm for arm in arms]
+    return list(arms) if dict in map(type, arms) else ids_of(arms)
 
 
 def raise_first(refusals: Mapping[int, Refusal]) -> None:

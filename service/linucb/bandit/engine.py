@@ -20,6 +20,8 @@ from linucb.settings.policy import Policy
 
 
 class Engine:
+    """Chooses arms under one policy. It follows the table as others change it."""
+
     def __init__(self, arms: Arms, policy: Policy, *, refuse_unknown: bool = False) -> None:
         self.arms, self.policy, self._refuse_unknown = arms, policy, refuse_unknown
         self.solver = Solver(arms, policy)
@@ -27,7 +29,7 @@ class Engine:
         self._catalogue = Catalogue(self.solver)
 
     def recommend(self, requests: Requests) -> tuple[Picks, dict[int, Refusal]]:
-        """Picks for every row with a count above 0, or the reason why it has none."""
+        """Returns picks for the rows with a count above 0, and a refusal for each of them that gets none."""
         self.solver.refresh()
         if self._catalogue.revision != self.arms.catalogue_revision:
             self._catalogue = Catalogue(self.solver)
@@ -37,7 +39,7 @@ class Engine:
             pick_candidates(self.solver, requests, rows, count, unknown)
             if has_candidates
             else self._catalogue.pick(requests, rows, count)
-            for rows, count, has_candidates in _alike(requests)
+            for rows, count, has_candidates in _groups(requests)
         ]
         picks = parts[0] if len(parts) == 1 else in_order(parts)
         if len(picks.rows) - np.count_nonzero(picks.slots) < len(requests.counts):
@@ -46,8 +48,8 @@ class Engine:
         return picks, refusals
 
 
-def _alike(requests: Requests) -> Iterator[tuple[Ints, int, bool]]:
-    """Groups of rows that are ranked together: (rows, count, whether they have candidates)."""
+def _groups(requests: Requests) -> Iterator[tuple[Ints, int, bool]]:
+    """Yields the groups of rows that are ranked together, as (rows, count, whether they have candidates)."""
     counts = requests.counts
     if requests.candidates:
         by_shape: defaultdict[tuple[int, int], list[int]] = defaultdict(list)

@@ -1,4 +1,4 @@
-"""Chance as a function of ids, so that every replica, and every repeat of a context, draws alike."""
+"""Random draws made by hashing ids, so that every replica, and every repeat of a context, draws alike."""
 
 from collections.abc import Sequence
 
@@ -16,7 +16,7 @@ def hashes_of(ids: Sequence[str]) -> Hashes:
 
 
 def mixed(bits: Hashes) -> Hashes:
-    """A one-to-one scramble, after which related inputs look independent."""
+    """Scrambles the bits one-to-one, so that related inputs look independent."""
     bits = bits * _ODD[0]
     bits ^= bits >> _HALF
     bits *= _ODD[1]
@@ -24,5 +24,5 @@ def mixed(bits: Hashes) -> Hashes:
 
 
 def uniform(seeds: Hashes) -> Floats:
-    """A number in [0, 1) for each seed."""
+    """Returns a number in [0, 1) for each seed."""
     return (mixed(seeds) >> np.uint64(11)) * 2.0**-53

@@ -1,7 +1,6 @@
 """Learns impressions without Kafka, with the weights that the service would give them."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
@@ -14,19 +13,19 @@ from linucb.settings.policy import Policy
 
 
 def position_weights(policy: Policy, slots: Ints) -> Floats:
-    """How often each of these slots is seen."""
+    """Returns how often each of these slots is seen."""
     return np.array(policy.position_weights or [1.0]).take(slots, mode="clip")
 
 
 class Learner:
-    """`Bandit`, `train` and `evaluate` all learn through this. Call `weighted` on the features, then `learn`."""
+    """Teaches a table for `Bandit`, `train` and `evaluate`, which call `weighted` on the features, then `learn`."""
 
     def __init__(self, arms: Arms, policy: Policy, outlier_factor: float) -> None:
         self._arms, self._policy = arms, policy
         self._outliers = OutlierLimit(arms, policy, outlier_factor)
 
     def weighted(self, X: Floats, slots: Ints | None) -> Floats:
-        """The features as they are learned: outliers scaled down, and each row by how often its slot is seen."""
+        """Returns the features to learn: outliers are scaled down, and each row by how often its slot is seen."""
         if (scales := self._outliers.scales(X)) is not None:
             X = X * scales[:, None]
         if slots is not None and self._policy.position_weights:
@@ -34,9 +33,9 @@ class Learner:
         return X
 
     def learn(
-        self, ids: Sequence[Any], X: Floats, amounts: Floats, shown_seconds: Floats | None, now_seconds: float = 0
+        self, ids: Sequence[str], X: Floats, amounts: Floats, shown_seconds: Floats | None, now_seconds: float = 0
     ) -> None:
-        """With a half-life, moves the clock to now or to the latest impression, and decays `amounts` to that time."""
+        """Learns the rows. Under forgetting, it first moves the clock to the latest time and decays `amounts` to it."""
         if shown_seconds is not None and (half_life := self._policy.half_life_seconds):
             if len(X) or now_seconds:
                 self._arms.advance(self._arms.clock.at(float(shown_seconds.max(initial=now_seconds)), half_life))

@@ -1,7 +1,7 @@
 """A batch of contexts in the form that the engine reads, and how raw contexts get into it."""
 
 from bisect import bisect_right
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import accumulate, chain
 from typing import Any
@@ -15,7 +15,7 @@ from linucb.limits import MAX_ID_LENGTH
 
 @dataclass(frozen=True)
 class Requests:
-    """The mappings are by row, and hold only the rows that have such a thing."""
+    """A batch of encoded contexts. The mappings are keyed by row, and leave out the rows that lack the field."""
 
     X: Floats
     seeds: Hashes
@@ -33,7 +33,7 @@ def encode_requests(
     candidates: Mapping[int, list[Any]],
     exclude: Mapping[int, list[Any]],
 ) -> tuple[Requests, Findings]:
-    """A candidate is an id or `{"arm": id, "features": ...}`. Refused rows stay in the batch, as filler."""
+    """Encodes raw contexts. A candidate is an id or `{"arm": id, "features": ...}`. Refused rows stay as filler."""
     ids: dict[int, list[str]] = {}
     own: dict[int, list[Any]] = {}
     refusals: dict[int, Refusal] = {}
@@ -42,19 +42,21 @@ def encode_requests(
         if _are_strings(given):
             ids[row] = given if len(set(given)) == len(given) else list(dict.fromkeys(given))
             continue
-        if dict not in map(type, given):
-            ids[row] = list(dict.fromkeys(map(str, given)))
-        else:
-            described = _described(given, features[row], lay_over)
-            ids[row] = list(described)
-            if has_own_features(given):
-                own[row] = list(described.values())
+        described = _described(given, features[row], lay_over) if dict in map(type, given) else None
+        ids[row] = list(described or dict.fromkeys(ids_of(given)))
+        if described and has_own_features(given):
+            own[row] = list(described.values())
         for refusal in overlong("a candidate", ids[row]).values():
             refusals[row] = refusal
     X, findings, by_candidate = _encode_own(encoder, features, own, ids) if own else (*encoder(features), {})
     findings.refusals.update(refusals)
-    excluded = {row: arms if _are_strings(arms) else list(map(str, arms)) for row, arms in exclude.items()}
+    excluded = {row: arms if _are_strings(arms) else ids_of(arms) for row, arms in exclude.items()}
     return Requests(X, seeds, counts, ids, by_candidate, excluded), findings
+
+
+def ids_of(values: Iterable[Any]) -> list[str]:
+    """Returns ids as the engine holds them: a number, an enum or a NumPy string names what `str` makes of it."""
+    return list(map(str, values))
 
 
 def has_own_features(candidates: Sequence[Any]) -> bool:
@@ -62,7 +64,7 @@ def has_own_features(candidates: Sequence[Any]) -> bool:
 
 
 def overlong(name: str, ids: Sequence[str]) -> dict[int, Refusal]:
-    """Refusals by index. The events' types bound an id that comes as a string, but cannot bound an integer."""
+    """Returns a refusal by index for each id that is too long. The events' types cannot bound an integer's length."""
     if not ids or max(set(map(len, ids))) <= MAX_ID_LENGTH:
         return {}
     return {
@@ -81,7 +83,7 @@ def _are_strings(values: list[Any]) -> bool:
 
 
 def _described(candidates: Sequence[Any], shared: Any, lay_over: Callable[[Any, Any], Any]) -> dict[str, Any]:
-    """Each candidate's features: named ones are laid over the context's, and a list replaces them."""
+    """Returns each candidate's features. Named ones are laid over the context's, and a list replaces them."""
     described: dict[str, Any] = {}
     for candidate in candidates:
         arm, own = (candidate["arm"], candidate.get("features")) if type(candidate) is dict else (candidate, None)
@@ -92,7 +94,7 @@ def _described(candidates: Sequence[Any], shared: Any, lay_over: Callable[[Any, 
 
 
 def _laid_over(shared: dict[str, Any], own: dict[str, Any]) -> dict[str, Any]:
-    """For features that are named by paths: an object of the candidate's keeps the context's other keys."""
+    """Merges nested objects, so that a candidate's object keeps the other keys of the context's."""
     result = shared | own
     for key, value in own.items():
         if type(value) is dict and type(shared.get(key)) is dict:
@@ -103,7 +105,7 @@ def _laid_over(shared: dict[str, Any], own: dict[str, Any]) -> dict[str, Any]:
 def _encode_own(
     encoder: Encoder, features: Sequence[Any] | Floats, own: Mapping[int, list[Any]], ids: Mapping[int, Sequence[str]]
 ) -> tuple[Floats, Findings, dict[int, Floats]]:
-    """A context's features need not be complete without those of its candidates, so the first stands in."""
+    """Encodes each candidate's features. The first candidate's stand in for the context's, which may be partial."""
     by_row = [own.get(row) or [item] for row, item in enumerate(features)]
     X, found = encoder(list(chain.from_iterable(by_row)))
     bounds = [0, *accumulate(map(len, by_row))]

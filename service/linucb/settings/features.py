@@ -70,7 +70,7 @@ Feature = Annotated[Plain | Cross, Field(discriminator="type")]
 
 
 def columns_of(name: str, feature: Plain) -> list[str]:
-    """The names of a feature's columns."""
+    """Returns the names of a feature's columns."""
     if not isinstance(feature, Category):
         return [name]
     if feature.buckets:
@@ -79,7 +79,7 @@ def columns_of(name: str, feature: Plain) -> list[str]:
 
 
 def label_of(value: Any) -> str | None:
-    """A category as text, so that 7, 7.0 and "7" are one category. It is None if the value cannot be a category."""
+    """Returns a category as text, so that 7, 7.0 and "7" are one category, or None if the value cannot be one."""
     match value:
         case str():
             return value

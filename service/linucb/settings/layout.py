@@ -21,7 +21,7 @@ ABSENT: Any = object()
 
 
 def at_path(value: Any, path: str) -> Any:
-    """What `path` leads to, as one key or as keys joined by dots; ABSENT if nothing."""
+    """Returns the value at `path`, which is one key or keys joined by dots, or ABSENT."""
     if not isinstance(value, dict):
         return ABSENT
     if path in value:
@@ -57,7 +57,7 @@ class Layout(Section):
         return self
 
     def declared(self) -> dict[str, Any]:
-        """The layout as settings: equal for two layouts exactly when they encode alike."""
+        """Returns the layout as settings, which are equal for two layouts exactly when they encode alike."""
         return self.model_dump(mode="json", exclude_none=True, exclude={"dimension" if self.named else "named"})
 
     def __str__(self) -> str:
@@ -69,7 +69,7 @@ class Layout(Section):
         return "layout-" + xxh3_64_hexdigest(json.dumps(self.declared(), sort_keys=True).encode())
 
     def after(self, fingerprint: str) -> "Layout | None":
-        """What turns the columns of the layout with that fingerprint into this one's; None if nothing can."""
+        """Returns a layout that turns the columns of the fingerprinted one into this one's, or None if none can."""
         if fingerprint == self.fingerprint or not (self.named or self.reduction):
             return Layout(dimension=self.width)
         if self.reduction and fingerprint == self.unreduced.fingerprint:
@@ -94,7 +94,7 @@ class Layout(Section):
         return len(self.columns)
 
     def shared_columns(self, other: "Layout") -> list[tuple[int, int]]:
-        """The columns that mean the same here and in `other`, as (here, there)."""
+        """Returns the columns that mean the same here and in `other`, as (here, there)."""
         theirs = {meaning: column for column, meaning in enumerate(other._meanings())}
         return [(column, theirs[meaning]) for column, meaning in enumerate(self._meanings()) if meaning in theirs]
 
@@ -126,7 +126,7 @@ class Layout(Section):
         return [f"{one} × {other}" for one in left for other in right]
 
     def _meanings(self) -> list[object]:
-        """Column names, with the ranges that scale them: a number under a new range is a new column."""
+        """Returns column names with the ranges that scale them, since a number under a new range is a new column."""
         meanings: list[object] = list(self.columns)
         if self.reduction:
             meanings[1:] = [(column, self.fingerprint) for column in self.columns[1:]]

@@ -5,10 +5,11 @@ import tomllib
 from collections.abc import Iterator
 from difflib import get_close_matches
 from pathlib import Path
+from typing import Any
 
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
-from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict
+from pydantic_settings import BaseSettings, SettingsConfigDict
 from pydantic_settings import SettingsError as SourceError
 
 from linucb.errors import Misuse
@@ -22,19 +23,12 @@ class _WithEnvironment(BaseSettings, Settings):
     model_config = SettingsConfigDict(env_prefix=_PREFIX, env_nested_delimiter="__", case_sensitive=False)
 
     @classmethod
-    def settings_customise_sources(
-        cls,
-        settings_cls: type[BaseSettings],
-        init_settings: PydanticBaseSettingsSource,
-        env_settings: PydanticBaseSettingsSource,
-        dotenv_settings: PydanticBaseSettingsSource,
-        file_secret_settings: PydanticBaseSettingsSource,
-    ) -> tuple[PydanticBaseSettingsSource, ...]:
-        return env_settings, init_settings
+    def settings_customise_sources(cls, *_: Any, **sources: Any) -> tuple[Any, ...]:
+        return sources["env_settings"], sources["init_settings"]
 
 
 def load_settings(path: Path | None) -> Settings:
-    """Raises Misuse, with every fault by its key. No message repeats a value of `[kafka]`."""
+    """Returns the settings, or raises Misuse with every fault by its key. No message repeats a value of `[kafka]`."""
     try:
         given = tomllib.loads(path.read_text("utf-8-sig")) if path else {}
     except (OSError, ValueError) as error:

@@ -1,4 +1,4 @@
-"""How sums become choices. No setting here changes what the sums already hold."""
+"""The settings that turn sums into choices. No setting here changes what the sums already hold."""
 
 from typing import Annotated, Literal, Self
 

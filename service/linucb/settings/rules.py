@@ -1,4 +1,4 @@
-"""The settings that the loop reads."""
+"""The settings that the core reads: all but those of Kafka, HTTP and logging."""
 
 from typing import Annotated, Literal, Self
 
@@ -41,7 +41,7 @@ class Fields(Section):
     arm: Path = "arm"
     """The arm that a reward is for, or that a row of a log showed."""
     probability: Path = "probability"
-    """In a log, the chance that the logged policy had of showing that arm."""
+    """In a log, the probability that the logged policy showed that arm."""
     position: Path = "position"
     """In a log, the slot in which the arm was shown."""
     first_position: int = Field(0, ge=0, le=1)

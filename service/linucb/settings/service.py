@@ -76,7 +76,7 @@ class Settings(Rules):
         return self
 
     def topic(self, role: str) -> str:
-        """The topic for a role such as "contexts", "dead-letters" or "journal"."""
+        """Returns the topic for a role such as "contexts", "dead-letters" or "journal"."""
         return getattr(self.topics, role.replace("-", "_"), None) or f"{self.name}.{role}"
 
     def group(self, role: str) -> str:
@@ -84,7 +84,7 @@ class Settings(Rules):
 
 
 def _properties(given: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    """librdkafka's names and texts, from TOML's dotted keys and from variables. `NAME.file` reads a file."""
+    """Yields librdkafka's properties from TOML's dotted keys and from variables. `NAME.file` reads a file."""
     for key, value in given.items():
         name = prefix + (key if key == "log_level" else key.replace("_", "."))  # its one name with an underscore
         if isinstance(value, Mapping):

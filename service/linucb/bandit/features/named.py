@@ -76,7 +76,7 @@ def _encode_lists(name: str, feature: Category, values: Sequence[Any], out: Floa
 
 
 def _columns(name: str, feature: Category, values: Sequence[Any], findings: Findings) -> Ints:
-    """The column of each value, or _MISSING or _INVALID."""
+    """Returns the column of each value, or _MISSING or _INVALID."""
     listed = feature.column_of
     found = [listed[value] if type(value) is str and value in listed else _column(feature, value) for value in values]
     columns = np.array(found, np.int64)
@@ -98,7 +98,7 @@ def _is_missing(value: Any) -> bool:
 
 
 def _numbers(values: Sequence[Any]) -> Floats:
-    """The values as numbers, with NaN for a missing one and infinity for an invalid one."""
+    """Returns the values as numbers, with NaN for a missing one and infinity for an invalid one."""
     if set(map(type, values)) <= {float, int, type(None)}:
         with suppress(OverflowError):
             return np.array(values, np.float64)

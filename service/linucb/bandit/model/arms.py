@@ -1,35 +1,33 @@
-"""The table of arms: each one's id, place in the catalogue, features and sums.
+"""The table of arms: each one's id, status in the catalogue, features and sums.
 
 The arrays are longer than the table and zero past its end, so index -1 is always a blank arm. That is the
 index of an id that the table does not hold.
 """
 
-from collections import deque
 from collections.abc import Sequence
 from copy import copy
 from enum import IntEnum
 from itertools import repeat
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from linucb.bandit.arrays import Floats, Hashes, Ints, Mask, Strings, blocks, integers, looked_up, strings, with_rows
+from linucb.bandit.arrays import Floats, Hashes, Ints, Mask, Strings, blocks, strings, with_rows
 from linucb.bandit.hashing import hashes_of
 from linucb.bandit.model.forgetting import DECAY_PER_TICK, Clock
 from linucb.bandit.model.retired import RetiredIds
-from linucb.bandit.model.statistics import IMPRESSIONS, Rows, Sums
-from linucb.bandit.model.woodbury import FROM_WIDTH
+from linucb.bandit.model.statistics import IMPRESSIONS, WEIGHT, Sums
+from linucb.bandit.model.woodbury import RecentRows
 from linucb.errors import Code, Refusal, quoted
 from linucb.limits import MAX_ARM_FEATURES, MAX_MAGNITUDE, MAX_SHARED_WEIGHTS
 from linucb.settings.layout import Layout
 
 UNKNOWN = -1
-_RECENT_ADDITIONS, _RECENT_NUMBERS = 8, 2**19
 
 
 class Status(IntEnum):
     UNLISTED = 0  # only ever a candidate
-    STARTING = 1  # active, on the word of the settings alone
+    STARTING = 1  # active only because the settings list it
     ACTIVE = 2
     PAUSED = 3
     RETIRED = 4
@@ -66,6 +64,8 @@ class Draft(NamedTuple):
 
 
 class Arms:
+    """Everything that a bandit has learned, and its catalogue. It takes no locks: one thread changes it."""
+
     def __init__(self, layout: Layout) -> None:
         self.layout = layout
         self.clock = Clock()
@@ -79,38 +79,33 @@ class Arms:
         # Revisions tell a solver what to solve again.
         self.revision = self.catalogue_revision = 1
         self.changed_at: Ints = np.zeros(1, np.int64)
-        self.recent: deque[tuple[int, Ints, Rows]] = deque(maxlen=_RECENT_ADDITIONS)  # (revision, arms, their rows)
+        self.recent = RecentRows()
 
     def __len__(self) -> int:
         return len(self.index)
 
     def find(self, ids: Sequence[str]) -> Ints:
-        try:
-            return looked_up(self.index, ids)
-        except KeyError:
-            return integers(list(map(self.index.get, ids, repeat(UNKNOWN))))
+        """Returns the index of each id, or UNKNOWN."""
+        return np.fromiter(map(self.index.get, ids, repeat(UNKNOWN)), np.int64, len(ids))
 
-    def enter(self, ids: Sequence[Any]) -> Ints:
-        """Like `find`, but an id may be a number, and an unknown one joins the table, unlisted."""
-        try:
-            return looked_up(self.index, ids)
-        except KeyError:
-            ids = list(map(str, ids))
+    def enter(self, ids: Sequence[str]) -> Ints:
+        """Returns the index of each id, after adding the unknown ones to the table as unlisted arms."""
+        if UNKNOWN in (arms := self.find(ids)):
             self._append([arm for arm in dict.fromkeys(ids) if arm not in self.index])
-            return looked_up(self.index, ids)
+            return self.find(ids)
+        return arms
 
     def status_of(self, ids: Sequence[str], arms: Ints | None = None) -> Ints:
-        """The status of each id, also of a retired arm that has lost its row. `arms` is `find(ids)`, if at hand."""
+        """Returns each id's status, even that of an evicted retired arm. `arms` is `find(ids)`, if at hand."""
         arms = self.find(ids) if arms is None else arms
         status: Ints = self.status[arms]
         if self.retired:
-            status[(status == Status.UNLISTED.value) & self.retired.contains(self.hashes_of(ids, arms))] = (
-                Status.RETIRED
-            )
+            is_retired = self.retired.contains(self.hashes_of(ids, arms))
+            status[is_retired & (status == Status.UNLISTED.value)] = Status.RETIRED
         return status
 
     def hashes_of(self, ids: Sequence[str], arms: Ints) -> Hashes:
-        """The hash of each id. `arms` is `find(ids)`, so only the unknown ones are hashed anew."""
+        """Returns the hash of each id. `arms` is `find(ids)`, so only the unknown ones are hashed anew."""
         hashes = self.hashes[arms]
         new = (arms == UNKNOWN).nonzero()[0]
         hashes[new] = hashes_of([ids[each] for each in new.tolist()])
@@ -123,7 +118,7 @@ class Arms:
         self.set_entry(arm, status, features)
 
     def set_entry(self, arm: str, status: Status, features: Sequence[float] | None) -> None:
-        """Like `set_status`, for what has been accepted and stored already, and so must not be refused."""
+        """Does what `set_status` does without its checks, for an entry that was accepted and stored before."""
         index = self.enter([arm])
         self.retired = self.retired.without(self.hashes[index])
         self.status[index] = status
@@ -153,9 +148,14 @@ class Arms:
         self.status[:] = Status.UNLISTED
         self.catalogue_revision += 1
 
-    def learn(self, ids: Sequence[Any], X: Floats, amounts: Floats) -> None:
+    def learn(self, ids: Sequence[str], X: Floats, amounts: Floats) -> None:
+        self.add_rows(self.enter(ids), X, amounts)
+
+    def add_rows(self, arms: Ints, X: Floats, amounts: Floats) -> None:
+        """Adds each row of features, with its amounts, to the sums of its arm."""
         if len(X):
-            self.add(*Sums.of_rows(self.enter(ids), X, amounts))
+            self.add(*Sums.of_rows(arms, X, amounts))
+            self.recent.record(self.revision, arms, X, amounts[:, WEIGHT])
 
     def add(self, arms: Ints, sums: Sums) -> None:
         """Adds `sums` to distinct `arms`. A retired arm learns nothing."""
@@ -167,34 +167,34 @@ class Arms:
         if len(blank):
             self.sums[blank] = Sums.zeros(1, self.layout.width)
         self._changed(arms)
-        if sums.rows and self.layout.width >= FROM_WIDTH and sums.rows.X.size <= _RECENT_NUMBERS:
-            self.recent.append((self.revision, arms, sums.rows._replace(X=sums.rows.X.copy())))
 
     def advance(self, clock: Clock) -> None:
+        """Moves the forgetting clock forward, and decays the sums by the ticks that have passed."""
         if clock.tick > self.clock.tick:
             self.sums.decay(DECAY_PER_TICK ** (clock.tick - self.clock.tick))
             self._changed(slice(0, len(self)))
         self.clock = max(self.clock, clock)
 
     def draft(self) -> Draft:
-        """The bulk of a `copy`. Another thread may take it, since a change is done before its revision is raised."""
+        """Copies the bulk of the sums for `copy`. Any thread may call it: a revision is raised after its change."""
         revision, source = self.revision, self.sums.moments
         return Draft(revision, source, source.copy())
 
     def copy(self, draft: Draft | None = None) -> "Arms":
-        """With a draft, which it uses up, this costs by the arms that have changed since."""
+        """Returns a copy. Given a draft, which it uses up, it copies only the sums that have changed since."""
         if draft is None or draft.source is not self.sums.moments:
             draft = self.draft()
         stale = (self.changed_at > draft.revision).nonzero()[0]
         draft.moments[stale] = draft.source[stale]
         table = copy(self)
         table.index, table.sums = self.index.copy(), Sums(draft.moments, self.sums.totals.copy())
-        for name in ("ids", "hashes", "status", "features", "changed_at", "recent"):
+        table.recent = RecentRows()
+        for name in ("ids", "hashes", "status", "features", "changed_at"):
             setattr(table, name, getattr(self, name).copy())
         return table
 
     def subset(self, arms: Ints) -> "Arms":
-        """A copy that holds only `arms`, in that order. It remembers which of the others were retired."""
+        """Returns a copy that holds only `arms`, in that order. It remembers which of the others were retired."""
         table = Arms(self.layout)
         others = np.delete(np.arange(len(self)), arms)
         table.retired = self.retired.including(self.hashes[others[self.status[others] == Status.RETIRED]])

@@ -1,4 +1,4 @@
-"""A table of arms as checksummed bytes: the file of `Bandit.save` and `model export`, and a snapshot."""
+"""The model file, which `Bandit.save` and `model export` write and which a snapshot holds."""
 
 from dataclasses import dataclass
 from typing import Annotated, Any
@@ -36,6 +36,8 @@ _FORMAT = Format("model file", b"LinUCB model\n", 1, msgspec.msgpack.Decoder(_Co
 
 @dataclass(frozen=True)
 class ModelFile:
+    """A table of arms with the policy that it was served under."""
+
     arms: Arms
     policy: Policy
     progress: bytes = b""  # how far the service had read; a file that `Bandit` wrote has none

@@ -27,5 +27,5 @@ class Clock(NamedTuple):
         return Clock(self.tick + ticks, self.since_seconds + ticks * tick_seconds)
 
     def ticks_since(self, times_seconds: Floats, half_life_seconds: float) -> Floats:
-        """How many ticks have begun since each of some past times."""
+        """Returns how many ticks have begun since each of some past times."""
         return np.ceil((self.since_seconds - times_seconds) * TICKS_PER_HALF_LIFE / half_life_seconds).clip(0)

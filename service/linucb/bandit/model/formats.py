@@ -1,4 +1,4 @@
-"""What all stored formats share: a name, a version byte, MessagePack, and a checksum of those three.
+"""The frame of every stored format: a name, a version byte, MessagePack, and a checksum of those three.
 
 Every later version keeps this frame, so damage is never mistaken for a later release.
 """
@@ -28,7 +28,7 @@ class Format(Generic[Record]):
         decoder: "msgspec.msgpack.Decoder[Record]",
         version_of: Callable[[Record], int] = lambda _: 1,
     ) -> None:
-        """Reads up to `version`. A record is written as `version_of` it: the oldest version that can express it."""
+        """Reads up to `version`. `version_of` returns the oldest version that can express a record."""
         self._name, self._magic, self._version, self._decode = name, magic, version, decoder.decode
         self._version_of = version_of
 
@@ -55,7 +55,7 @@ class Format(Generic[Record]):
 
 
 def array_from(data: bytes | memoryview, kind: DTypeLike, *shape: int) -> Table:
-    """The array in `data`, which must have exactly this shape and only finite numbers."""
+    """Returns the array in `data`, which must have exactly this shape and only finite numbers."""
     try:
         array = np.frombuffer(data, kind).reshape(shape)
     except ValueError:

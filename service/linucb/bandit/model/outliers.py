@@ -16,7 +16,7 @@ _ENOUGH_ROWS = 100  # to know the usual size
 
 
 class OutlierLimit:
-    """A row's size is the root mean square of its columns, each measured in that column's own root mean square."""
+    """Scales down oversized rows. A row's size is the RMS of its columns, each divided by its own usual RMS."""
 
     def __init__(self, arms: Arms, policy: Policy, factor: float) -> None:
         self._arms, self._factor = arms, factor
@@ -24,7 +24,7 @@ class OutlierLimit:
         self._column_weights: Floats | None = None
 
     def scales(self, X: Floats) -> Floats | None:
-        """What to multiply each row by before it is learned, or None if no row is an outlier."""
+        """Returns what to multiply each row by before it is learned, or None if no row is an outlier."""
         if self._arms.layout.named or not len(X):  # named features are clipped to their declared ranges
             return None
         squares, limit = X * X, self._factor**2
@@ -42,7 +42,7 @@ class OutlierLimit:
         return np.where(sizes > limit, _LEARNED_AT / np.sqrt(np.maximum(sizes, limit)), 1)
 
     def _usual_squares(self, squares: Floats) -> Floats:
-        """Each column's mean square in the model, or in the batch if the model is new. It is 0 if neither tells."""
+        """Returns each column's mean square in the model, else in the batch, or 0 if both have too few rows."""
         sums = self._arms.sums
         weight, impressions = sums.totals[:, [WEIGHT, IMPRESSIONS]].sum(axis=0)
         usual: Floats = np.zeros(squares.shape[1])

@@ -1,13 +1,13 @@
-"""From sums to weights. All is float64, and every result comes from the sums or is tried against them."""
+"""Ridge regression: solves each arm's sums for its weights, in float64."""
 
 import math
-from typing import cast
 
 import numpy as np
 
 from linucb.bandit.arrays import Floats, Ints, blocks, with_rows
 from linucb.bandit.model import woodbury
 from linucb.bandit.model.arms import Arms
+from linucb.bandit.model.inverse import inverse_root
 from linucb.bandit.model.statistics import DECAYING, IMPRESSIONS, Sums
 from linucb.settings.policy import Policy
 
@@ -15,7 +15,7 @@ _AUTO_ALPHA = 1.5
 
 
 class Solver:
-    """`theta`, `M` and `alpha` for a table of arms, as of the last `refresh`. Index -1 is a blank arm."""
+    """Holds `theta`, `M` and `alpha` for a table of arms, as of the last `refresh`. Index -1 is a blank arm."""
 
     def __init__(self, arms: Arms, policy: Policy) -> None:
         self.arms, self.policy = arms, policy
@@ -27,6 +27,7 @@ class Solver:
         self.solved_at = np.zeros(0, np.int64)
 
     def refresh(self) -> None:
+        """Solves the arms that have changed since the last call."""
         arms, policy = self.arms, self.policy
         if self.revision == arms.revision:
             return
@@ -34,7 +35,7 @@ class Solver:
         changed = (arms.changed_at > self.revision).nonzero()[0]
         since, self.revision = self.revision, arms.revision
         self.solved_at[changed] = self.revision
-        unsolved = self._nudge(changed, since) if arms.layout.width >= woodbury.FROM_WIDTH else changed
+        unsolved = self._update_by_rows(changed, since)
         for block in blocks(len(unsolved), self.M[0].size // 2, least=8):
             some = unsolved[block]
             self._own_theta[some], self._W[some] = solve(arms.sums[some], policy)
@@ -54,20 +55,16 @@ class Solver:
                 self._own_theta, self._W = self.theta, self.M
             self.M[had:] = self._W[had:] = np.eye(self.M.shape[1]) / self.policy.l2
 
-    def _nudge(self, changed: Ints, since: int) -> Ints:
-        """Returns the arms of `changed` that are left to solve."""
-        sums, rest = self.arms.sums, []
-        lessons = woodbury.by_arm((arms, rows) for revision, arms, rows in self.arms.recent if revision > since)
-        targets = _targets(sums.s[changed], sums.c[changed], self.policy)
-        for arm, b in zip(changed.tolist(), targets, strict=True):
-            # A blank arm is solved, so that it ties exactly.
-            is_due = arm in lessons and sums.totals[arm, IMPRESSIONS]
-            theta = woodbury.nudged(self._W[arm], lessons[arm], sums.S[arm], self.policy.l2, b) if is_due else None
-            if theta is None:
-                rest.append(arm)
-            else:
-                self._own_theta[arm] = theta
-        return np.array(rest, np.int64)
+    def _update_by_rows(self, changed: Ints, since: int) -> Ints:
+        """Updates the arms for which Woodbury works, and returns the rest of `changed`."""
+        sums, updated = self.arms.sums, []
+        for arm, rows in self.arms.recent.since(since).items():
+            if sums.totals[arm, IMPRESSIONS]:  # a blank arm is solved afresh, so that it ties exactly
+                b = _targets(sums.s[arm], sums.c[arm], self.policy)
+                if (theta := woodbury.update(self._W[arm], *rows, sums.S[arm], self.policy.l2, b)) is not None:
+                    self._own_theta[arm] = theta
+                    updated.append(arm)
+        return np.delete(changed, changed.searchsorted(updated)) if updated else changed
 
     def _share(self) -> None:
         """Folds in the shared features v ⊗ x (Li et al. 2010, Algorithm 2). All arms that have features move.
@@ -86,7 +83,7 @@ class Solver:
         for some in parts:
             shared += _squares(V[some]).T @ (self.arms.sums.S[some] @ self._W[some]).reshape(-1, d * d)
         shared = l2 * shared.reshape(m, m, d, d).swapaxes(1, 2).reshape(1, m * d, m * d)
-        R = _inverse_root(shared, self.policy.shared_l2 or l2)[0]
+        R = inverse_root(shared, self.policy.shared_l2 or l2)[0]
         Sigma = R.T @ R
         beta = (Sigma @ (l2 * V.T @ self._own_theta).ravel()).reshape(m, d)
         Sigma = Sigma.reshape(m, d, m, d).swapaxes(1, 2).reshape(m * m, d * d)
@@ -99,55 +96,20 @@ class Solver:
 
 
 def solve(sums: Sums, policy: Policy) -> tuple[Floats, Floats]:
-    """`theta` and `M` of the disjoint model."""
+    """Returns `theta` and `M` of the disjoint model."""
     b = _targets(sums.s, sums.c, policy)
-    R = _inverse_root(sums.S, policy.l2)
+    R = inverse_root(sums.S, policy.l2)
     Rt = R.mT.copy()
     return np.matvec(Rt, np.matvec(R, b)), Rt @ R
 
 
 def _squares(V: Floats) -> Floats:
-    """v vᵀ for each row, flattened."""
+    """Returns v vᵀ for each row, flattened."""
     return (V[:, :, None] * V[:, None, :]).reshape(len(V), -1)
 
 
 def _targets(s: Floats, c: Floats, policy: Policy) -> Floats:
     return policy.no_click_value * s + (policy.click_value - policy.no_click_value) * c
-
-
-def _inverse_root(S: Floats, l2: float) -> Floats:
-    """R such that RᵀR = (S + l2·I)⁻¹."""
-    try:
-        return _inverse_of_lower(cast(Floats, np.linalg.cholesky(S + l2 * np.eye(S.shape[1]))))
-    except np.linalg.LinAlgError:
-        if len(S) > 1:
-            return np.concatenate([_inverse_root(half, l2) for half in np.array_split(S, 2)])
-        # Rounding in the sums of huge, collinear features has pushed an eigenvalue below -l2.
-        values, vectors = np.linalg.eigh(S)
-        root: Floats = vectors.mT / np.sqrt(values.clip(0) + l2)[:, :, None]
-        return root
-
-
-def _inverse_of_lower(L: Floats) -> Floats:
-    """Inverts lower triangles in place, in ever larger blocks. NumPy has no triangular solver, and `inv` is slow."""
-    k, d, _ = L.shape
-    if k * d * d <= 1024:
-        return cast(Floats, np.linalg.inv(L))
-    diagonal = np.einsum("kii->ki", L)
-    np.reciprocal(diagonal, out=diagonal)
-    for half in (2**level for level in range((d - 1).bit_length())):
-        pairs = d // (2 * half)
-        whole = pairs * 2 * half
-        _join_halves(np.einsum("kpipj->kpij", L[:, :whole, :whole].reshape(k, pairs, 2 * half, pairs, 2 * half)), half)
-        if d - whole > half:
-            _join_halves(L[:, whole:, whole:], half)
-    return L
-
-
-def _join_halves(T: Floats, half: int) -> None:
-    """Finishes inverting triangles whose two diagonal blocks are inverted already."""
-    corner = T[..., half:, :half]
-    np.negative(T[..., half:, half:] @ (corner @ T[..., :half, :half]), out=corner)
 
 
 def _auto_alpha(sums: Sums, policy: Policy) -> float:

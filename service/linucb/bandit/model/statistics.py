@@ -1,15 +1,14 @@
-"""All that is ever learned: raw sums for each arm.
+"""Each arm's sufficient statistics, which are raw sums over its impressions.
 
 Sums add across batches and partitions, and a row with negative amounts takes an impression back.
 """
 
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import NamedTuple
 
 import numpy as np
 
-from linucb.bandit.arrays import Floats, Ints, grouped, runs, triangle
+from linucb.bandit.arrays import Floats, Ints, grouped, triangle
 
 # The columns of `totals`, and of the amounts that a row adds to them. Forgetting decays the first three.
 WEIGHT, REWARD, SQUARE, IMPRESSIONS, CLICKS = range(5)
@@ -18,10 +17,11 @@ DECAYING = slice(0, 3)
 
 # A Python step for each arm costs as much as this many multiplications in one pass over all rows.
 _STEP_COST = 1200
+_MAX_PRODUCTS = 2**21  # that such a pass holds in memory
 
 
 def amounts_of(shown: Floats | float, rewards: Floats) -> Floats:
-    """What impressions add to the totals. `shown` is 1 or 0, and the reward is 0 where it is 0."""
+    """Returns what impressions add to the totals. `shown` is 1 or 0, and the reward is 0 where it is 0."""
     amounts = np.empty((len(rewards), TOTALS))
     amounts[:, WEIGHT] = amounts[:, IMPRESSIONS] = shown
     amounts[:, REWARD] = rewards
@@ -30,18 +30,12 @@ def amounts_of(shown: Floats | float, rewards: Floats) -> Floats:
     return amounts
 
 
-class Rows(NamedTuple):
-    X: Floats
-    order: Ints  # of the rows of X, by arm
-    weights: Floats  # in that order
-    bounds: Ints  # of each arm's rows in that order
-
-
 @dataclass(frozen=True)
 class Sums:
+    """The sums of k arms. Indexing selects arms."""
+
     moments: Floats  # (k, d + 2, d): the rows of S, then s, then c
     totals: Floats  # (k, TOTALS)
-    rows: Rows | None = None  # what they were summed from, where that is at hand
 
     @classmethod
     def zeros(cls, arms: int, width: int) -> "Sums":
@@ -49,14 +43,19 @@ class Sums:
 
     @classmethod
     def of_rows(cls, arms: Ints, X: Floats, amounts: Floats, only: Ints | None = None) -> tuple[Ints, "Sums"]:
-        """The distinct `arms`, and what the rows, or `only` some of them, add to each."""
+        """Returns the distinct `arms`, and what the rows, or `only` some of them, add to each."""
         order, distinct, bounds = grouped(arms if only is None else arms[only])
         order = order if only is None else only[order]
-        amounts, d = amounts.take(order, axis=0), X.shape[1]
-        moments = np.empty((len(distinct), d + 2, d))
-        for some, run, inside in runs(bounds, d):
-            _sum_up(X.take(order[run], axis=0), amounts[run], inside, moments[some])
-        return distinct, cls(moments, np.add.reduceat(amounts, bounds[:-1]), Rows(X, order, amounts[:, WEIGHT], bounds))
+        X, amounts, (n, d) = X.take(order, axis=0), amounts.take(order, axis=0), (len(order), X.shape[1])
+        weighted, moments = np.empty((n, d + 2)), np.empty((len(distinct), d + 2, d))
+        np.multiply(X, amounts[:, WEIGHT, None], out=weighted[:, :d])
+        weighted[:, d], weighted[:, d + 1] = amounts[:, WEIGHT], amounts[:, REWARD]
+        if n * d * d < min(len(distinct) * _STEP_COST, _MAX_PRODUCTS):
+            np.add.reduceat(weighted[:, :, None] * X[:, None, :], bounds[:-1], out=moments)
+        else:
+            for out, (start, end) in zip(moments, pairwise(bounds.tolist()), strict=True):
+                weighted[start:end].T.dot(X[start:end], out)
+        return distinct, cls(moments, np.add.reduceat(amounts, bounds[:-1]))
 
     def __getitem__(self, arms: Ints | slice) -> "Sums":
         return Sums(self.moments[arms], self.totals[arms])
@@ -81,30 +80,19 @@ class Sums:
         self.totals[:, DECAYING] *= factor
 
     def packed(self) -> Floats:
-        """One row an arm: the upper triangle of S, then s, c and the totals."""
+        """Returns a row for each arm: the upper triangle of S, then s, c and the totals."""
         i, j = triangle(self.moments.shape[2])
         return np.concatenate([self.S[:, i, j], self.s, self.c, self.totals], axis=1)
 
     @classmethod
     def unpacked(cls, packed: Floats, width: int) -> "Sums":
+        if not len(packed):
+            return cls.zeros(0, width)
         i, j = triangle(width)
         source = np.empty((width + 2, width), np.int64)
         source[i, j] = source[j, i] = np.arange(len(i))
         source[width:] = np.arange(len(i), len(i) + 2 * width).reshape(2, width)
         return cls(packed.take(source, axis=1), packed[:, -TOTALS:].copy())
-
-
-def _sum_up(X: Floats, amounts: Floats, bounds: Ints, moments: Floats) -> None:
-    n, d = X.shape
-    weighted = np.empty((n, d + 2))
-    weighted[:, :d], weighted[:, d], weighted[:, d + 1] = X, amounts[:, WEIGHT], amounts[:, REWARD]
-    unusual = (amounts[:, WEIGHT] != 1).nonzero()[0]
-    weighted[unusual, :d] *= weighted[unusual, d, None]
-    if n * d * d < len(moments) * _STEP_COST:
-        np.add.reduceat(weighted[:, :, None] * X[:, None, :], bounds[:-1], out=moments)
-    else:
-        for out, (start, end) in zip(moments, pairwise(bounds.tolist()), strict=True):
-            weighted[start:end].T.dot(X[start:end], out)
 
 
 def packed_length(width: int) -> int:

@@ -1,41 +1,45 @@
-"""Moves a wide arm's inverse by a few new rows (Woodbury), which is several times cheaper than solving afresh.
+"""Updates a wide arm's inverse by a few new rows (the Woodbury identity), which is cheaper than inverting afresh.
 
-Nothing rests on the rows being all that changed, or on rounding errors staying small. The result is tried against
-the sums, and stands only if it solves them as closely as a fresh inverse would.
+Nothing rests on the rows being all that changed, or on rounding errors staying small. The result is checked against
+the sums, and is kept only if it solves them as closely as a fresh inverse would.
 """
 
-from collections import defaultdict
-from collections.abc import Iterable
+from collections import deque
 from functools import cache
-from itertools import pairwise
 
 import numpy as np
 
 from linucb.bandit.arrays import Floats, Ints
-from linucb.bandit.model.statistics import Rows
 
-FROM_WIDTH = 80  # narrower arms are solved faster together than nudged one by one
+FROM_WIDTH = 80  # narrower arms are inverted faster together than updated one by one
 _TOLERANCE = 1e-15
-
-Observations = list[tuple[Floats, Floats]]  # features, and a weight for each row
-
-
-def by_arm(additions: Iterable[tuple[Ints, Rows]]) -> dict[int, Observations]:
-    lessons = defaultdict(list)
-    for arms, (X, order, weights, bounds) in additions:
-        for arm, (start, end) in zip(arms.tolist(), pairwise(bounds.tolist()), strict=True):
-            lessons[arm].append((X[order[start:end]], weights[start:end]))
-    return lessons
+_KEPT_BATCHES, _KEPT_NUMBERS = 8, 2**19
 
 
-def nudged(M: Floats, lessons: Observations, S: Floats, l2: float, b: Floats) -> Floats | None:
-    """Changes `M` in place. Returns theta, or None if the arm must be solved afresh."""
-    X, w = lessons[0] if len(lessons) == 1 else map(np.concatenate, zip(*lessons, strict=True))
-    if 2 * len(X) > len(M):
-        return None
+class RecentRows:
+    """The last few batches of rows that a table of wide arms has learned."""
+
+    def __init__(self) -> None:
+        self._batches: deque[tuple[int, Ints, Floats, Floats]] = deque(maxlen=_KEPT_BATCHES)
+
+    def record(self, revision: int, arms: Ints, X: Floats, weights: Floats) -> None:
+        if X.shape[1] >= FROM_WIDTH and X.size <= _KEPT_NUMBERS:
+            self._batches.append((revision, arms, X.copy(), weights.copy()))
+
+    def since(self, revision: int) -> dict[int, tuple[Floats, Floats]]:
+        """Returns the later rows and their weights, for each arm that has few enough for an update to pay."""
+        if not (batches := [batch[1:] for batch in self._batches if batch[0] > revision]):
+            return {}
+        arms, X, weights = map(np.concatenate, zip(*batches, strict=True))
+        rows = {arm: (arms == arm).nonzero()[0] for arm in set(arms.tolist())}
+        return {arm: (X[own], weights[own]) for arm, own in rows.items() if 2 * len(own) <= X.shape[1]}
+
+
+def update(M: Floats, X: Floats, weights: Floats, S: Floats, l2: float, b: Floats) -> Floats | None:
+    """Updates `M` in place for the rows `X`. Returns theta, or None if the arm must be solved afresh."""
     P = X @ M
     try:
-        M -= P.T @ (np.linalg.inv(np.eye(len(X)) + w[:, None] * (P @ X.T)) * w @ P)
+        M -= P.T @ (np.linalg.inv(np.eye(len(X)) + weights[:, None] * (P @ X.T)) * weights @ P)
     except np.linalg.LinAlgError:
         return None
     probe = _probe(len(M))

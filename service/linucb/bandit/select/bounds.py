@@ -10,6 +10,7 @@ import numpy as np
 
 from linucb.bandit.arrays import Floats, Ints, Singles, blocks, triangle
 from linucb.bandit.model.ridge import Solver
+from linucb.bandit.select.ucb import packed_matrices, packed_squares, upper_bounds
 
 _ROUNDING = 2.0**-24 * 1.1
 _SPARE_ROUNDINGS = 12  # of the inputs, the square root and the final sum
@@ -18,7 +19,7 @@ _SHIFT = 0.625  # c, as a share of the mean eigenvalue; any would be valid
 
 
 class _Screen:
-    """Float32 copies of the weights of some arms, brought in step with a solution when they are needed."""
+    """Holds float32 copies of some arms' weights, and renews them from the solver when they are used."""
 
     def __init__(self, solver: Solver, arms: Ints) -> None:
         self._solver, self._arms = solver, arms
@@ -27,7 +28,7 @@ class _Screen:
         self._revision = -1
 
     def slack(self, X: Floats) -> Floats:
-        """What must be added to each context's row of the last bounds, for the rounding of thetaᵀx."""
+        """Returns what to add to each context's latest bounds, to cover the rounding of thetaᵀx."""
         for_unit_length = self._largest_theta * (X.shape[1] + _SPARE_ROUNDINGS) * _ROUNDING
         slack: Floats = np.sqrt(np.einsum("nd,nd->n", X, X)) * for_unit_length + _UNDERFLOW
         return slack
@@ -45,7 +46,7 @@ class _Screen:
 
 
 class RoughScreen(_Screen):
-    """thetaᵀx + alpha·sqrt(λmax(M))·|x|. It is cheap, and close once an arm has seen contexts of every kind."""
+    """Bounds by thetaᵀx + alpha·sqrt(λmax(M))·|x|, which is cheap, and close once an arm has seen varied contexts."""
 
     def __init__(self, solver: Solver, arms: Ints) -> None:
         super().__init__(solver, arms)
@@ -61,44 +62,29 @@ class RoughScreen(_Screen):
 
 
 class FineScreen(_Screen):
-    """The score itself. The terms of xᵀ M x sum to at most Σᵢ xᵢ² Σⱼ |Mᵢⱼ|, so M's diagonal can cover the error."""
+    """Bounds by the score itself. The terms of xᵀ M x sum to at most Σᵢ xᵢ² Σⱼ |Mᵢⱼ|, so M's diagonal covers errors."""
 
     def __init__(self, solver: Solver, arms: Ints) -> None:
         super().__init__(solver, arms)
-        d = self._theta.shape[1]
-        i, j = triangle(d)
-        self._triangle, self._diagonal = i * d + j, (i == j).nonzero()[0]
-        self._multiplicity = np.where(i == j, 1, 2).astype(np.float32)
-        self._M = np.empty((len(arms), len(i)), np.float32)
+        self._M = np.empty((len(arms), len(triangle(self._theta.shape[1])[0])), np.float32)
 
     def bounds(self, X: Floats) -> Singles:
-        for columns, M in self._stale():
-            self._M[columns] = self._packed(M)
         n, d = X.shape
+        error = (self._M.shape[1] + _SPARE_ROUNDINGS) * _ROUNDING
+        for columns, M in self._stale():
+            np.einsum("kii->ki", M)[:] += (np.abs(M).reshape(-1, d) @ np.full(d, error, np.float32)).reshape(-1, d)
+            self._M[columns] = packed_matrices(M)
         bounds = np.empty((n, len(self._arms)), np.float32)
         with np.errstate(over="ignore", invalid="ignore"):
             for block in blocks(n, d * d // 8, least=256):
                 Xt = X[block].T.astype(np.float32, order="C")
-                scaled = Xt * np.float32(self._solver.alpha)
-                outer = np.empty((len(self._triangle), Xt.shape[1]), np.float32)
-                for i, start in enumerate(self._diagonal.tolist()):
-                    np.multiply(scaled[i], scaled[i:], outer[start : start + d - i])
-                part = np.matmul(outer.T, self._M.T, out=bounds[block])
-                np.sqrt(part, out=part)
-                part += Xt.T @ self._theta.T
+                squares = packed_squares(Xt * np.float32(self._solver.alpha))
+                upper_bounds(Xt.T @ self._theta.T, np.matmul(squares.T, self._M.T, out=bounds[block]), 1.0)
         return bounds
-
-    def _packed(self, M: Singles) -> Singles:
-        k, d, _ = M.shape
-        packed = M.reshape(k, d * d).take(self._triangle, axis=1)
-        packed *= self._multiplicity
-        magnitudes = (np.abs(M, out=M).reshape(-1, d) @ np.ones(d, np.float32)).reshape(k, d)
-        packed[:, self._diagonal] += magnitudes * ((len(self._triangle) + _SPARE_ROUNDINGS) * _ROUNDING)
-        return packed
 
 
 def _radii(M: Singles) -> Floats:
-    """At least sqrt(λmax), from (λmax − c)⁸ ≤ Σ (λ − c)⁸ = |(M − c·I)⁴|². Finding λmax itself takes far longer."""
+    """Returns at least sqrt(λmax), from (λmax − c)⁸ ≤ Σ (λ − c)⁸ = |(M − c·I)⁴|². Finding λmax takes far longer."""
     k, d, _ = M.shape
     diagonal = np.einsum("kii->ki", M)
     scale = diagonal.mean(axis=1)

@@ -1,6 +1,5 @@
-"""Ranks contexts against their own candidates, at a cost that follows the lists and not the catalogue."""
+"""Ranks contexts against their own candidates, at a cost that does not depend on the size of the catalogue."""
 
-from collections.abc import Sequence
 from functools import reduce
 from operator import iadd
 
@@ -11,7 +10,7 @@ from linucb.bandit.model.arms import Status
 from linucb.bandit.model.ridge import Solver
 from linucb.bandit.requests import Requests
 from linucb.bandit.select.picks import NO_PICKS, Picks, picks_of
-from linucb.bandit.select.ranking import EXCLUDED, random_share, rank
+from linucb.bandit.select.ranking import EXCLUDED, random_rows, rank
 from linucb.bandit.select.ucb import score_pairs
 from linucb.errors import Refusal, quoted
 
@@ -19,7 +18,7 @@ from linucb.errors import Refusal, quoted
 def pick_candidates(
     solver: Solver, requests: Requests, rows: Ints, count: int, unknown: dict[int, Refusal] | None
 ) -> Picks:
-    """If `unknown` is given, a row that names an arm outside the catalogue is refused into it."""
+    """Ranks `rows`. If `unknown` is given, it receives a refusal for each row that names an unlisted arm."""
     lists = [requests.candidates[row] for row in rows.tolist()]
     ids = reduce(iadd, lists, list[str]())
     if not ids:
@@ -34,7 +33,7 @@ def pick_candidates(
     scores[present], hashes[present] = np.where(allowed, flat, EXCLUDED), solver.arms.hashes_of(ids, arms)
     eligible = np.count_nonzero(scores > EXCLUDED, axis=1)
     seeds, epsilon = requests.seeds[rows], solver.policy.epsilon
-    random = random_share(seeds, epsilon)
+    random = random_rows(seeds, epsilon)
     ranking = rank(scores, hashes, seeds, random, min(count, present.shape[1]))
     pairs = ((lengths.cumsum() - lengths)[:, None] + ranking.columns).clip(max=len(ids) - 1)
     chosen = strings([ids[pair] for pair in pairs.ravel().tolist()]).reshape(pairs.shape)
@@ -42,12 +41,7 @@ def pick_candidates(
 
 
 def _allowed(
-    requests: Requests,
-    rows: Ints,
-    status: Ints,
-    ids: Sequence[str],
-    lengths: Ints,
-    unknown: dict[int, Refusal] | None,
+    requests: Requests, rows: Ints, status: Ints, ids: list[str], lengths: Ints, unknown: dict[int, Refusal] | None
 ) -> Mask:
     allowed: Mask = status < Status.PAUSED.value
     if requests.exclude:
@@ -65,7 +59,7 @@ def _allowed(
 
 
 def _features_by_pair(requests: Requests, rows: Ints, lengths: Ints) -> tuple[Floats, Ints]:
-    """A matrix of features, and its row for each candidate of `rows`."""
+    """Returns a matrix of features, and its row for each candidate of `rows`."""
     if not requests.candidate_features:
         return requests.X, rows.repeat(lengths)
     own = requests.candidate_features

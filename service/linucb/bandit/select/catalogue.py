@@ -5,14 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from linucb.bandit.arrays import Floats, Hashes, Ints, Mask, blocks, integers
+from linucb.bandit.arrays import NO_CELLS, Cells, Floats, Hashes, Ints, Mask, blocks
 from linucb.bandit.model.arms import is_active
 from linucb.bandit.model.ridge import Solver
 from linucb.bandit.requests import Requests
-from linucb.bandit.select.cells import NO_CELLS, Cells
 from linucb.bandit.select.picks import NO_PICKS, Picks, picks_of
-from linucb.bandit.select.pruning import Shortlists
-from linucb.bandit.select.ranking import EXCLUDED, Ranking, draw, joined, random_share, rank
+from linucb.bandit.select.pruning import Pruner
+from linucb.bandit.select.ranking import EXCLUDED, Ranking, draw, joined, random_rows, rank
 from linucb.bandit.select.ucb import scorer
 
 # Screening pays for its second pass from about this many multiplications a context, and this many a batch.
@@ -33,12 +32,12 @@ class _Batch(NamedTuple):
         return _Batch(self.X[rows], self.seeds[rows], random, self.excluded.within(rows), self.count)
 
     def parts(self, values_per_row: int) -> list["_Batch"]:
-        runs = blocks(len(self.X), values_per_row, _FULL_SPEED_ROWS)
-        return [self] if len(runs) == 1 else list(map(self.part, runs))
+        parts = blocks(len(self.X), values_per_row, _FULL_SPEED_ROWS)
+        return [self] if len(parts) == 1 else list(map(self.part, parts))
 
 
 class Catalogue:
-    """The active arms, as the columns of a score matrix."""
+    """Ranks the active arms, which are the columns of its score matrices. It is rebuilt when they change."""
 
     def __init__(self, solver: Solver) -> None:
         self.solver, table = solver, solver.arms
@@ -46,7 +45,7 @@ class Catalogue:
         self.arms = is_active(table.status).nonzero()[0]
         self.ids, self.hashes = table.ids[self.arms], table.hashes[self.arms]
         self.column_of = {arm: column for column, arm in enumerate(self.ids.tolist())}
-        self._shortlists = Shortlists(solver, self.arms)
+        self._pruner = Pruner(solver, self.arms)
         # Most catalogues are one run of the table, and a slice needs no copy.
         is_run = len(self.arms) and self.arms[-1] - self.arms[0] == len(self.arms) - 1
         self.where = slice(self.arms[0], self.arms[-1] + 1) if is_run else self.arms
@@ -59,11 +58,11 @@ class Catalogue:
         X, seeds = requests.X, requests.seeds
         if len(rows) < len(X):
             X, seeds = X[rows], seeds[rows]
-        random = random_share(seeds, epsilon)
+        random = random_rows(seeds, epsilon)
         excluded = self._excluded(requests, rows)
         batch = _Batch(X, seeds, random, excluded, count)
         if _screening_pays(len(X), k, X.shape[1], count):
-            # Long parts, since the exact scores cost mostly by the arm.
+            # The parts are long, because exact scoring has a fixed cost for each arm in each part.
             ranking = joined(list(map(self._rank_screened, batch.parts(max(k // 64, X.shape[1] // 8)))))
         else:
             ranking = self._rank_all(batch)
@@ -74,7 +73,7 @@ class Catalogue:
         if not requests.exclude:
             return NO_CELLS
         lists = list(map(requests.exclude.get, rows.tolist(), repeat(())))
-        columns = integers(list(map(self.column_of.get, chain.from_iterable(lists), repeat(-1))))
+        columns = np.fromiter(map(self.column_of.get, chain.from_iterable(lists), repeat(-1)), np.int64)
         places = np.arange(len(rows)).repeat(list(map(len, lists))) * len(self.arms) + columns
         places = np.sort(places[columns >= 0])
         return Cells(*np.divmod(places[np.diff(places, prepend=-1) > 0], len(self.arms)))
@@ -90,16 +89,16 @@ class Catalogue:
         return joined(rankings)
 
     def _rank_screened(self, batch: _Batch) -> Ranking:
-        columns, scores, unsettled = self._shortlists.of(batch.X, batch.excluded, self._drawn(batch), batch.count)
+        columns, scores, unpruned = self._pruner.shortlist(batch.X, batch.excluded, self._drawn(batch), batch.count)
         ranking = rank(scores, self.hashes[columns], batch.seeds, batch.random, batch.count)
         ranking.columns[:] = np.take_along_axis(columns, ranking.columns, axis=1)
-        if len(rows := unsettled.nonzero()[0]):
+        if len(rows := unpruned.nonzero()[0]):
             for column, values in zip(ranking, self._rank_all(batch.part(rows)), strict=True):
                 column[rows] = values
         return ranking
 
     def _drawn(self, batch: _Batch) -> Cells:
-        """The arms of the random answers."""
+        """Returns the arms of the random answers."""
         if batch.random is None or not len(rows := batch.random.nonzero()[0]):
             return NO_CELLS
         columns = draw(self.hashes, batch.seeds[rows], batch.excluded.within(rows), batch.count)

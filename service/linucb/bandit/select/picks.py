@@ -1,4 +1,4 @@
-"""What the engine hands back: the filled slots of a batch."""
+"""The engine's result: the filled slots of a batch."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -11,7 +11,7 @@ from linucb.bandit.select.ranking import Ranking, probabilities
 
 
 class Picks(NamedTuple):
-    """One entry for each filled slot, ordered by row and then by slot."""
+    """Holds one entry for each filled slot, ordered by row and then by slot."""
 
     rows: Ints
     slots: Ints
@@ -31,17 +31,17 @@ NO_PICKS = Picks._make(np.zeros(0, kind) for kind in (int, int, object, float, f
 def picks_of(
     rows: Ints, ranking: Ranking, arms: Strings, eligible: Ints | int, random: Mask | None, epsilon: float
 ) -> Picks:
-    """`eligible` is how many arms each row had to choose from; a single number is at least the count."""
+    """Flattens a ranking. `eligible` is how many arms each row had; a single number means that all slots are full."""
     n, count = arms.shape
-    chances = ranking.greedy_propensities
+    propensities = ranking.greedy_propensities
     if random is not None:
-        chances = probabilities(chances, eligible, epsilon)
+        propensities = probabilities(propensities, eligible, epsilon)
     picks = Picks(
-        rows.repeat(count) if count > 1 else rows,
+        rows.repeat(count),
         np.arange(n * count) % count if count > 1 else np.zeros(n, np.int64),
         arms.ravel(),
         ranking.scores.ravel(),
-        chances.ravel(),
+        propensities.ravel(),
         np.zeros(n * count, bool) if random is None else random.repeat(count),
         ranking.columns.ravel(),
     )
@@ -54,7 +54,7 @@ def in_order(parts: Sequence[Picks]) -> Picks:
 
 
 def features_of(picks: Picks, requests: Requests) -> Floats:
-    """The features that each pick was scored with."""
+    """Returns the features that each pick was scored with."""
     if len(picks.rows) == len(requests.X) and not (requests.candidate_features or picks.slots.any()):
         return requests.X
     X = requests.X.take(picks.rows, axis=0)

@@ -1,6 +1,6 @@
-"""From scores to ranked slots, each with the true chance that its arm took it.
+"""Turns scores into ranked skeys, each with its propensity.
 
-A tie goes to the arm with the highest lot, a hash of the event id and the arm id. The order of the
+A tie goes to the arm with the highest tie-break key, a hash of the event id and the arm id. The order of the
 candidates therefore never matters, and a random answer is simply one in which all arms tie.
 """
 
@@ -8,23 +8,22 @@ from typing import NamedTuple
 
 import numpy as np
 
-from linucb.bandit.arrays import Floats, Hashes, Ints, Mask, blocks
+from linucb.bandit.arrays import Cells, Floats, Hashes, Ints, Mask, blocks
 from linucb.bandit.hashing import mixed, uniform
-from linucb.bandit.select.cells import Cells
 
 EXCLUDED = -np.inf  # the score of an arm that must not be chosen
 TIE = 1e-11  # scores this close, relative to their size, differ only by rounding
 
 
 class Ranking(NamedTuple):
-    """Each is (n, count). A slot for which no arm was left has the score EXCLUDED."""
+    """The arms chosen for n contexts, as (n, count) arrays. A slot for which no arm was left has the score EXCLUDED."""
 
     columns: Ints
     scores: Floats
-    greedy_propensities: Floats  # that the best-first rule would fill the slot so, given the slots before it
+    greedy_propensities: Floats  # of each slot without the random share, given the skeys before it
 
 
-def random_share(seeds: Hashes, epsilon: float) -> Mask | None:
+def random_rows(seeds: Hashes, epsilon: float) -> Mask | None:
     return uniform(seeds) < epsilon if epsilon else None
 
 
@@ -42,8 +41,8 @@ def rank(scores: Floats, hashes: Hashes, seeds: Hashes, random: Mask | None, cou
         rows = (ties > 1 if random is None else (ties > 1) | random).nonzero()[0]
         if len(rows):
             drawn = tied[rows] if random is None else np.where(random[rows, None], scores[rows] > EXCLUDED, tied[rows])
-            lots = _lots(seeds[rows], hashes if hashes.ndim == 1 else hashes[rows])
-            columns[rows] = winners = (lots * drawn).argmax(axis=1)
+            keys = _tie_break_keys(seeds[rows], hashes if hashes.ndim == 1 else hashes[rows])
+            columns[rows] = winners = (keys * drawn).argmax(axis=1)
             ranking.greedy_propensities[rows, slot] = tied[rows, winners] / ties[rows]
             best[rows] = scores[rows, winners]
         ranking.columns[:, slot], ranking.scores[:, slot] = columns, best
@@ -53,22 +52,19 @@ def rank(scores: Floats, hashes: Hashes, seeds: Hashes, random: Mask | None, cou
 
 
 def draw(hashes: Hashes, seeds: Hashes, excluded: Cells, count: int) -> Ints:
-    """(n, count): the columns that `rank` picks for random answers, found without any scores."""
+    """Returns the (n, count) columns that `rank` picks for random answers, without needing any scores."""
     columns = np.empty((len(seeds), count), np.int64)
     for block in blocks(len(seeds), len(hashes)):
-        lots = _lots(seeds[block], hashes)
-        lots[excluded.within(block)] = 0
+        keys = _tie_break_keys(seeds[block], hashes)
+        keys[excluded.within(block)] = 0
         for slot in columns[block].T:
-            slot[:] = lots.argmax(axis=1)
-            lots[np.arange(len(lots)), slot] = 0
+            slot[:] = keys.argmax(axis=1)
+            keys[np.arange(len(keys)), slot] = 0
     return columns
 
 
-def _lots(seeds: Hashes, hashes: Hashes) -> Hashes:
-    """Never zero."""
-    lots = mixed(seeds[:, None] ^ hashes)
-    lots |= np.uint64(1)
-    return lots
+def _tie_break_keys(seeds: Hashes, hashes: Hashes) -> Hashes:
+    return mixed(seeds[:, None] ^ hashes) | np.uint64(1)  # never 0, which marks an arm that is out of the draw
 
 
 def joined(rankings: list[Ranking]) -> Ranking:
@@ -81,9 +77,9 @@ def with_random_share(greedy: Floats, uniform: Floats | float, epsilon: Floats |
 
 
 def probabilities(greedy_propensities: Floats, eligible: Ints | int, epsilon: float) -> Floats:
-    """The chance of each slot given those before it, when a share `epsilon` of whole answers is random."""
+    """Returns the propensity of each slot given those before it, when a share `epsilon` of whole answers is random."""
     result = np.empty_like(greedy_propensities)
-    # The chance that this answer is a random one, given the slots so far.
+    # The probability that this answer is a random one, given the skeys so far.
     belief: Floats = np.full(len(result), epsilon)
     for slot in range(result.shape[1]):
         at_random = 1 / np.maximum(eligible - slot, 1)

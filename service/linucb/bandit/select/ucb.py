@@ -1,11 +1,12 @@
-"""Scores in float64: of every context against the same arms, or of each context against its own."""
+"""Upper confidence bounds in float64, of every context for the same arms or of each context for its own."""
 
 from collections.abc import Callable
 from itertools import pairwise
+from typing import cast
 
 import numpy as np
 
-from linucb.bandit.arrays import Floats, Ints, blocks, grouped, runs, triangle
+from linucb.bandit.arrays import CACHED_VALUES, Array, Floats, Ints, blocks, grouped, portions, triangle
 from linucb.bandit.model.ridge import Solver
 
 # A Python step for each arm costs as much as fetching this many matrix entries pair by pair.
@@ -13,34 +14,52 @@ _STEP_COST = 1500
 _PACKED_FROM = 48  # contexts
 
 
-def scorer(theta: Floats, M: Floats, alpha: float, contexts: int) -> Callable[[Floats], Floats]:
-    """A function from some of that many contexts to their (n, k) scores, stored by arm for quick comparing.
+def upper_bounds(mean: Array | float, variance: Array, alpha: float) -> Array:
+    """Returns mean + alpha·sqrt(variance), in the memory of `variance`."""
+    # Rounding can leave a variance just below zero, and its size is then as good a guess as zero.
+    np.sqrt(np.abs(variance, out=variance), out=variance)
+    if alpha != 1:
+        np.multiply(variance, alpha, out=variance)
+    np.add(variance, mean, out=variance)
+    return variance
 
-    xᵀ M x is the dot product of x xᵀ with M, so all arms take one matrix product. For many contexts, it pays
-    to pack the upper triangles and halve it.
+
+def packed_matrices(M: Array) -> Array:
+    """Returns a row for each M, whose dot product with a column of `packed_squares` is xᵀ M x."""
+    k, d, _ = M.shape
+    i, j = triangle(d)
+    packed = M.reshape(k, d * d).take(i * d + j, axis=1)
+    packed *= np.where(i == j, 1, 2).astype(M.dtype)
+    return cast(Array, packed)
+
+
+def packed_squares(Xt: Array) -> Array:
+    """Returns the upper triangle of x xᵀ for each column x."""
+    d, n = Xt.shape
+    squares, end = np.empty((d * (d + 1) // 2, n), Xt.dtype), 0
+    for i in range(d):
+        np.multiply(Xt[i], Xt[i:], squares[end : (end := end + d - i)])
+    return cast(Array, squares)
+
+
+def scorer(theta: Floats, M: Floats, alpha: float, contexts: int) -> Callable[[Floats], Floats]:
+    """Returns a function from any part of that many contexts to its (n, k) scores, laid out by arm.
+
+    xᵀ M x is the dot product of x xᵀ with M, so all arms take one matrix product, which packing halves.
     """
     k, d = theta.shape
     if k * 2 <= d or (d > 16 and contexts * 16 <= d * d):  # forming x xᵀ would cost more than it saves
-        return lambda X: _score(theta @ X.T, np.vecdot(X @ M, X), alpha).T
-    entries = M.reshape(k, d * d)
+        return lambda X: upper_bounds(theta @ X.T, np.vecdot(X @ M, X), alpha).T
     if contexts < _PACKED_FROM:
-        i, j = np.divmod(np.arange(d * d), d)
-    else:
-        i, j = triangle(d)
-        entries = entries.take(i * d + j, axis=1) * (1.0 + (i != j))
-
-    def score(X: Floats) -> Floats:
-        Xt = X.T.copy()
-        outer = Xt.take(i, axis=0)
-        outer *= Xt.take(j, axis=0)
-        return _score(theta @ Xt, entries @ outer, alpha).T
-
-    return score
+        flat = M.reshape(k, d * d)
+        return lambda X: upper_bounds(theta @ X.T, flat @ (X.T[:, None] * X.T).reshape(d * d, len(X)), alpha).T
+    packed = packed_matrices(M)
+    return lambda X: upper_bounds(theta @ X.T, packed @ packed_squares(X.T.copy()), alpha).T
 
 
 def score_pairs(X: Floats, rows: Ints, arms: Ints, solver: Solver) -> Floats:
-    """The score of `X[rows[i]]` for `arms[i]`, at a cost that does not depend on the catalogue."""
-    return _score(*mean_and_variance(X, rows, arms, solver), solver.alpha)
+    """Returns the score of `X[rows[i]]` for `arms[i]`, at a cost that does not depend on the catalogue."""
+    return upper_bounds(*mean_and_variance(X, rows, arms, solver), solver.alpha)
 
 
 def mean_and_variance(X: Floats, rows: Ints, arms: Ints, solver: Solver) -> tuple[Floats, Floats]:
@@ -53,19 +72,12 @@ def mean_and_variance(X: Floats, rows: Ints, arms: Ints, solver: Solver) -> tupl
             variance[block] = np.vecdot(x, (x[:, None] @ M.take(arms[block], axis=0))[:, 0])
         return mean, variance
     order, distinct, bounds = grouped(arms)
-    for some, run, inside in runs(bounds, X.shape[1]):
-        pairs = order[run]
+    for some in portions(np.diff(bounds), CACHED_VALUES // X.shape[1]):
+        inside = bounds[some.start : some.stop + 1]
+        pairs = order[inside[0] : inside[-1]]
         x = X.take(rows[pairs], axis=0)
         Mx = np.empty_like(x)
-        for arm, (start, end) in zip(distinct[some].tolist(), pairwise(inside.tolist()), strict=True):
+        for arm, (start, end) in zip(distinct[some].tolist(), pairwise((inside - inside[0]).tolist()), strict=True):
             x[start:end].dot(M[arm], Mx[start:end])
         mean[pairs], variance[pairs] = np.vecdot(x, theta.take(arms[pairs], axis=0)), np.vecdot(x, Mx)
     return mean, variance
-
-
-def _score(mean: Floats, variance: Floats, alpha: float) -> Floats:
-    # Rounding can leave a variance just below zero, and its size is then as good a guess as zero.
-    bonus = np.sqrt(np.abs(variance, out=variance), out=variance)
-    bonus *= alpha
-    bonus += mean
-    return bonus

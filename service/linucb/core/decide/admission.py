@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from linucb.bandit.arrays import Floats, Ints, Mask, integers, portions, strings
+from linucb.bandit.arrays import Floats, Ints, Mask, portions, strings
 from linucb.core.codec.protocol import Codec, Values
 from linucb.core.decide.batching import PORTION_BYTES, PORTION_NUMBERS, loads_of
 from linucb.errors import Refusal
@@ -71,7 +71,7 @@ class Admission:
         waiting, refusals = np.arange(len(values)), dict(refused)
         if refused:
             waiting = np.delete(waiting, list(refused))
-        lengths = integers([len(value) if value else 0 for value in values])
+        lengths = np.array([len(value) if value else 0 for value in values], np.int64)
         event_ids, deadlines_ms = None, np.full(len(values), np.nan)
         while len(waiting) or refusals:
             most, lead_ms = self._pace(len(waiting))

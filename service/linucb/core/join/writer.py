@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from linucb.bandit.arrays import Ints, looked_up
+from linucb.bandit.arrays import Ints
 from linucb.bandit.model.forgetting import DECAY_PER_TICK, Clock
 from linucb.bandit.model.statistics import CLICKS, DECAYING, IMPRESSIONS, REWARD, TOTALS, Sums, packed_length
 from linucb.core.join.changes import Changes, Outcome
@@ -111,7 +111,7 @@ class _UpdateBuilder:
         self._changes = Changes.joined(parts)
         ids = self._changes.arms.tolist()
         index = {arm: nth for nth, arm in enumerate(dict.fromkeys(ids))}
-        self._ids, self._arms = list(index), looked_up(index, ids)
+        self._ids, self._arms = list(index), np.fromiter(map(index.__getitem__, ids), np.int64, len(ids))
 
         width = model.arms.layout.width
         as_rows, as_sums = np.bincount(self._arms) * (8 * (width + TOTALS) + 4), 8 * packed_length(width) + 4

@@ -14,12 +14,12 @@ import msgspec
 import numpy as np
 from msgspec import Struct
 
-from linucb.bandit.arrays import Ints, with_rows
+from linucb.bandit.arrays import Floats, Ints, with_rows
 from linucb.bandit.model.arms import UNKNOWN, Arms, Draft, Status
 from linucb.bandit.model.file import ModelFile
 from linucb.bandit.model.forgetting import DECAY_PER_TICK
 from linucb.bandit.model.formats import array_from
-from linucb.bandit.model.statistics import TOTALS, Sums, packed_length
+from linucb.bandit.model.statistics import DECAYING, TOTALS, Sums, packed_length
 from linucb.core.journal.records import position_of
 from linucb.core.model import updates
 from linucb.core.model.click_feed import ClickFeed
@@ -138,16 +138,18 @@ class Model:
         if update.epoch != state.epoch or not all(map(self.state.is_next, update.ranges)):
             return False
         try:
-            observations = _observations_of(update, self.arms.layout.width)
+            summed, sums, by_row, X, amounts = _observations_of(update, self.arms.layout.width)
         except Damaged:
             return False
         arms = self._enter(update.arms)
         self._used_at[arms] = state.version
         self.arms.advance(update.clock)
-        for indexes, sums in observations:
-            if ticks := self.arms.clock.tick - update.clock.tick:
-                sums.decay(DECAY_PER_TICK**ticks)
-            self.arms.add(arms[indexes], sums)
+        if ticks := self.arms.clock.tick - update.clock.tick:
+            sums.decay(DECAY_PER_TICK**ticks)
+            amounts[:, DECAYING] *= DECAY_PER_TICK**ticks
+        if len(summed):
+            self.arms.add(arms[summed], sums)
+        self.arms.add_rows(arms[by_row], X, amounts)
         for covered in update.ranges:
             state.advance(covered)
         state.count(update)
@@ -249,15 +251,11 @@ class Model:
         return arms
 
 
-def _observations_of(update: Update, d: int) -> list[tuple[Ints, Sums]]:
-    """Returns pairs of indexes into `update.arms` and the sums to add to those arms. Raises Damaged."""
+def _observations_of(update: Update, d: int) -> tuple[Ints, Sums, Ints, Floats, Floats]:
+    """Returns an update's sums and its rows, each after their indexes into `update.arms`. Raises Damaged."""
     summed, by_row = (array_from(data, "<u4", -1).astype(np.int64) for data in (update.summed_arms, update.row_arms))
     if max(summed.max(initial=-1), by_row.max(initial=-1)) >= len(update.arms):
         raise Damaged("an update teaches an arm that it does not name")
-    observations = []
-    if k := len(summed):
-        observations.append((summed, Sums.unpacked(array_from(update.sums, "<f8", k, packed_length(d)), d)))
-    if n := len(by_row):
-        X, amounts = array_from(update.row_features, "<f8", n, d), array_from(update.row_amounts, "<f8", n, TOTALS)
-        observations.append(Sums.of_rows(by_row, X, amounts))
-    return observations
+    sums = Sums.unpacked(array_from(update.sums, "<f8", len(summed), packed_length(d)), d)
+    X = array_from(update.row_features, "<f8", len(by_row), d)
+    return summed, sums, by_row, X, array_from(update.row_amounts, "<f8", len(by_row), TOTALS).copy()

@@ -15,7 +15,7 @@ from threadpoolctl import threadpool_limits
 
 from linucb import Bandit
 from linucb.bandit import arrays, requests
-from linucb.bandit.model import inverse, statistics, woodbury
+from linucb.bandit.model import inverse, woodbury
 from linucb.bandit.select import catalogue, ucb
 
 # Each trick has the constants that switch it off, and a workload on which it pays.
@@ -26,7 +26,6 @@ TRICKS = {
     "radix-sort": ([(arrays, "_RADIX_FROM", math.inf)], {"arms": 20, "width": 6, "turns": 20}),
     "packed-triangle": ([(ucb, "_PACKED_FROM", math.inf)], {"arms": 20, "width": 6, "turns": 20}),
     "string-check": ([(requests, "_are_strings", lambda _: False)], {"arms": 100, "width": 6, "candidates": 20}),
-    "sums-in-one-pass": ([(statistics, "_STEP_COST", 0)], {"arms": 50_000, "width": 6, "candidates": 5}),
     "pairs-in-one-pass": ([(ucb, "_STEP_COST", 0)], {"arms": 50_000, "width": 6, "candidates": 5}),
 }
 

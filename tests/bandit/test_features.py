@@ -1,5 +1,6 @@
 import pytest
 
+from linucb.bandit.features.encoder import Encoder
 from linucb.settings.layout import Layout
 
 NAMED = {
@@ -14,7 +15,7 @@ LAYOUT = Layout(named=NAMED)
 
 
 def encoded(features):
-    (x,), findings = LAYOUT.encode([features])
+    (x,), findings = Encoder(LAYOUT)([features])
     assert not findings.refusals
     assert x[0] == 1
     return {column: value for column, value in zip(LAYOUT.columns[1:], x[1:], strict=True) if value}
@@ -61,16 +62,16 @@ def test_hashed_categories_are_steady_and_use_every_bucket():
     ],
 )
 def test_an_unusable_value_refuses_its_row_alone(features, code, cause):
-    X, findings = LAYOUT.encode([{"age": 90}, features, {"age": 90}])
+    X, findings = Encoder(LAYOUT)([{"age": 90}, features, {"age": 90}])
 
     assert list(findings.refusals) == [1]
     assert findings.refusals[1].code == code
     assert cause in findings.refusals[1].message
-    assert X[0].tolist() == X[2].tolist() == LAYOUT.encode([{"age": 90}])[0][0].tolist()
+    assert X[0].tolist() == X[2].tolist() == Encoder(LAYOUT)([{"age": 90}])[0][0].tolist()
 
 
 def test_bent_values_are_counted_by_feature():
-    _, findings = LAYOUT.encode([{"age": 200, "device": "fridge"}, {"age": 20, "tags": ["z"]}])
+    _, findings = Encoder(LAYOUT)([{"age": 200, "device": "fridge"}, {"age": 20, "tags": ["z"]}])
 
     assert findings.anomalies == {
         ("age", "clipped"): 1,

@@ -15,10 +15,6 @@ WEIGHT, REWARD, SQUARE, IMPRESSIONS, CLICKS = range(5)
 TOTALS = 5
 DECAYING = slice(0, 3)
 
-# A Python step for each arm costs as much as this many multiplications in one pass over all rows.
-_STEP_COST = 1200
-_MAX_PRODUCTS = 2**21  # that such a pass holds in memory
-
 
 def amounts_of(shown: Floats | float, rewards: Floats) -> Floats:
     """Returns what impressions add to the totals. `shown` is 1 or 0, and the reward is 0 where it is 0."""
@@ -46,15 +42,12 @@ class Sums:
         """Returns the distinct `arms`, and what the rows, or `only` some of them, add to each."""
         order, distinct, bounds = grouped(arms if only is None else arms[only])
         order = order if only is None else only[order]
-        X, amounts, (n, d) = X.take(order, axis=0), amounts.take(order, axis=0), (len(order), X.shape[1])
-        weighted, moments = np.empty((n, d + 2)), np.empty((len(distinct), d + 2, d))
+        X, amounts, d = X.take(order, axis=0), amounts.take(order, axis=0), X.shape[1]
+        weighted, moments = np.empty((len(X), d + 2)), np.empty((len(distinct), d + 2, d))
         np.multiply(X, amounts[:, WEIGHT, None], out=weighted[:, :d])
         weighted[:, d], weighted[:, d + 1] = amounts[:, WEIGHT], amounts[:, REWARD]
-        if n * d * d < min(len(distinct) * _STEP_COST, _MAX_PRODUCTS):
-            np.add.reduceat(weighted[:, :, None] * X[:, None, :], bounds[:-1], out=moments)
-        else:
-            for out, (start, end) in zip(moments, pairwise(bounds.tolist()), strict=True):
-                weighted[start:end].T.dot(X[start:end], out)
+        for out, (start, end) in zip(moments, pairwise(bounds.tolist()), strict=True):
+            weighted[start:end].T.dot(X[start:end], out)
         return distinct, cls(moments, np.add.reduceat(amounts, bounds[:-1]))
 
     def __getitem__(self, arms: Ints | slice) -> "Sums":

@@ -6,6 +6,10 @@ import time
 import pytest
 from confluent_kafka.admin import AlterConfigOpType, ConfigEntry, ConfigResource, ResourceType
 
+from linucb.errors import Failure
+from linucb.kafka.cluster import Cluster
+from linucb.kafka.consumer import GroupConsumer
+from linucb.settings.loading import load_settings
 from tests.faults.patches import Gate
 from tests.faults.watching import learned, members
 from tests.support.deployment import X
@@ -91,3 +95,19 @@ def test_a_new_owner_has_the_same_open_windows_and_credits_their_clicks(deploy):
     until(lambda: second.metric("rewards_total") == 12 and second.metric("repeated_contexts_total") == 1)
     assert second.metric("rewards_total", outcome="repeat") == 5
     assert learned(service, impressions=20, clicks=12)["a"]["theta"][0] == pytest.approx(12 / 21)
+
+
+def test_a_member_whose_callback_fails_while_it_closes_still_leaves_its_group(deploy):
+    service = deploy()
+    service.create("rewards", 1)
+    cluster = Cluster(load_settings(service.config()))
+
+    def fail(*_):
+        raise Failure("refused")
+
+    consumer = GroupConsumer(cluster, "rewards", lambda partitions: dict.fromkeys(partitions, 0), fail)
+    until(lambda: consumer.consume(1, 0.05) or consumer.owned)
+    consumer.close()
+
+    assert str(cluster.health.error) == "refused"
+    until(lambda: members(service, "forward") == [], 20)

@@ -16,6 +16,8 @@ from linucb.telemetry.logs import log
 GROUPS = {"contexts": "decide", "rewards": "forward", "journal": "join", "arms": "keeper"}
 INPUTS = ("contexts", "rewards")
 
+_Callback = Callable[[Consumer, list[TopicPartition]], None]
+
 
 class SessionTimeoutRefused(Failure):
     """The broker does not allow a group's member the session timeout that it asked for."""
@@ -48,7 +50,9 @@ class GroupConsumer:
         self._group, self._has_joined = cluster.group(GROUPS[role]), False
         self._set_unready(f"not yet in group {self._group}")
         self.client = cluster.consumer(GROUPS[role], fixed, pace=pace)
-        self.client.subscribe([self.topic], self._on_assign, self._on_revoke, self._on_lost)
+        self._callback_error: Exception | None = None
+        callbacks: list[_Callback] = [self._on_assign, self._on_revoke, self._on_lost]
+        self.client.subscribe([self.topic], *map(self._guarded, callbacks))
 
     def consume(self, most: int, timeout_seconds: float = 0) -> list[Message]:
         """Returns the fetched records and error events. It blocks, up to the timeout, only if there are none."""
@@ -57,6 +61,8 @@ class GroupConsumer:
         messages = self.client.consume(most, 0)
         if not messages and timeout_seconds and (first := self.client.poll(timeout_seconds)) is not None:
             messages = [first, *self.client.consume(most, 0)]
+        if self._callback_error:
+            raise self._callback_error
         if self._revoked:
             # A revoked partition may be ours again. Its old and new records look alike, so all are fetched again.
             messages = [message for message in messages if message.partition() not in self._revoked]
@@ -93,7 +99,21 @@ class GroupConsumer:
             report(error)
 
     def close(self) -> None:
+        """Leaves the group. An error in a callback meanwhile stops the run, and is not raised."""
         self.client.close()
+        if self._callback_error:
+            self._cluster.health.stop(self._callback_error)
+
+    def _guarded(self, callback: _Callback) -> _Callback:
+        """Keeps a callback's error for later. Raised at once, it would leave a dead member that blocks the group."""
+
+        def call(client: Consumer, partitions: list[TopicPartition]) -> None:
+            try:
+                callback(client, partitions)
+            except Exception as error:
+                self._callback_error = self._callback_error or error
+
+        return call
 
     def _set_unready(self, cause: str, after_seconds: float = 0) -> None:
         # The consumer protocol does not report a join that assigns no partitions, so readiness cannot wait for one.

@@ -20,12 +20,13 @@ from linucb.kafka.bootstrap import declare_arms, load_or_create
 from linucb.kafka.changelog import Changelog
 from linucb.kafka.cluster import Cluster
 from linucb.kafka.config import LONGER_SESSION_TIMEOUTS_MS
-from linucb.kafka.consumer import SessionTimeoutRefused
+from linucb.kafka.consumer import INPUTS, SessionTimeoutRefused
 from linucb.kafka.producer import ReliableProducer, discard_unsent
 from linucb.kafka.snapshot_store import SnapshotStore
 from linucb.kafka.topics.checks import prepare
 from linucb.replica.background import measure_lags, repeating
 from linucb.replica.catalogue import CatalogueTask
+from linucb.replica.decide.inputs import InputConsumer
 from linucb.replica.decide.journal_writer import set_clock
 from linucb.replica.decide.outputs import Outputs
 from linucb.replica.decide.replies import Router
@@ -199,7 +200,8 @@ class Replica:
         repeat("survey", survey, _SURVEY_SECONDS)
         while not catalogue.has_catalogue and health.sleep(0 if tasks.is_busy else ACTIVE_WAIT_SECONDS):
             tasks.run(0)
-        return parts.enter_context(closing(DecideTask(cluster, changelog, router, metrics))), tasks
+        inputs = [parts.enter_context(closing(InputConsumer(cluster, role, outputs, changelog))) for role in INPUTS]
+        return DecideTask(cluster, changelog, inputs, router, metrics), tasks
 
     def _loop(self, decide: DecideTask, tasks: Scheduler, probation_seconds: float) -> None:
         _collect_garbage()

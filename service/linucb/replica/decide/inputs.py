@@ -7,7 +7,6 @@ import numpy as np
 from confluent_kafka import KafkaException, Message, TopicPartition
 
 from linucb.bandit.arrays import Ints
-from linucb.errors import Failure
 from linucb.kafka.changelog import Changelog
 from linucb.kafka.cluster import Cluster
 from linucb.kafka.config import Properties
@@ -83,16 +82,15 @@ class InputConsumer:
         return offsets
 
     def _on_revoke(self, partitions: list[int], is_ours: bool) -> None:
-        health, self._unstored = self._cluster.health, None
+        self._unstored = None
         try:
             if is_ours and self._handled and self._outputs.flush():
                 self._store()
-                if not health.error:
+                if not self._cluster.health.error:
                     self._positions.bookmark(self._handled)
-        except Failure as error:
-            health.stop(error)  # raising it here would cut the consumer's `close` short
-        for partition in partitions:
-            del self._handled[partition]
+        finally:
+            for partition in partitions:
+                del self._handled[partition]
 
 
 def times_of(messages: list[Message], now: int) -> Ints:

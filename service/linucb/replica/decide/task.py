@@ -23,16 +23,15 @@ _REWARDS_A_TURN = 2000  # about 5 ms of work; a turn takes more if it has more c
 class DecideTask:
     """Feeds contexts and rewards to the core's Decide, and writes what it returns."""
 
-    def __init__(self, cluster: Cluster, changelog: Changelog, router: Router, metrics: Metrics) -> None:
+    def __init__(
+        self, cluster: Cluster, changelog: Changelog, inputs: list[InputConsumer], router: Router, metrics: Metrics
+    ) -> None:
         self._changelog, self._router, self._outputs, self._metrics = changelog, router, router.outputs, metrics
-        self._responder, self._forward = (
-            Responder(cluster.settings, JsonCodec(cluster.settings)),
-            Forward(cluster.settings, JsonCodec(cluster.settings)),
-        )
+        codec = JsonCodec(cluster.settings)
+        self._responder, self._forward = Responder(cluster.settings, codec), Forward(cluster.settings, codec)
         self._responder.decide.engine(changelog.model)
         self._journal, self._keeps_expired = JournalWriter(cluster), cluster.settings.contexts.keep_expired
-        self._contexts = InputConsumer(cluster, "contexts", self._outputs, changelog)
-        self._rewards = InputConsumer(cluster, "rewards", self._outputs, changelog)
+        self._contexts, self._rewards = inputs
         self._health, self._now_ms = cluster.health, cluster.clock.now_ms
         self._rewards_are_behind, self._rewards_due = False, 0.0
 
@@ -63,10 +62,6 @@ class DecideTask:
         self._outputs.send_dead_letters(rewards, refusals)
         self._contexts.handled()
         self._rewards.handled()
-
-    def close(self) -> None:
-        self._contexts.close()
-        self._rewards.close()
 
     def _answer(self, messages: list[Message], while_waiting: Callable[[float], None], started: float) -> None:
         responder, envelopes = self._responder, self._router.envelopes(messages)

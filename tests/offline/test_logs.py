@@ -195,3 +195,10 @@ def test_the_message_for_a_missing_column_lists_the_unread_ones_too(tmp_path, na
 
     with pytest.raises(Failure, match=r"has no .*reward.*It has .*clicked"):
         list(read_log(tmp_path / name, TWO))
+
+
+def test_json_lines_whose_last_rows_have_no_reward_key_are_all_read(tmp_path):
+    rows = [{"arm": "a", "features": [0, 1], **({"reward": 1} if nth < 5 else {})} for nth in range(5000)]
+    (tmp_path / "log.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
+    rewards = np.concatenate([batch.rewards for batch in read_log(tmp_path / "log.jsonl", TWO)])
+    assert (len(rewards), rewards.sum()) == (5000, 5)

@@ -86,6 +86,8 @@ def read_log(path: Path, rules: Rules, *, skip_bad: bool = False, title: str = "
     with Progress(console=console, transient=True, disable=not console.is_terminal) as progress:
         task = progress.add_task(title, total=None)
         for chunk in read_chunks(path, _keys(rules), wanted):
+            if good and chunk.get(rules.fields.reward) is None:  # in JSON Lines, only clicks may have the key
+                chunk.columns.setdefault("reward", [None] * len(chunk.lines))
             batch = _ChunkParser(path, chunk, rules, notes).batch() if chunk.lines else None
             shown = [f"{path}, line {n}: {cause}" for n, cause in sorted(chunk.faults)[: max(_FAULTS_SHOWN - bad, 0)]]
             if shown and not skip_bad:

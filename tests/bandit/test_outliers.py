@@ -70,3 +70,10 @@ def test_a_lasting_change_of_scale_becomes_usual():
         loop.learn()
         scaled_down.append(loop.outliers - sum(scaled_down))
     assert scaled_down[:4] == [0, 0, 0, 200] and scaled_down[-1] == 0
+
+
+def test_an_outlier_among_a_new_models_first_rows_is_scaled_down():
+    bandit = Bandit(["a"], 1)
+    for x, reward in [(1, 1), (1e6, 0), *[(1, 1)] * 298]:
+        bandit.learn([[x]], ["a"], [reward])
+    assert bandit.theta("a")[0] > 0.95

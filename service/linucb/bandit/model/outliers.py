@@ -13,6 +13,7 @@ from linucb.settings.policy import Policy
 
 _LEARNED_AT = 3.0  # an outlier is learned at this many times the usual size, so a lasting change becomes usual
 _ENOUGH_ROWS = 100  # to know the usual size
+_EARLY_LENIENCE = 100  # before that, a row must be this many times larger still to count as an outlier
 
 
 class OutlierLimit:
@@ -31,24 +32,24 @@ class OutlierLimit:
         # The usual size changes slowly, so it is worked out again only to confirm an outlier.
         if self._column_weights is not None and (squares @ self._column_weights).max() <= limit:
             return None
-        usual = self._usual_squares(squares)
+        usual, is_known = self._usual_squares(squares)
         if not usual.any():
             return None
         # A column that is nearly always 0, such as a rare category, is measured like a typical column.
-        self._column_weights = 1 / (np.maximum(usual, min(usual.mean(), 1)) * len(usual))
-        sizes = squares @ self._column_weights
-        if sizes.max() <= limit:
+        weights = 1 / (np.maximum(usual, min(usual.mean(), 1)) * len(usual))
+        self._column_weights, limit = (weights, limit) if is_known else (None, limit * _EARLY_LENIENCE**2)
+        if (sizes := squares @ weights).max() <= limit:
             return None
         return np.where(sizes > limit, _LEARNED_AT / np.sqrt(np.maximum(sizes, limit)), 1)
 
-    def _usual_squares(self, squares: Floats) -> Floats:
-        """Returns each column's mean square in the model, else in the batch, or 0 if both have too few rows."""
+    def _usual_squares(self, squares: Floats) -> tuple[Floats, bool]:
+        """Returns each column's mean square, in the model or else in the batch, and whether enough rows tell it."""
         sums = self._arms.sums
         weight, impressions = sums.totals[:, [WEIGHT, IMPRESSIONS]].sum(axis=0)
-        usual: Floats = np.zeros(squares.shape[1])
+        usual: Floats = np.einsum("kii->i", sums.S).clip(0) / (max(weight, 1) * self._position_square)
         if impressions >= _ENOUGH_ROWS and weight >= 1:
-            usual = np.einsum("kii->i", sums.S).clip(0) / (weight * self._position_square)
-        elif len(squares) >= _ENOUGH_ROWS:
+            return usual, True
+        if len(squares) >= _ENOUGH_ROWS:
             lengths = squares.sum(axis=1)
-            usual = squares[lengths <= self._factor**2 * np.quantile(lengths, 0.9)].mean(axis=0)
-        return usual
+            return squares[lengths <= self._factor**2 * np.quantile(lengths, 0.9)].mean(axis=0), True
+        return np.full(len(usual), max(usual.max(), 1) if impressions else 0), False

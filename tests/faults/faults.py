@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 from itertools import cycle
 
 from confluent_kafka import ElectionType, KafkaError, KafkaException
-from confluent_kafka.admin import NewPartitions
+from confluent_kafka.admin import AdminClient, NewPartitions
 
 from linucb.kafka.consumer import GROUPS
 from tests.faults.patches import skewed_by
@@ -146,8 +146,9 @@ class Faults:
 
     def _delete_groups(self):
         """Whether they are all gone. Kafka refuses while a group still has a member."""
-        futures = self._service.admin.delete_consumer_groups(
-            [f"{self._service.name}.{each}" for each in GROUPS.values()]
+        admin = AdminClient(self._service.client)  # one that has seen a coordinator restart can wait for it for ever
+        futures = admin.delete_consumer_groups(
+            [f"{self._service.name}.{g}" for g in GROUPS.values()], request_timeout=5
         )
         errors = [future.exception() for future in futures.values()]
         return all(error.args[0].code() == KafkaError.GROUP_ID_NOT_FOUND for error in errors if error)

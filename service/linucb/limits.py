@@ -12,3 +12,8 @@ MAX_MAGNITUDE = 1e6
 
 MAX_INPUT_BYTES = 2**20
 MAX_NESTING = 500
+
+
+def max_arm_features(width: int) -> int:
+    """How many features an arm may have where a context has `width` columns."""
+    return min(MAX_ARM_FEATURES, MAX_SHARED_WEIGHTS // width)

@@ -16,6 +16,7 @@ from linucb.errors import Damaged, Failure, Misuse, Refusal, TooNew
 # For each command, the module of this package that defines it, and its help text.
 _COMMANDS = {
     "demo": ("simulate", "Watch the service learn from simulated readers, on an embedded broker."),
+    "dev": ("dev", "Run an embedded broker, a replica and the HTTP gateway, to try them out. Nothing is kept."),
     "simulate": (
         "simulate",
         "Send simulated readers to a running service. It learns from them, so keep this away from production.",
@@ -26,6 +27,7 @@ _COMMANDS = {
         "Check the settings, connection, topics, rights, groups and model, and name a remedy for each problem.",
     ),
     "serve": ("serve", "Run one replica of the service, until SIGTERM."),
+    "gateway": ("gateway", "Serve the HTTP API in front of Kafka, until SIGTERM."),
     "ask": ("ask", "Send one context and print its answer. The service learns from it, as from any other."),
     "reward": ("ask", "Send one reward, and print it as it was sent."),
     "arms": ("arms", "List the catalogue, or edit it through the arms topic."),
@@ -40,7 +42,7 @@ _COMMANDS = {
     "features": ("features", "Turn many features into a few."),
     "model": ("model", "Look at the model, save it, or replace it."),
 }
-_SERVERS = {"serve"}
+_SERVERS = {"serve", "gateway", "dev"}
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, rich_markup_mode=None)
 

@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AliasChoices, Field, SecretStr, field_validator, model_validator
 
+from linucb.settings.gateway import Gateway
 from linucb.settings.rules import Rules, Snapshots
 from linucb.settings.section import Section
 
@@ -56,6 +57,7 @@ class Settings(Rules):
     topics: Topics = Topics()
     snapshots: Snapshots = Snapshots()
     http: Http = Http()
+    gateway: Gateway = Gateway()
     log: Log = Log()
 
     @field_validator("kafka", mode="before")

@@ -1,0 +1,57 @@
+"""Encodes the events that a client sends, in the shape that `[fields]` gives them, and decodes its answers."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import msgspec
+
+from linucb.core.codec.encode import shaped
+from linucb.errors import Refusal
+from linucb.events import Recommendation, Refused
+from linucb.settings.rules import Fields
+
+
+def _to_builtin(value: object) -> object:
+    """Converts what msgspec does not encode by itself: NumPy's arrays and scalars, and other mappings."""
+    if isinstance(value, Mapping):
+        return dict(value)
+    if hasattr(value, "tolist"):
+        return value.tolist()
+    raise TypeError(f"a value of type {type(value).__name__} cannot be sent as JSON")
+
+
+encode = msgspec.json.Encoder(enc_hook=_to_builtin).encode
+_decode_recommendation = msgspec.json.Decoder(Recommendation).decode
+_decode_refused = msgspec.json.Decoder(Refused).decode
+
+
+class EventEncoder:
+    """Takes events by their plain field names."""
+
+    def __init__(self, fields: Fields) -> None:
+        self._fields, self._is_plain = fields, fields.model_dump() == Fields().model_dump()
+
+    def context(self, values: Mapping[str, Any]) -> bytes:
+        return encode(values if self._is_plain else shaped(values, self._fields, is_reward=False))
+
+    def reward(self, values: Mapping[str, Any]) -> bytes:
+        return encode(values if self._is_plain else shaped(values, self._fields, is_reward=True))
+
+    def with_deadline(self, context: bytes, deadline_ms: int) -> bytes:
+        """Edits an encoded context. Encoding it afresh would pick up changes that the caller has made since."""
+        at_root = self._fields.model_copy(update={"features": "."})
+        values = {"features": msgspec.json.decode(context), "deadline_ms": deadline_ms}
+        return encode(shaped(values, at_root, is_reward=False))
+
+
+def decode_answer(value: bytes) -> tuple[str, Recommendation | Refusal] | None:
+    """The event id and the answer in a record, or None for anything else that was written to the topic."""
+    try:
+        answer = _decode_recommendation(value)
+        return answer.event_id, answer
+    except (ValueError, RecursionError):
+        try:
+            refused = _decode_refused(value)
+        except (ValueError, RecursionError):
+            return None
+    return refused.event_id, Refusal(refused.error.code, refused.error.message)

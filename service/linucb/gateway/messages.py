@@ -1,0 +1,89 @@
+"""The bodies of the HTTP API, which are the service's own events with a few additions, and its errors."""
+
+from typing import Annotated, Any, Literal
+
+import msgspec
+from msgspec import Meta, Struct
+
+from linucb.errors import Code
+from linucb.events import Arm, Context, Id, Reward
+from linucb.limits import MAX_CANDIDATES
+from linucb.settings.gateway import MAX_TIMEOUT_MS
+from linucb.settings.rules import Rewards
+
+MAX_REWARDS = 1000  # in one request
+
+ErrorCode = Literal[
+    "unauthorized", "forbidden", "not_found", "method_not_allowed", "conflict", "overloaded", "unavailable", "timeout"
+]
+
+
+class RecommendRequest(Context, kw_only=True):
+    """A context. Without an `event_id`, the gateway makes one up."""
+
+    event_id: Id | None = None  # type: ignore[assignment]
+    timeout_ms: Annotated[int, Meta(ge=1, le=MAX_TIMEOUT_MS)] | None = None
+    baseline: Id | Annotated[list[Id], Meta(max_length=MAX_CANDIDATES)] | None = None
+
+
+class ArmRequest(Arm, kw_only=True):
+    """An entry of the catalogue. `arm`, if given, must be the id in the path."""
+
+    arm: Id | None = None  # type: ignore[assignment]
+
+
+class BaselineSlot(Struct):
+    arm: str
+
+
+class Fallback(Struct):
+    """The request's own baseline, returned because no recommendation came in time. The bandit learns nothing."""
+
+    event_id: str
+    arm: str
+    ranking: list[BaselineSlot]
+    fallback: Literal[True]
+
+
+class Accepted(Struct):
+    """Kafka has this many records."""
+
+    accepted: int
+
+
+class ErrorReason(Struct):
+    code: Code | ErrorCode
+    message: str
+
+
+class Error(Struct, omit_defaults=True, kw_only=True):
+    """Why a request failed. `event_id` is that of the context, if there was one."""
+
+    event_id: str | None = None
+    error: ErrorReason
+
+
+class HttpError(Exception):
+    """Ends a request with this status and an `Error` as its body."""
+
+    def __init__(self, status: int, code: Code | ErrorCode, message: str, event_id: str | None = None) -> None:
+        self.status, self.body = status, Error(event_id=event_id, error=ErrorReason(code, message))
+
+
+def rewards_request(rules: Rewards) -> Any:
+    """The type of one reward or a list of them, in which `reward` is optional if `rewards.default` is set."""
+    kind: Any = Reward
+    if rules.default is not None:
+        field = ("reward", Reward.__annotations__["reward"], rules.default)
+        kind = msgspec.defstruct("Reward", [field], bases=(Reward,), namespace={"__doc__": Reward.__doc__})
+    return kind | Annotated[list[kind], Meta(max_length=MAX_REWARDS)]
+
+
+def fallback_for(request: RecommendRequest, event_id: str) -> Fallback | None:
+    """The first `count` distinct arms of the baseline that are not excluded, or None if there are none."""
+    if request.baseline is None:
+        return None
+    given = request.baseline if isinstance(request.baseline, list) else [request.baseline]
+    excluded = set(map(str, request.exclude or ()))
+    arms = [arm for arm in dict.fromkeys(map(str, given)) if arm not in excluded][: request.count or 1]
+    return Fallback(event_id, arms[0], list(map(BaselineSlot, arms)), True) if arms else None

@@ -1,0 +1,1 @@
+"""A gateway process, called as a web server would call it."""

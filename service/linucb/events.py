@@ -80,6 +80,8 @@ class Reward(Struct, gc=False, omit_defaults=True):
     event_id: Id
     reward: float | bool | None
     arm: Id | None = None
+    # Of any type, so that an application's own field of this name never gets a reward refused.
+    fallback: Annotated[Any, Meta(description="`true` on a -1 without `arm`: other rewards are then ignored.")] = None
 
 
 class Arm(Struct, omit_defaults=True):

@@ -1,11 +1,13 @@
 import asyncio
 import json
+import random
 import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 from decimal import Decimal
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -49,13 +51,17 @@ def events(deployment, role):
     return [json.loads(message.value()) for message in deployment.read(role)]
 
 
+def reply_partition(context):
+    return int.from_bytes(dict(context.headers())["kafka_replyPartition"])
+
+
 def answered(deployment, client, *answers):
     """What `recommend` makes of these records."""
     with ThreadPoolExecutor() as pool:
         asked = pool.submit(client.recommend, X, event_id="e", **PATIENT)
         (context,) = until(lambda: deployment.read("contexts"))
         for answer in answers:
-            deployment.send("recommendations", answer, partition=context.partition())
+            deployment.send("recommendations", answer, partition=reply_partition(context))
         return asked.result()
 
 
@@ -77,11 +83,10 @@ def test_threads_that_share_a_client_each_get_their_own_answer_from_one_partitio
     arms = [f"t{number}" for number in range(300)]
     with Client(service.settings) as client, ThreadPoolExecutor(16) as pool:
         answers = list(pool.map(lambda arm: client.recommend({}, candidates=[arm], **PATIENT), arms))
-        assert not client._connection._waiters
-        read = client._connection._partition
+        assert not client._connection._requests
     assert [answer.arm for answer in answers] == arms
     written = service.answers()
-    assert {written[answer.event_id][0].partition() for answer in answers} == {read}
+    assert len({written[answer.event_id][0].partition() for answer in answers}) == 1
 
 
 def test_tasks_each_get_their_own_answer_and_a_client_outlives_its_event_loop(service):
@@ -116,6 +121,52 @@ if child:
 def test_a_client_used_before_a_fork_works_on_both_sides_and_sends_its_rewards_at_exit(service):
     subprocess.run([sys.executable, "-c", FORKING, service.config()], check=True, timeout=90)
     service.model_when(lambda arms: all(arms.get(arm, {}).get("clicks") == 1 for arm in ("parent", "child")))
+
+
+def test_both_clients_edit_arms_and_wait_for_their_rewards(service):
+    async def edit():
+        async with AsyncClient(service.config()) as client:
+            await client.set_arm("edited", "paused", **PATIENT)
+            await client.send_rewards([{"event_id": "acknowledged", "reward": 0}], **PATIENT)
+            assert {"for": "acknowledged", "payload": {"clicked": 0}} in events(service, "rewards")
+
+    with Client(service.config()) as client:
+        client.set_arm("edited", features=np.array([0.5, 2]), **PATIENT)
+        with pytest.raises(Refusal, match="status"):
+            client.set_arm("edited", "gone")
+        with pytest.raises(Refusal, match=r"rewards\.max"):
+            client.send_rewards([{"event_id": "unsent", "reward": 1}, {"event_id": "unsent", "reward": 2}])
+    asyncio.run(edit())
+    arms = service.model_when(lambda arms: arms.get("edited", {}).get("status") == "paused")["arms"]
+    assert arms["edited"]["features"] == [0.5, 2]
+    assert "unsent" not in [event["for"] for event in events(service, "rewards")]
+
+
+def test_clients_that_start_on_one_reply_partition_part_and_their_contexts_reach_every_partition(deploy, monkeypatch):
+    deployment = deploy(topics={"partitions": 4})
+    deployment.start()
+    first_choices = [0, 0]
+    choose = SimpleNamespace(randrange=lambda *span: first_choices.pop() if first_choices else random.randrange(*span))
+    monkeypatch.setattr("linucb.client.replies._random", choose)
+    monkeypatch.setattr("linucb.client.replies._TOLERATED_PER_SECOND", 0)
+
+    async def ask(busy, quiet):
+        """Returns the partitions on which each was answered. No answer may be missed during a move."""
+        asked = [client.recommend(X, **PATIENT) for client in [quiet] + [busy] * 20]
+        answers, written = await asyncio.gather(*asked), deployment.answers()
+        return [written[answer.event_id][0].partition() for answer in answers[:2]]
+
+    async def run():
+        async with AsyncClient(deployment.settings) as busy, AsyncClient(deployment.settings) as quiet:
+            assert await ask(busy, quiet) == [0, 0]
+            while (partitions := await ask(busy, quiet))[0] == partitions[1]:
+                pass
+            while len({context.partition() for context in deployment.read("contexts")}) < 4:
+                await ask(busy, quiet)
+            while len(quiet._connection._consumer.assignment()) > 1:
+                await ask(busy, quiet)
+
+    asyncio.run(asyncio.wait_for(run(), 90))
 
 
 def test_a_refusal_is_raised_with_its_code_and_cancels_nothing(service):
@@ -183,9 +234,9 @@ def test_a_context_is_sent_again_unchanged_with_the_time_that_is_left(unserved, 
         asked = pool.submit(client.recommend, features, event_id="e", **PATIENT)
         (first,) = until(lambda: unserved.read("contexts"))
         features[0], sent_by_ms = 9, time.time_ns() // 10**6
-        unserved.send("recommendations", EXPIRED, partition=first.partition())
+        unserved.send("recommendations", EXPIRED, partition=reply_partition(first))
         (second,) = until(lambda: unserved.read("contexts")[1:])
-        unserved.send("recommendations", recommendation("a"), partition=first.partition())
+        unserved.send("recommendations", recommendation("a"), partition=reply_partition(first))
         assert asked.result().arm == "a"
     context = json.loads(second.value())
     assert started_ms < context.pop("deadline_ms") <= sent_by_ms + 60_002
@@ -200,7 +251,7 @@ def test_giving_up_sends_minus_one_and_the_context_carries_the_deadline(unserved
         with pytest.raises(TimeoutError, match=r"no answer after 0\.2 s"):
             client.recommend(np.eye(6)[:, 0], event_id=7, timeout=0.2)
         after = time.time()
-        assert not client._connection._waiters
+        assert not client._connection._requests
     (context,) = events(unserved, "contexts")
     assert context["features"] == X
     assert before * 1000 + 199 <= context["deadline_ms"] <= after * 1000

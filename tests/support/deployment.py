@@ -36,10 +36,12 @@ def merged(base, over):
 
 
 class Replica:
+    COMMAND = "serve"
+
     def __init__(self, config, log, env=None):
         self._log = log
         with log.open("wb") as stderr:
-            command = [*LINUCB, "serve", "--config", config]
+            command = [*LINUCB, self.COMMAND, "--config", config]
             self.process = subprocess.Popen(command, stderr=stderr, env={**os.environ, **(env or {})})
 
     def logs(self, event=None):

@@ -75,15 +75,12 @@ class _BaseClient:
                 self._finalizer = weakref.finalize(self, self._connection.close)
             return self._connection
 
-    def _queue_reward(self, event_id: str | int, reward: float, arm: str | int | None) -> None:
-        self._connected().send_reward(_reward_fields(Reward(event_id, reward, arm)))
-
     def _reward_records(self, rewards: Iterable[Reward | Mapping[str, Any]]) -> _Records:
         encoder, records = self._connected().encoder, _Records()
         for each in rewards:
             reward = each if isinstance(each, Reward) else to_event(each, Reward)
             check_reward(reward, self._settings.rewards.max)
-            records.append((None, encoder.reward(_reward_fields(reward))))
+            records.append((None, encoder.reward(reward)))
         return records
 
     def _arm_records(self, arm: str | int, status: Status, features: Sequence[float] | None) -> _Records:
@@ -127,17 +124,17 @@ class Client(_BaseClient):
         something else under the same event id, so later rewards for it are ignored too. `headers` go on the record.
         """
         connection, future = self._connected(), Future[Any]()
-        request = connection.ask(_context(features, options, timeout), headers, timeout, future)
+        request = connection.ask(_context(features, options, timeout), headers, has_fallback, timeout, future)
         try:
             answer: Recommendation = outcomes.wait(future, timeout)
         except BaseException as error:
-            raise _give_up(connection, request, error, timeout, has_fallback) from None
+            raise _give_up(connection, request, error, timeout) from None
         connection.finish(request)
         return answer
 
     def reward(self, event_id: str | int, reward: float = 1, *, arm: str | int | None = None) -> None:
         """Queues the reward and returns at once. Raises ConnectionError if the queue is full."""
-        self._queue_reward(event_id, reward, arm)
+        self._connected().send_reward(Reward(event_id, reward, arm))
 
     def send_rewards(
         self, rewards: Iterable[Reward | Mapping[str, Any]], *, timeout: float = _WRITE_SECONDS, headers: Headers = ()
@@ -205,16 +202,16 @@ class AsyncClient(_BaseClient):
         **options: Unpack[Options],
     ) -> Recommendation:
         connection, future = self._connected(), asyncio.get_running_loop().create_future()
-        request = connection.ask(_context(features, options, timeout), headers, timeout, future)
+        request = connection.ask(_context(features, options, timeout), headers, has_fallback, timeout, future)
         try:
             answer: Recommendation = await outcomes.wait_async(future, timeout)
         except BaseException as error:
-            raise _give_up(connection, request, error, timeout, has_fallback) from None
+            raise _give_up(connection, request, error, timeout) from None
         connection.finish(request)
         return answer
 
     async def reward(self, event_id: str | int, reward: float = 1, *, arm: str | int | None = None) -> None:
-        self._queue_reward(event_id, reward, arm)
+        self._connected().send_reward(Reward(event_id, reward, arm))
 
     async def send_rewards(
         self, rewards: Iterable[Reward | Mapping[str, Any]], *, timeout: float = _WRITE_SECONDS, headers: Headers = ()
@@ -267,21 +264,15 @@ def _context(features: Features, options: Mapping[str, Any], timeout: float) -> 
         check_id("event_id", context["event_id"])  # the service cannot answer a context whose id it cannot read
     else:
         context["event_id"] = new_event_id()
-    context["features"] = features
+    if features is not None:
+        context["features"] = features
     return context
 
 
-def _give_up(
-    connection: Connection, request: Request, error: BaseException, timeout: float, has_fallback: bool
-) -> BaseException:
+def _give_up(connection: Connection, request: Request, error: BaseException, timeout: float) -> BaseException:
     """Ends a request that got no recommendation, and returns the error for its caller."""
-    connection.give_up(request, error, is_final=has_fallback)
+    connection.give_up(request, error)
     return connection.timeout_error("no answer", timeout) if isinstance(error, TimeoutError) else error
-
-
-def _reward_fields(reward: Reward) -> dict[str, Any]:
-    fields = {"event_id": reward.event_id, "reward": reward.reward}
-    return fields if reward.arm is None else fields | {"arm": reward.arm}
 
 
 _CLIENTS: weakref.WeakSet[_BaseClient] = weakref.WeakSet()

@@ -22,6 +22,7 @@ from linucb.client.outcomes import Future, Outcome, deliver
 from linucb.client.records import EventEncoder, decode_answer
 from linucb.client.replies import ReplyReader, partition_count
 from linucb.errors import Refusal, quoted
+from linucb.events import Reward
 from linucb.kafka import config
 from linucb.kafka.clients import new_client
 from linucb.kafka.clock import BrokerClock
@@ -51,6 +52,7 @@ class Request(msgspec.Struct):
     event_id: str
     context: bytes
     headers: Headers
+    has_fallback: bool
     answer: Future
     deadline_ms: int  # as written in the context
     gives_up_at: float  # the same moment by `time.monotonic()`
@@ -90,11 +92,14 @@ class Connection:
         if not self._ready.wait(timeout):
             raise self.timeout_error("no answer", timeout)
 
-    def ask(self, context: dict[str, Any], headers: Headers, timeout: float, answer: Future) -> Request:
+    def ask(
+        self, context: dict[str, Any], headers: Headers, has_fallback: bool, timeout: float, answer: Future
+    ) -> Request:
         """Sends a context with its deadline. The caller waits on `answer`, and then calls `finish` or `give_up`."""
         now, event_id = time.monotonic(), str(context["event_id"])
         context["deadline_ms"] = deadline_ms = self.now_ms() + round(timeout * 1000)
-        request = Request(event_id, self.encoder.context(context), headers, answer, deadline_ms, now + timeout)
+        value = self.encoder.context(context)
+        request = Request(event_id, value, headers, has_fallback, answer, deadline_ms, now + timeout)
         with self._lock:
             if self._closing.is_set():
                 raise ConnectionError("the client is closed")
@@ -112,12 +117,12 @@ class Connection:
         with self._lock:
             return self._requests.pop(request.event_id, None) is not None and request.reply_partition is not None
 
-    def give_up(self, request: Request, error: BaseException, *, is_final: bool) -> None:
+    def give_up(self, request: Request, error: BaseException) -> None:
         """Forgets a request that ended in `error`, and tells the service that no answer was shown."""
         if self.finish(request) and not (isinstance(error, Refusal) and error.code != "expired"):
-            self._cancel(request.event_id, is_final=is_final)
+            self._cancel(request.event_id, request.has_fallback)
 
-    def send_reward(self, reward: Mapping[str, Any]) -> None:
+    def send_reward(self, reward: Reward) -> None:
         """Queues a reward that nobody waits for. Raises ConnectionError if the queue is full."""
         self._produce(self._producer, self._settings.topic("rewards"), self.encoder.reward(reward), _log_if_lost)
 
@@ -150,16 +155,16 @@ class Connection:
             requests, self._requests = self._requests.values(), {}
             for request in requests:
                 if request.reply_partition is not None:
-                    self._cancel(request.event_id, is_final=False)
+                    self._cancel(request.event_id, request.has_fallback)
         deliver((request.answer, ConnectionError("the client was closed")) for request in requests)
         # The garbage collector can call this on any thread.
         if threading.current_thread() not in (self._reader, self._reporter):
             self._reporter.join(2 * _FLUSH_SECONDS)
             self._reader.join(_FLUSH_SECONDS)
 
-    def _cancel(self, event_id: str, *, is_final: bool) -> None:
+    def _cancel(self, event_id: str, has_fallback: bool) -> None:
         try:
-            self.send_reward({"event_id": event_id, "reward": -1})
+            self.send_reward(Reward(event_id, -1, fallback=has_fallback or None))
         except ConnectionError as error:
             _log.warning("an event that was given up could not be cancelled: %s", error)
 

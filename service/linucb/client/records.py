@@ -4,10 +4,11 @@ from collections.abc import Mapping
 from typing import Any
 
 import msgspec
+from msgspec.structs import asdict
 
 from linucb.core.codec.encode import shaped
 from linucb.errors import Refusal
-from linucb.events import Recommendation, Refused
+from linucb.events import Recommendation, Refused, Reward
 from linucb.settings.rules import Fields
 
 
@@ -32,9 +33,17 @@ class EventEncoder:
         self._fields, self._is_plain = fields, fields.model_dump() == Fields().model_dump()
 
     def context(self, values: Mapping[str, Any]) -> bytes:
-        return encode(values if self._is_plain else shaped(values, self._fields, is_reward=False))
+        """Raises Refusal if the features leave no place for a field that `[fields]` puts inside them."""
+        if self._is_plain:
+            return encode(values)
+        try:
+            event = shaped(values, self._fields, is_reward=False)
+        except (TypeError, ValueError):
+            raise Refusal("invalid_field", "features must be an object that fits the paths under [fields]") from None
+        return encode(event)
 
-    def reward(self, values: Mapping[str, Any]) -> bytes:
+    def reward(self, reward: Reward) -> bytes:
+        values = {name: value for name, value in asdict(reward).items() if value is not None or name == "reward"}
         return encode(values if self._is_plain else shaped(values, self._fields, is_reward=True))
 
     def with_deadline(self, context: bytes, deadline_ms: int) -> bytes:

@@ -40,6 +40,8 @@ class Fields(Section):
     """A reward's value."""
     arm: Path = "arm"
     """The arm that a reward is for, or that a row of a log showed."""
+    fallback: Path = "fallback"
+    """Whether a reward of -1 says that something else was shown under its id."""
     probability: Path = "probability"
     """In a log, the probability that the logged policy showed that arm."""
     position: Path = "position"

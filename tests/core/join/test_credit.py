@@ -47,6 +47,32 @@ def test_the_slots_of_a_ranking_take_their_own_rewards_in_every_order():
         assert loop.outcomes["wrong_arm"] == 1
 
 
+@pytest.mark.parametrize("count", [1, 2])
+def test_after_a_fallback_no_click_teaches_anything_in_any_order(count):
+    for order in permutations(["context", "fallback", "click"]):
+        loop = Loop(arms=["a", "b"][:count])
+        for step in order:
+            if step == "context":
+                loop.ask(event_id="e", count=count)
+            else:
+                loop.reward(
+                    {"event_id": "e"}, **{"reward": -1, "fallback": True} if step == "fallback" else {"arm": "a"}
+                )
+            loop.learn()
+        loop.take_over()
+        assert {counts(arm) for arm in loop.learn().values()} == {(0, 0)}, order
+        assert loop.outcomes["cancelled"] == 1
+
+
+@pytest.mark.parametrize(("reward", "fallback"), [(1, True), (-1, "an application's own field")])
+def test_fallback_means_nothing_unless_it_is_true_on_a_minus_one(reward, fallback):
+    loop = Loop(arms=["a"])
+    answer = loop.ask()
+    loop.reward(answer, reward, fallback=fallback)
+    loop.reward(answer)
+    assert counts(loop.learn()["a"]) == (1, 1)
+
+
 def test_without_an_arm_only_minus_one_applies_to_a_ranking():
     loop = Loop()
     answer = loop.ask(count=2)

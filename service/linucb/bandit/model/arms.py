@@ -19,7 +19,7 @@ from linucb.bandit.model.retired import RetiredIds
 from linucb.bandit.model.statistics import IMPRESSIONS, WEIGHT, Sums
 from linucb.bandit.model.woodbury import RecentRows
 from linucb.errors import Code, Refusal, quoted
-from linucb.limits import MAX_ARM_FEATURES, MAX_MAGNITUDE, MAX_SHARED_WEIGHTS
+from linucb.limits import MAX_ARM_FEATURES, MAX_MAGNITUDE, max_arm_features
 from linucb.settings.layout import Layout
 
 UNKNOWN = -1
@@ -48,7 +48,7 @@ def is_listed(status: Ints) -> Mask:
 def check_features(arm: str, features: Sequence[float], width: int) -> None:
     """Refuses arm features beyond the limits, under either model, since `policy.model` can change later."""
     name = f"the features of arm {quoted(arm)}"
-    if len(features) > (most := min(MAX_ARM_FEATURES, MAX_SHARED_WEIGHTS // width)):
+    if len(features) > (most := max_arm_features(width)):
         code: Code = "out_of_range" if len(features) > MAX_ARM_FEATURES else "too_large"
         raise Refusal(
             code, f"{name} are {len(features)} values; the limit is {most} where a context has {width} columns"

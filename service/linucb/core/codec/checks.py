@@ -26,6 +26,8 @@ def reward_refusal(field: str, reward: float | None, most: float) -> Refusal:
 
 def decoding_refusal(error: Exception, paths: Mapping[str, str]) -> Refusal:
     """Explains an error of msgspec. `paths` says under which names the sender keeps the fields."""
+    if isinstance(error, Refusal):
+        return error.with_traceback(None)
     if isinstance(error, RecursionError):
         return Refusal("too_large", f"the record is nested over {MAX_NESTING} deep")
     if not isinstance(error, msgspec.ValidationError):
@@ -69,4 +71,4 @@ def check_arm(arm: Arm, width: int) -> None:
     """Raises Refusal if the service would not take the arm where a context has `width` columns."""
     check_id("arm", arm.arm)
     if (count := len(arm.features or ())) > (most := max_arm_features(width)):
-        raise Refusal("too_large", f"features has {count} values; the limit is {most} where a context has {width}")
+        raise Refusal("too_large", f"features has {count} values; the limit is {most} with {width} context columns")

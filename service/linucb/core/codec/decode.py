@@ -1,17 +1,17 @@
 """Decodes the JSON of input records into events, and says why it refuses a record."""
 
 import json
-import re
 from collections.abc import Callable, Collection, Mapping
 from typing import Any, Generic, TypedDict, TypeVar
 
 import msgspec
 
+from linucb.core.codec.checks import decoding_refusal
 from linucb.core.codec.envelope import json_in, unwrapped
 from linucb.core.codec.protocol import Values
 from linucb.errors import Refusal, quoted
 from linucb.events import Arm, Context, Id, Reward
-from linucb.limits import MAX_ID_LENGTH, MAX_INPUT_BYTES, MAX_NESTING
+from linucb.limits import MAX_ID_LENGTH, MAX_INPUT_BYTES
 from linucb.settings.layout import ABSENT, at_path
 
 _MAX_ANSWERED_BYTES = 4 * MAX_INPUT_BYTES  # finding a refused record's id means reading all of it
@@ -47,7 +47,7 @@ class Reader(Generic[Event]):
             try:
                 events.append(decode(json_in(value)))
             except _UNREADABLE as error:
-                refusals[index] = self._refusal(error)
+                refusals[index] = decoding_refusal(error, self._paths)
         return events, refusals
 
     def id_in(self, value: bytes | None) -> str | None:
@@ -71,21 +71,6 @@ class Reader(Generic[Event]):
             elif "." in path and (found := event if path == "." else at_path(event, path)) is not ABSENT:
                 fields[name] = found
         return msgspec.convert(fields, self._kind, strict=False)
-
-    def _refusal(self, error: Exception) -> Refusal:
-        if isinstance(error, Refusal):
-            return error.with_traceback(None)
-        if isinstance(error, RecursionError):
-            return Refusal("too_large", f"the record is nested over {MAX_NESTING} deep")
-        if not isinstance(error, msgspec.ValidationError):
-            return Refusal("invalid_json", f"the record is not UTF-8 JSON: {error}"[:300])
-        cause, _, place = str(error).partition(" - at `$.")
-        if missing := re.fullmatch(r"Object missing required field `(\w+)`", cause):
-            place, cause = f"{place.rstrip('`')}.{missing[1]}".lstrip("."), "is missing"
-        name, rest = re.match(r"(\w*)([^`]*)", place).groups()  # type: ignore[union-attr]
-        field = f"{self._paths.get(name, name)}{rest}" or "the record"
-        message = f"{field} {cause}" if missing else f"{field}: {cause[0].lower()}{cause[1:]}"
-        return Refusal("out_of_range" if "out of range" in cause else "invalid_field", message[:300])
 
 
 def _decoder_of_objects(paths: Collection[str]) -> "msgspec.json.Decoder[dict[str, Any]]":

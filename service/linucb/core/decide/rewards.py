@@ -2,10 +2,11 @@
 
 import numpy as np
 
-from linucb.bandit.arrays import Floats, Ints, Strings, strings
+from linucb.bandit.arrays import Floats, Ints, Mask, Strings, strings
 from linucb.bandit.hashing import hashes_of
 from linucb.bandit.model.forgetting import Clock
 from linucb.bandit.requests import overlong
+from linucb.core.codec.checks import is_allowed_reward, reward_refusal
 from linucb.core.codec.protocol import Codec, Values
 from linucb.core.journal.packing import Entries, PackedRecord, pack
 from linucb.core.journal.records import ROW, Flag
@@ -25,25 +26,26 @@ class Forward:
         inputs = np.delete(np.arange(len(values)), list(refusals))
         amounts = np.array([reward.reward for reward in rewards], np.float64)
         most = self._rules.rewards.max
-        allowed = ((amounts >= 0) & (amounts <= most)) | (amounts == -1)
+        allowed = is_allowed_reward(amounts, most)
         for nth in (~allowed).nonzero()[0].tolist():
-            value = "null" if rewards[nth].reward is None else rewards[nth].reward
-            message = f"{self._rules.fields.reward} is {value}; expected -1, or 0 to rewards.max ({most:g})"
-            refusals[int(inputs[nth])] = Refusal("out_of_range", message)
+            refusals[int(inputs[nth])] = reward_refusal(self._rules.fields.reward, rewards[nth].reward, most)
 
         event_ids = event_ids_of(rewards)
         arms = [None if reward.arm is None else str(reward.arm) for reward in rewards]
         for nth, refusal in overlong(self._id_field, event_ids).items():
             allowed[nth], refusals[int(inputs[nth])] = False, refusal
         kept = strings(event_ids)[allowed], strings(arms)[allowed], amounts[allowed], times_ms[inputs[allowed]]
-        return self._pack(*kept), refusals
+        is_fallback = np.array([each.fallback is True and each.arm is None for each in rewards], bool) & (amounts == -1)
+        return self._pack(*kept, is_fallback[allowed]), refusals
 
     def cancel(self, event_ids: list[str], now_ms: int) -> list[PackedRecord]:
         """Returns journal records that cancel impressions that were never shown, as a reward of -1 does."""
-        return self._pack(strings(event_ids), np.full(len(event_ids), None), -1, now_ms)
+        return self._pack(strings(event_ids), np.full(len(event_ids), None), -1, now_ms, False)
 
-    def _pack(self, ids: Strings, arms: Strings, amounts: Floats | int, times_ms: Ints | int) -> list[PackedRecord]:
+    def _pack(
+        self, ids: Strings, arms: Strings, amounts: Floats | int, times_ms: Ints | int, is_fallback: Mask | bool
+    ) -> list[PackedRecord]:
         rows = np.zeros(len(ids), ROW)
         rows["key"], rows["time_ms"], rows["value"] = hashes_of(ids.tolist()), times_ms, amounts
-        rows["flags"], rows["slots"] = Flag.REWARD, 1
+        rows["flags"], rows["slots"] = Flag.REWARD.value | is_fallback * Flag.FALLBACK.value, 1
         return pack(Entries(rows, ids, arms, np.empty((len(rows), 0)), {}), self._rules, 0, Clock())

@@ -16,7 +16,7 @@ from linucb.bandit.model.statistics import amounts_of
 from linucb.core.journal.records import Flag
 
 UNSEEN, SILENT, NO_CLICK, CANCELLED = -3.0, -2.0, -1.0, 0.0  # a positive reward ranks next, by its value
-VOID = math.inf  # the same id was answered with different arms, so no reward can be credited
+VOID = math.inf  # the id was answered with different arms, or a fallback was shown, so no reward can be credited
 
 CHANGE = np.dtype(
     [("at", "i8"), ("impression", "i8"), ("before", "f8"), ("after", "f8"), ("tick", "i8"), ("flags", "u1")]

@@ -103,14 +103,14 @@ class Matching:
     def _credit(self, original: int, first: OpenImpression, arm: str | None, effective: float, at: int) -> Outcome:
         if first.effective == VOID:
             return Outcome.REWARD_VOID
-        window = self._impressions
-        if arm is None and first.slots > 1 and effective != CANCELLED:
+        window, cancels = self._impressions, effective in (CANCELLED, VOID)
+        if arm is None and first.slots > 1 and not cancels:
             return Outcome.WRONG_ARM
         outcome = Outcome.WRONG_ARM
         for slot in range(original, original + first.slots):
             if arm is None or arm == window.arm(slot):
                 if self._improve(slot, first if slot == original else window.event(slot), effective, at):
-                    outcome = Outcome.CANCELLED if effective == CANCELLED else Outcome.CREDITED
+                    outcome = Outcome.CANCELLED if cancels else Outcome.CREDITED
                 elif outcome is Outcome.WRONG_ARM:
                     outcome = Outcome.REPEAT
         return outcome

@@ -34,6 +34,7 @@ class Flag(IntEnum):
     IGNORE_SILENCE = 4
     PAUSED = 8  # the model does not learn from it
     STALE = 16  # answered too late for a reader to see it; PAUSED is set too
+    FALLBACK = 32  # on a reward of -1, which then makes its event void
 
 
 ROW = np.dtype(

@@ -1,6 +1,5 @@
 """Decides where each context's answer goes, and which of its headers go with it."""
 
-import re
 from collections.abc import Iterable
 from itertools import chain
 from operator import itemgetter
@@ -11,6 +10,7 @@ from confluent_kafka import KafkaException, Message
 
 from linucb.errors import Refusal
 from linucb.kafka.cluster import TIMEOUT_SECONDS, Cluster
+from linucb.kafka.headers import MAX_NAME_LENGTH, REPLY_PARTITION, REPLY_TOPIC, is_trace_header
 from linucb.kafka.producer import Headers
 from linucb.kafka.retry import retry
 from linucb.replica.decide.outputs import Outputs
@@ -18,9 +18,7 @@ from linucb.telemetry.logs import log
 from linucb.telemetry.metrics import Metrics
 
 MAX_KEY_BYTES = MAX_HEADER_BYTES = 100_000
-_HEADER_FRAMING_BYTES, _MAX_NAME_LENGTH = 10, 100
-_REPLY_TOPIC, _REPLY_PARTITION = "kafka_replyTopic", "kafka_replyPartition"
-_COPIED = re.compile(r".*(correlation|trace).*|baggage|b3|(x-)?request[-_]?id|(x-b3|x-datadog|uberctx)-.*", re.I)
+_HEADER_FRAMING_BYTES = 10
 
 
 class Envelopes(NamedTuple):
@@ -58,7 +56,7 @@ class Router:
         keys, given = _keys_of(messages, refusals), _headers_of(messages, refusals)
         names = set(map(itemgetter(0), chain.from_iterable(filter(None, given))))
         topics = [self._topic] * len(messages)
-        if _REPLY_TOPIC in names or _REPLY_PARTITION in names:
+        if REPLY_TOPIC in names or REPLY_PARTITION in names:
             for index, headers in enumerate(given):
                 if headers:
                     topics[index], partitions[index] = self._reply_address(messages[index], dict(headers))
@@ -79,8 +77,8 @@ class Router:
         return [answer["event_id"] for answer in answers if "error" not in answer]
 
     def _reply_address(self, message: Message, named: dict[str, bytes | None]) -> tuple[str, int]:
-        topic = (named.get(_REPLY_TOPIC) or b"").decode(errors="replace") or self._topic
-        wanted = named.get(_REPLY_PARTITION) or b""
+        topic = (named.get(REPLY_TOPIC) or b"").decode(errors="replace") or self._topic
+        wanted = named.get(REPLY_PARTITION) or b""
         if topic not in self._partition_counts:
             self._metrics.reply_topics_ignored.inc()
             log.warning("a reply topic is not in topics.replies; answering on the usual one", topic=topic[:250])
@@ -112,12 +110,12 @@ def _headers_of(messages: list[Message], refusals: dict[int, Refusal]) -> list[A
 
 def _copied(given: list[Any], names: set[str], refusals: dict[int, Refusal]) -> list[Any]:
     """Returns each context's correlation and trace headers. `names` holds every header name in the batch."""
-    wanted = {name for name in names if len(name) <= _MAX_NAME_LENGTH and _COPIED.fullmatch(name)}
+    wanted = set(filter(is_trace_header, names))
     if not wanted:
         return [None] * len(given)
     copied = [headers and [each for each in headers if each[0] in wanted] for headers in given]
     values = filter(None, map(itemgetter(1), chain.from_iterable(filter(None, copied))))
-    longest = _MAX_NAME_LENGTH + max(set(map(len, values)), default=0) + _HEADER_FRAMING_BYTES
+    longest = MAX_NAME_LENGTH + max(set(map(len, values)), default=0) + _HEADER_FRAMING_BYTES
     if longest * max(map(len, filter(None, copied))) > MAX_HEADER_BYTES:
         for index, headers in enumerate(copied):
             size = sum(len(name) + len(value or b"") + _HEADER_FRAMING_BYTES for name, value in headers or ())

@@ -1,0 +1,59 @@
+import json
+import os
+import shutil
+import signal
+import subprocess
+from contextlib import suppress
+
+import pytest
+
+from tests.support.deployment import LINUCB
+from tests.support.waiting import lacking, until
+
+NAMED = {
+    "age": {"type": "number", "min": 0, "max": 100},
+    "member": {"type": "boolean"},
+    "tags": {"type": "categories", "values": ["reader's choice"]},
+}
+
+
+def has_ended(group):
+    try:
+        os.killpg(group, 0)
+    except ProcessLookupError:
+        return True
+    return False
+
+
+@pytest.mark.parametrize(
+    ("variables", "stop"),
+    [
+        ({}, lambda pid: os.killpg(pid, signal.SIGINT)),
+        (
+            {"LINUCB_FEATURES__NAMED": json.dumps(NAMED), "LINUCB_GATEWAY__TOKEN": "secret"},
+            lambda pid: os.kill(pid, signal.SIGTERM),
+        ),
+    ],
+    ids=["no settings, Ctrl+C", "named features and a token, SIGTERM"],
+)
+def test_the_printed_commands_lead_to_a_learned_click_and_it_stops_with_its_children(tmp_path, variables, stop):
+    if not shutil.which("curl"):
+        lacking("curl is not installed")
+    env = os.environ | variables | {"LINUCB_GATEWAY__PORT": "0", "LINUCB_GATEWAY__TIMEOUT_MS": "60000"}
+    output = tmp_path / "output"
+    with output.open("w") as file:
+        dev = subprocess.Popen([*LINUCB, "dev"], stdout=file, stderr=file, env=env, start_new_session=True)
+    try:
+        until(lambda: "Ctrl+C" in output.read_text() or dev.poll() is not None)
+        commands = [line for line in output.read_text().splitlines() if line.startswith("  curl")]
+        answer, click, edit = (json.loads(subprocess.check_output(each, shell=True, env=env)) for each in commands)
+        assert click == edit == {"accepted": 1}
+        until(lambda: f"learned: {answer['arm']} (shown 1, clicked 1)" in output.read_text())
+        stop(dev.pid)
+        assert dev.wait(60) == 0
+        until(lambda: has_ended(dev.pid))
+        assert "secret" not in output.read_text()
+        assert "Traceback" not in output.read_text()
+    finally:
+        with suppress(ProcessLookupError):
+            os.killpg(dev.pid, signal.SIGKILL)

@@ -7,6 +7,7 @@ import msgspec
 from pydantic import BaseModel
 
 from linucb import events
+from linucb.gateway.metrics import GatewayMetrics
 from linucb.settings.service import Settings
 from linucb.telemetry.metrics import Metrics
 
@@ -37,9 +38,9 @@ def settings_rows(section=Settings, prefix=""):
             yield f"`{prefix}{name}`", "" if default in (None, {}) else f"`{json.dumps(default)}`", field.description
 
 
-def metric_rows():
+def metric_rows(metrics):
     # Only the registry's own collectors know a metric's labels before it has a sample.
-    for collector in Metrics().registry._collector_to_names:
+    for collector in metrics.registry._collector_to_names:
         labels = ",".join(getattr(collector, "_labelnames", ()))
         for family in collector.collect():
             if family.name.startswith("linucb_"):
@@ -56,10 +57,12 @@ def with_table(page, header, rows):
 def generated():
     """The text that each file should have."""
     settings, metrics = ROOT / "docs/reference/settings.md", ROOT / "docs/reference/metrics.md"
+    http = ROOT / "docs/reference/http.md"
     return {
         **{ROOT / f"schemas/{name}.json": schema_of(kind) for name, kind in EVENTS.items()},
         settings: with_table(settings, ["setting", "default", "meaning"], settings_rows()),
-        metrics: with_table(metrics, ["metric", "type", "meaning"], metric_rows()),
+        metrics: with_table(metrics, ["metric", "type", "meaning"], metric_rows(Metrics())),
+        http: with_table(http, ["metric", "type", "meaning"], metric_rows(GatewayMetrics())),
     }
 
 

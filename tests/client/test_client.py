@@ -235,7 +235,7 @@ def test_a_context_is_sent_again_unchanged_with_the_time_that_is_left(unserved, 
         (first,) = until(lambda: unserved.read("contexts"))
         features[0], sent_by_ms = 9, time.time_ns() // 10**6
         unserved.send("recommendations", EXPIRED, partition=reply_partition(first))
-        (second,) = until(lambda: unserved.read("contexts")[1:])
+        (second,) = until(lambda: sorted(unserved.read("contexts"), key=lambda each: each.timestamp())[1:])
         unserved.send("recommendations", recommendation("a"), partition=reply_partition(first))
         assert asked.result().arm == "a"
     context = json.loads(second.value())

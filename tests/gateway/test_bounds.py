@@ -81,9 +81,13 @@ def test_a_large_body_is_413_whether_or_not_it_declares_its_length(gateway):
 def test_unfinished_large_bodies_are_bounded_and_keep_no_small_request_out(gateway):
     large = b'{"baseline": "x"}'.ljust(2**20)
     with ExitStack() as stack:
-        for _ in range(64):
-            stack.enter_context(gateway.connect()).sendall(POST + b"Content-Length: %d\r\n\r\n" % 2**20 + large[:-1])
-        until(lambda: gateway.post("/v1/recommend", large).status == 429)
+
+        def hold_more():
+            for connection in (stack.enter_context(gateway.connect()) for _ in range(8)):
+                connection.sendall(POST + b"Content-Length: %d\r\n\r\n" % 2**20 + large[:-1])
+            return gateway.post("/v1/recommend", large).status == 429
+
+        until(hold_more)
         assert gateway.post("/v1/recommend", ASK).status == 200
     until(lambda: gateway.post("/v1/recommend", large).status == 200)
 
@@ -96,6 +100,7 @@ def test_endless_headers_and_pipelines_are_cut_off(gateway):
                 connection.sendall(flood)
             assert is_closed(connection)
         assert gateway.metric("gateway_dropped_connections_total", bound=bound) == 1
+    assert [entry for entry in gateway.logs() if entry["level"] == "error"] == []
 
 
 def test_callers_that_never_finish_a_request_are_cut_off(gateway):

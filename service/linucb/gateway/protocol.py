@@ -4,7 +4,7 @@ import asyncio
 import time
 from typing import Any
 
-from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
+from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol, RequestResponseCycle
 
 from linucb.gateway.metrics import Bound, GatewayMetrics
 from linucb.settings.gateway import MAX_TIMEOUT_MS
@@ -25,6 +25,7 @@ class BoundedProtocol(HttpToolsProtocol):
         super().__init__(**arguments)
         self._metrics = metrics
         self.cancel_on_hang_up: asyncio.Task[Any] | None = None
+        self._answering: RequestResponseCycle | None = None
         self._is_receiving, self._drop_at = True, time.monotonic() + REQUEST_SECONDS
         self._header_bytes: int | None = 0  # None while a body is being received
 
@@ -37,6 +38,8 @@ class BoundedProtocol(HttpToolsProtocol):
     def connection_lost(self, exc: Exception | None) -> None:
         super().connection_lost(exc)
         self._timer.cancel()
+        if self._answering and not self._answering.response_complete:
+            self._answering.disconnected = True  # uvicorn tells only the last of several pipelined requests
         if self.cancel_on_hang_up:
             self.cancel_on_hang_up.cancel()
 
@@ -54,10 +57,16 @@ class BoundedProtocol(HttpToolsProtocol):
     def on_headers_complete(self) -> None:
         self._header_bytes = None
         super().on_headers_complete()
+        if not self.pipeline:
+            self._answering = self.cycle
 
     def on_message_complete(self) -> None:
         self._is_receiving, self._drop_at, self._header_bytes = False, time.monotonic() + _REPLY_SECONDS, 0
         super().on_message_complete()
+
+    def on_response_complete(self) -> None:
+        self._answering = self.pipeline[-1][0] if self.pipeline else None
+        super().on_response_complete()
 
     def _check_deadline(self) -> None:
         """One timer for each connection is cheaper than one for each request."""

@@ -41,7 +41,7 @@ class Server:
 
     def run(self, settings: Settings, on_start: Callable[[], None] = lambda: None) -> None:
         """Blocks until SIGTERM or SIGINT, whether or not Kafka can be reached. Call it on the main thread."""
-        for name in ("uvicorn.error", "linucb.client"):
+        for name in ("asyncio", "uvicorn.error", "linucb.client"):
             logging.getLogger(name).addHandler(_LogRelay(logging.WARNING))
         client, metrics = AsyncClient(settings), GatewayMetrics()
         protocol: Any = partial(BoundedProtocol, metrics)
@@ -89,7 +89,7 @@ class Server:
 
 
 class _LogRelay(logging.Handler):
-    """Passes the records of uvicorn and the client to the service's log, which throttles them by logger."""
+    """Passes the records of asyncio, uvicorn and the client to the service's log, which throttles them by logger."""
 
     def emit(self, record: logging.LogRecord) -> None:
         log.log(min(record.levelno, logging.ERROR), record.name, detail=record.getMessage(), exc_info=record.exc_info)

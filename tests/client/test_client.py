@@ -163,7 +163,7 @@ def test_clients_that_start_on_one_reply_partition_part_and_their_contexts_reach
                 pass
             while len({context.partition() for context in deployment.read("contexts")}) < 4:
                 await ask(busy, quiet)
-            while len(quiet._connection._consumer.assignment()) > 1:
+            while quiet._connection._replies._previous is not None:
                 await ask(busy, quiet)
 
     asyncio.run(asyncio.wait_for(run(), 90))

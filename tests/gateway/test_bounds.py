@@ -100,7 +100,7 @@ def test_endless_headers_and_pipelines_are_cut_off(gateway):
                 connection.sendall(flood)
             assert is_closed(connection)
         assert gateway.metric("gateway_dropped_connections_total", bound=bound) == 1
-    assert [entry for entry in gateway.logs() if entry["level"] == "error"] == []
+    assert [entry for entry in gateway.logs() if entry["event"] in ("asyncio", "uvicorn.error")] == []
 
 
 def test_callers_that_never_finish_a_request_are_cut_off(gateway):

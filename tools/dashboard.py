@@ -1,9 +1,8 @@
-"""The Grafana dashboard: four questions, a row for each."""
+"""The Grafana dashboard: five questions, a row for each."""
 
 import re
 
 _SOURCE = {"type": "prometheus", "uid": "${datasource}"}
-_SERIES = 'namespace="$namespace",job="$job"'
 
 
 def _rate(counter, by=""):
@@ -14,8 +13,9 @@ def _total(counter, by=""):
     return f"sum {f'by ({by}) ' if by else ''}(increase(linucb_{counter}_total[$__range]))"
 
 
-def _latency(quantile):
-    return f"histogram_quantile({quantile}, {_rate('recommendation_latency_seconds_bucket', 'le')})"
+def _latency(buckets):
+    quantiles = {"median": 0.5, "99th percentile": 0.99}
+    return {legend: f"histogram_quantile({each}, {_rate(buckets, 'le')})" for legend, each in quantiles.items()}
 
 
 def _ctr_chosen(of):
@@ -38,7 +38,7 @@ ROWS = {
         ("Replicas up", "stat", "none", {"up": "sum(up)"}),
         ("Replicas working", "timeseries", "none", {"{{instance}}": "linucb_working"}),
         ("Recommendations", "timeseries", "reqps", {"{{instance}}": _now("recommendations", "instance")}),
-        ("Latency", "timeseries", "s", {"median": _latency(0.5), "99th percentile": _latency(0.99)}),
+        ("Latency", "timeseries", "s", _latency("recommendation_latency_seconds_bucket")),
         ("Waiting in Kafka", "timeseries", "short", {"{{input}}": "max by (input) (linucb_input_lag_records)"}),
         ("Refusals", "timeseries", "reqps", {"{{reason}}": _now("dead_letters", "reason")}),
         (
@@ -100,14 +100,34 @@ ROWS = {
             {"impressions": _total("random_impressions"), "clicks": _total("random_clicks")},
         ),
     ],
+    "Is the gateway answering? (if it runs)": [
+        ("Gateways up", "stat", "none", {"up": "count(linucb_gateway_waiting_requests)"}),
+        (
+            "HTTP requests",
+            "timeseries",
+            "reqps",
+            {"{{path}} {{status}}": _rate('gateway_requests_total{path=~"/v1/.+"}', "path, status")},
+        ),
+        ("HTTP latency", "timeseries", "s", _latency('gateway_request_duration_seconds_bucket{path="/v1/recommend"}')),
+        ("Fallbacks", "timeseries", "reqps", {"{{cause}}": _now("gateway_fallbacks", "cause")}),
+        ("Requests waiting for Kafka", "timeseries", "short", {"{{instance}}": "linucb_gateway_waiting_requests"}),
+        ("Dropped connections", "timeseries", "ops", {"{{bound}}": _now("gateway_dropped_connections", "bound")}),
+    ],
 }
+
+
+def _selected(match):
+    """Narrows a metric to the chosen release. Its gateway is scraped under a job of its own."""
+    metric, labels = match.groups()
+    job = "$job-gateway" if metric.startswith("linucb_gateway_") else "$job"
+    return f'{metric}{{namespace="$namespace",job="{job}"{"," + labels if labels else ""}}}'
 
 
 def _panel(title, kind, unit, queries):
     targets = [
         {
             "refId": chr(ord("A") + nth),
-            "expr": re.sub(r"\b(linucb_\w+|process_\w+|up)\b", rf"\1{{{_SERIES}}}", query),
+            "expr": re.sub(r"\b(linucb_\w+|process_\w+|up)\b(?:\{(.*?)\})?", _selected, query),
             "legendFormat": legend,
             "instant": kind != "timeseries",
         }

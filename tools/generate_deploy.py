@@ -5,14 +5,18 @@ import re
 
 import yaml
 
-from linucb.kafka.topics.acls import acls_of
+from linucb.kafka.topics.acls import Acl, acls_of
 from linucb.kafka.topics.specs import topics_of
 from linucb.settings.service import Settings
 from tools.dashboard import dashboard
 from tools.programs import CHART, render
 from tools.values_schema import values_schema
 
-ALERTS = re.findall(r"^(Linucb\w+):", (CHART / "files/alerts.yaml").read_text("utf-8"), re.MULTILINE)
+ALERTS = [
+    alert
+    for file in ("alerts", "gateway-alerts")
+    for alert in re.findall(r"^(Linucb\w+):", (CHART / f"files/{file}.yaml").read_text("utf-8"), re.MULTILINE)
+]
 PLAIN_VALUES = {"settings": {"kafka": {"bootstrap_servers": "kafka:9092"}}}
 
 # The settings that a topic's partitions or configuration can grow with.
@@ -23,6 +27,14 @@ _SCALES = [
     ("rewards", "window_seconds"),
 ]
 _LARGE = 10**9
+
+_CALLER = [
+    Acl("topic", "NAME.contexts", "literal", ("Write",)),
+    Acl("topic", "NAME.rewards", "literal", ("Write",)),
+    Acl("topic", "NAME.recommendations", "literal", ("Read",)),
+    Acl("group", "NAME.reader", "literal", ("Describe",)),
+]
+_EDITOR = [Acl("topic", "NAME.arms", "literal", ("Write",))]
 
 
 def _topic_values(large=None):
@@ -46,7 +58,7 @@ def _topics():
     return {role: {"partitions": values.pop("partitions"), "config": values} for role, values in topics.items()}
 
 
-def _rights():
+def _rights(acls):
     return [
         {
             "type": right.resource_type,
@@ -54,7 +66,7 @@ def _rights():
             "patternType": right.pattern_type,
             "operations": list(right.operations),
         }
-        for right in acls_of(Settings(name="NAME", topics={"replies": ["replies"]}))
+        for right in acls
     ]
 
 
@@ -75,8 +87,13 @@ def chart_files():
     """The text that each derived file of the chart should have."""
     topics = _topics()
     defaults = Settings().model_dump(mode="json", include={"name", "features", "snapshots", *dict(_SCALES)})
+    rights = {
+        "rights": _rights(acls_of(Settings(name="NAME", topics={"replies": ["replies"]}))),
+        "callerRights": _rights(_CALLER),
+        "editorRights": _rights(_EDITOR),
+    }
     return {
-        CHART / "files/derived.yaml": _yaml({"defaults": defaults, "topics": topics, "rights": _rights()}),
+        CHART / "files/derived.yaml": _yaml({"defaults": defaults, "topics": topics, **rights}),
         CHART / "files/dashboard.json": _json(dashboard()),
         CHART / "values.schema.json": _json(values_schema(ALERTS, list(topics))),
     }
@@ -84,10 +101,12 @@ def chart_files():
 
 def rendered_files():
     """The text that each file for those without Helm should have."""
-    (rule,) = render(PLAIN_VALUES | {"alerts": {"enabled": True}}, "--show-only", "templates/prometheus-rule.yaml")
+    values = PLAIN_VALUES | {"alerts": {"enabled": True}, "gateway": {"enabled": True, "token": {"secret": "unused"}}}
+    rules = {each["metadata"]["name"]: each["spec"] for each in render(values) if each["kind"] == "PrometheusRule"}
     return {
         CHART.parent / "kubernetes/linucb.yaml": _yaml(*render(PLAIN_VALUES, "--skip-tests")),
-        CHART.parent / "prometheus/alerts.yaml": _yaml(rule["spec"]),
+        CHART.parent / "prometheus/alerts.yaml": _yaml(rules["linucb"]),
+        CHART.parent / "prometheus/gateway-alerts.yaml": _yaml(rules["linucb-gateway"]),
     }
 
 

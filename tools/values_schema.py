@@ -22,17 +22,23 @@ def _whole(least):
     return {"type": "integer", "minimum": least}
 
 
-def _settings():
-    """The schema, and the definitions that it refers to."""
-    schema = Settings.model_json_schema()
-    definitions = schema.pop("$defs")
-    del schema["properties"]["http"], definitions["Http"]
-    schema["properties"]["kafka"] = {
+def _kafka():
+    return {
         "type": "object",
         "propertyNames": {"pattern": _PROPERTY},
         "patternProperties": {_CREDENTIAL: False},
         "additionalProperties": {"type": ["string", "number", "boolean", "array"]},
     }
+
+
+def _settings():
+    """The schema, and the definitions that it refers to."""
+    schema = Settings.model_json_schema()
+    definitions = schema.pop("$defs")
+    del schema["properties"]["http"], definitions["Http"]
+    for name in ("host", "port", "token", "token_file", "editor_token", "editor_token_file"):
+        del definitions["Gateway"]["properties"][name]
+    schema["properties"]["kafka"] = _kafka()
     return schema, definitions
 
 
@@ -51,6 +57,16 @@ def _pods():
         **dict.fromkeys(["podSecurityContext", "affinity", "global"], _OBJECT),
         **dict.fromkeys(["tolerations", "extraEnv", "extraVolumes", "extraVolumeMounts"], _list(_OBJECT)),
     }
+
+
+def _gateway(pods):
+    return _table(
+        enabled=_FLAG,
+        **dict.fromkeys(["token", "editorToken"], _table(secret=_TEXT, key=_NAME)),
+        kafka=_kafka(),
+        callers=_list(_OBJECT),
+        **{key: pods[key] for key in ("replicas", "kafkaSecrets", "serviceAccount", "resources")},
+    )
 
 
 def _options(alerts, roles):
@@ -86,5 +102,5 @@ def _options(alerts, roles):
 
 def values_schema(alerts, roles):
     settings, definitions = _settings()
-    values = _table(**_pods(), settings=settings, **_options(alerts, roles))
+    values = _table(**_pods(), settings=settings, gateway=_gateway(_pods()), **_options(alerts, roles))
     return {"$schema": "http://json-schema.org/draft-07/schema#", **values, "$defs": definitions}

@@ -1,5 +1,6 @@
 # A trial on one machine: `docker compose up --build`, then open http://localhost:3000.
-# Kafka is at localhost:9092. Nothing here asks for a password, so every port is published on loopback only.
+# Kafka is at localhost:9092, and the gateway at localhost:8000 with the token `trial`.
+# Nothing here has a real password, so every port is published on loopback only.
 name: linucb
 
 x-linucb: &linucb
@@ -48,6 +49,23 @@ services:
       interval: 5s
       retries: 24
 
+  gateway:
+    <<: *linucb
+    command: [gateway]
+    ports: ["127.0.0.1:8000:8000"]
+    environment:
+      LINUCB_CONFIG: /etc/linucb/linucb.toml
+      LINUCB_GATEWAY__HOST: 0.0.0.0
+      LINUCB_GATEWAY__TOKEN: ${LINUCB_GATEWAY__TOKEN:-trial}
+      LINUCB_GATEWAY__EDITOR_TOKEN: ${LINUCB_GATEWAY__EDITOR_TOKEN:-trial-editor}
+    stop_grace_period: 30s
+    depends_on:
+      linucb: {condition: service_healthy}
+    healthcheck:
+      test: [CMD, python3, -c, "import urllib.request; urllib.request.urlopen('http://127.0.0.1:8000/readyz')"]
+      interval: 5s
+      retries: 24
+
   readers:
     <<: *linucb
     command: [simulate, --seconds, "0", --rate, "200"]
@@ -60,6 +78,7 @@ services:
     volumes:
       - ./prometheus.yaml:/etc/prometheus/prometheus.yml:ro
       - ../prometheus/alerts.yaml:/etc/prometheus/alerts.yaml:ro
+      - ../prometheus/gateway-alerts.yaml:/etc/prometheus/gateway-alerts.yaml:ro
 
   grafana:
     image: grafana/grafana:12.1.0

@@ -9,7 +9,8 @@ image:
 # With autoscaling, the least number.
 replicas: 2
 
-# The service's settings, as in docs/reference/settings.md, except [http]. A change rolls the pods.
+# The service's settings, as in docs/reference/settings.md, except [http] and the gateway's address and tokens.
+# A change rolls the pods.
 settings:
   # Any librdkafka property, with dots or underscores. bootstrap_servers is required.
   kafka: {}
@@ -54,6 +55,28 @@ extraEnv: []
 extraVolumes: []
 extraVolumeMounts: []
 
+# The HTTP API, as a Deployment and a Service of its own on port 8000. It shares the image, the settings and the pod
+# options above. Each of serviceMonitor, alerts, networkPolicy and strimzi.user also makes an object for it.
+gateway:
+  enabled: false
+  replicas: 2
+  # Bearer tokens, from existing Secrets. The first is required. Without the second, the gateway edits no arms.
+  token: {secret: "", key: token}
+  editorToken: {secret: "", key: editor-token}
+  # The gateway needs other rights in Kafka than a replica. These are laid over settings.kafka and kafkaSecrets.
+  kafka: {}
+  kafkaSecrets: {}
+  # As serviceAccount above, which the gateway does not use.
+  serviceAccount:
+    create: false
+    name: ""
+    annotations: {}
+  # The NetworkPolicy peers that may call. If empty, the pods of the release's namespace.
+  callers: []
+  resources:
+    requests: {cpu: 500m, memory: 200M}
+    limits: {memory: 1G}
+
 serviceMonitor:
   enabled: false
   # What your Prometheus selects ServiceMonitors by.
@@ -78,7 +101,7 @@ dashboard:
   labels:
     grafana_dashboard: "1"
 
-# Lets in only Prometheus, and lets out only DNS and Kafka.
+# Lets in only Prometheus and the gateway's callers, and lets out only DNS and Kafka.
 networkPolicy:
   enabled: false
   prometheusNamespace: monitoring

@@ -26,6 +26,16 @@ priorityClassName: system-cluster-critical
 extraEnv: [{name: TZ, value: UTC}]
 extraVolumes: [{name: reduction, configMap: {name: reduction}}]
 extraVolumeMounts: [{name: reduction, mountPath: /etc/reduction}]
+gateway:
+  enabled: true
+  replicas: 4
+  token: {secret: tokens}
+  editorToken: {secret: tokens}
+  kafka: {sasl_username: shop-gateway}
+  kafkaSecrets:
+    sasl.password: {secret: shop-linucb-gateway, key: password}
+  serviceAccount: {create: true}
+  callers: [{namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: shop}}}]
 serviceMonitor: {enabled: true, labels: {release: monitoring}}
 alerts: {enabled: true, labels: {release: monitoring}, disabled: [LinucbLatency], lagRecords: 2000000}
 dashboard: {enabled: true}

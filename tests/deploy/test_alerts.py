@@ -1,17 +1,24 @@
-"""Every alert, run by promtool on two replicas: quiet in health, quiet near its threshold, and firing past it."""
+"""Every alert, run by promtool on two replicas and two gateways: quiet up to its threshold, and firing past it."""
 
 import re
 
 import pytest
 import yaml
 
+from linucb.gateway.metrics import GatewayMetrics
 from linucb.telemetry.metrics import Metrics
 from tests.support.chart import needs
 from tools.generate_deploy import ALERTS
 from tools.programs import CHART, run
 
-RULES = CHART.parent / "prometheus/alerts.yaml"
+RULES = sorted((CHART.parent / "prometheus").glob("*.yaml"))
 HEALTHY_MINUTES, FAULTY_MINUTES = 120, 45
+GATEWAY_UP, FALLBACKS = 'up{role="gateway"}', 'linucb_gateway_fallbacks_total{cause="timeout"}'
+
+
+def requests(path, status):
+    return f'linucb_gateway_requests_total{{path="/v1/{path}",status="{status}"}}'
+
 
 # What a counter gains in a minute on each replica, or what a gauge shows.
 HEALTH = {
@@ -36,6 +43,13 @@ HEALTH = {
     "linucb_learning_paused": 0,
     "linucb_snapshot_age_seconds": 30,
     "linucb_model_version": 600,
+    GATEWAY_UP: 1,
+    FALLBACKS: 0,
+    requests("recommend", 200): 1000,
+    requests("recommend", 504): 0,
+    requests("rewards", 202): 50,
+    requests("rewards", 401): 0,
+    requests("rewards", 503): 0,
 }
 
 # The series that changes, its value on each replica when nearly at fault and when at fault, and the alert's labels.
@@ -57,6 +71,10 @@ CASES = {
     "LinucbWindowsCutShort": ("linucb_capped_impressions_total", (0, 0), (0, 1), {}),
     "LinucbSnapshotStale": ("linucb_snapshot_age_seconds", (290, 290), (310, 310), {}),
     "LinucbModelsDiffer": ("linucb_model_version", (600, 590), (600, 0), {"instance": "1"}),
+    "LinucbGatewayDown": (GATEWAY_UP, (1, 0), (0, 0), {}),
+    "LinucbGatewayUnanswered": (FALLBACKS, (45, 45), (55, 55), {}),
+    "LinucbGatewayRewardsFailing": (requests("rewards", 503), (0.75, 0), (1.25, 0), {}),
+    "LinucbGatewayRefusals": (requests("rewards", 401), (0.75, 0), (1.25, 0), {"path": "/v1/rewards"}),
 }
 
 
@@ -72,8 +90,9 @@ def scenario(changed, firing):
     given = []
     for series, usual in HEALTH.items():
         name, _, labels = series.removesuffix("}").partition("{")
+        job = "linucb-gateway" if "gateway" in series else "linucb"
         for replica, later in enumerate(changed.get(series, (usual, usual))):
-            own = f'{name}{{namespace="linucb",job="linucb",instance="{replica}",{labels}}}'
+            own = f'{name}{{namespace="linucb",job="{job}",instance="{replica}",{labels}}}'
             given.append({"series": own, "values": samples(series, later)})
     query = 'count without (alertstate, severity, namespace, job) (ALERTS{alertstate="firing"})'
     selectors = [",".join(f'{name}="{value}"' for name, value in labels.items()) for labels in firing]
@@ -87,7 +106,7 @@ def scenario(changed, firing):
 
 def hold(folder, *scenarios, step="1m"):
     needs("promtool")
-    tests = {"rule_files": [str(RULES)], "evaluation_interval": step, "tests": scenarios}
+    tests = {"rule_files": list(map(str, RULES)), "evaluation_interval": step, "tests": scenarios}
     (folder / "test.yaml").write_text(yaml.dump(tests))
     run("promtool", "test", "rules", folder / "test.yaml")
 
@@ -130,6 +149,12 @@ def test_refusing_a_tenth_as_expired_is_shedding(tmp_path):
     )
 
 
+def test_timeouts_and_fallbacks_add_up_to_unanswered_requests(tmp_path):
+    timeouts = {requests("recommend", 504): (30, 30)}
+    both = scenario(timeouts | {FALLBACKS: (30, 30)}, named("LinucbGatewayUnanswered"))
+    hold(tmp_path, scenario(timeouts, []), both)
+
+
 def not_working(replicas, counts):
     """A promtool test from each replica's `linucb_working`, every 15 s, and how many alerts fire at given times."""
     given = [
@@ -158,9 +183,10 @@ def test_a_replica_that_stops_working_is_critical_in_30_seconds_and_a_slow_start
 
 def test_the_rules_pass_promtool_and_name_only_metrics_that_exist():
     needs("promtool")
-    run("promtool", "check", "rules", RULES)
-    used = {re.sub("_(total|bucket)$", "", name) for name in re.findall(r"linucb_\w+", RULES.read_text())}
-    assert used <= {family.name for family in Metrics().registry.collect()}
+    run("promtool", "check", "rules", *RULES)
+    for rules, metrics in zip(RULES, (Metrics(), GatewayMetrics()), strict=True):
+        used = {re.sub("_(total|bucket)$", "", name) for name in re.findall(r"linucb_\w+", rules.read_text())}
+        assert used <= {family.name for family in metrics.registry.collect()}
 
 
 def test_every_alert_has_its_section_in_the_runbook():

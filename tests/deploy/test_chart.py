@@ -1,7 +1,7 @@
 import json
 import re
 from importlib.metadata import version
-from itertools import product
+from itertools import permutations, product
 from pathlib import Path
 
 import pytest
@@ -11,13 +11,19 @@ from linucb.kafka.topics.acls import acls_of
 from linucb.kafka.topics.specs import topics_of
 from linucb.settings.loading import load_settings
 from linucb.settings.service import Settings
-from tests.support.chart import EVERYTHING, needs, one, render, staged
+from tests.support.chart import EVERYTHING, needs, of_gateway, one, render, staged
 from tests.support.deployment import merged
 from tools.generate_deploy import PLAIN_VALUES, chart_files, rendered_files
 from tools.programs import CHART, run
 
 STRIMZI = {"strimzi": EVERYTHING["strimzi"]}
-SECRETS = {"shop-linucb": {"password": "hunter2\n"}, "main-cluster-ca-cert": {"ca.crt": "a certificate"}}
+GATEWAY = {"enabled": True, "token": {"secret": "tokens"}}
+SECRETS = {
+    "shop-linucb": {"password": "hunter2\n"},
+    "shop-linucb-gateway": {"password": "swordfish"},
+    "main-cluster-ca-cert": {"ca.crt": "a certificate"},
+    "tokens": {"token": "for callers", "editor-token": "for editors"},
+}
 
 
 @pytest.fixture(scope="module")
@@ -173,6 +179,69 @@ def test_a_release_watches_only_itself(everything):
     assert [each["current"]["value"] for each in variables[1:]] == ["web", "shop-linucb"]
 
 
+def test_the_gateway_is_off_by_default_and_switching_it_on_changes_none_of_the_replicas_objects():
+    off, on = (render(merged(EVERYTHING, {"gateway": {"enabled": enabled}})) for enabled in (False, True))
+    assert not of_gateway(render(PLAIN_VALUES))
+    assert [each for each in on if each not in of_gateway(on)] == off
+
+
+def test_the_gateway_has_its_own_credentials_and_the_replicas_have_none_of_them(everything, tmp_path, monkeypatch):
+    found = settings_in_the_pod(of_gateway(everything), tmp_path, monkeypatch)
+    kafka = {name: value.get_secret_value() for name, value in found.kafka.items()}
+    assert (kafka["sasl.username"], kafka["sasl.password"]) == ("shop-gateway", "swordfish")
+    assert Path(kafka["ssl.ca.location"]).read_text() == "a certificate"
+    assert found.gateway.token_file.read_text() == "for callers"
+    assert found.gateway.editor_token_file.read_text() == "for editors"
+    assert pod_of(of_gateway(everything))["spec"]["serviceAccountName"] == "shop-linucb-gateway"
+    assert not re.search("tokens|gateway", json.dumps([pod_of(everything), one(everything, "ConfigMap")]))
+
+
+def test_the_gateway_and_the_replicas_are_each_selected_only_by_their_own_objects(everything):
+    for own, other in permutations([everything, of_gateway(everything)]):
+        pod, foreign = (pod_of(each)["metadata"]["labels"].items() for each in (own, other))
+        for selector in (
+            one(own, "Service")["spec"]["selector"],
+            one(own, "Deployment")["spec"]["selector"]["matchLabels"],
+            one(own, "PodDisruptionBudget")["spec"]["selector"]["matchLabels"],
+            one(own, "NetworkPolicy")["spec"]["podSelector"]["matchLabels"],
+        ):
+            assert selector.items() <= pod and not selector.items() <= foreign
+        scraped = one(own, "ServiceMonitor")["spec"]["selector"]["matchLabels"].items()
+        assert [scraped <= one(each, "Service")["metadata"]["labels"].items() for each in (own, other)] == [True, False]
+        jobs = re.findall(r'job=\\"(.*?)\\"', json.dumps(one(own, "PrometheusRule")))
+        assert set(jobs) == {one(own, "Service")["metadata"]["name"]}
+
+
+def test_callers_reach_only_ready_gateways_whose_count_keda_leaves_alone(everything):
+    gateway = of_gateway(everything)
+    assert one(gateway, "Service")["spec"].keys() == {"selector", "ports"}
+    assert one(gateway, "Deployment")["spec"]["replicas"] == 4
+    assert pod_of(gateway)["spec"]["containers"][0]["ports"][0]["containerPort"] == Settings().gateway.port
+
+
+def test_the_network_policy_lets_callers_in_to_the_gateway_only(everything):
+    def besides_prometheus(objects):
+        (rule,) = one(objects, "NetworkPolicy")["spec"]["ingress"]
+        return rule["from"][1:]
+
+    assert besides_prometheus(everything) == []
+    assert besides_prometheus(of_gateway(everything)) == EVERYTHING["gateway"]["callers"]
+    usual = render(PLAIN_VALUES | {"gateway": GATEWAY, "networkPolicy": {"enabled": True}})
+    assert besides_prometheus(of_gateway(usual)) == [{"podSelector": {}}]
+
+
+@pytest.mark.parametrize(("secret", "editing"), [("", {}), ("tokens", {"shop.arms": ["Write"]})])
+def test_the_gateways_user_has_a_callers_rights_and_edits_arms_only_with_that_token(secret, editing):
+    objects = of_gateway(render(merged(EVERYTHING, {"gateway": {"editorToken": {"secret": secret}}})))
+    acls = one(objects, "KafkaUser")["spec"]["authorization"]["acls"]
+    assert {each["resource"]["name"]: each["operations"] for each in acls} == editing | {
+        "page-views": ["Write"],
+        "shop.rewards": ["Write"],
+        "shop.recommendations": ["Read"],
+        "shop.reader": ["Describe"],
+    }
+
+
 @pytest.mark.parametrize(
     ("mistake", "named"),
     [
@@ -191,6 +260,10 @@ def test_a_release_watches_only_itself(everything):
         ({"autoscaling": {"enabled": True}}, "prometheusAddress"),
         ({"autoscaling": {**EVERYTHING["autoscaling"], "maxReplicas": 13}}, "partitions"),
         ({"strimzi": {"user": {"enabled": True}}}, "strimzi.cluster"),
+        ({"gateway": {"enabled": True}}, "gateway.token.secret"),
+        ({"gateway": GATEWAY, **STRIMZI}, "gateway.kafkaSecrets"),
+        ({"gateway": {"kafka": {"sasl.password": "hunter2"}}}, "sasl.password"),
+        ({"settings": {"gateway": {"token": "hunter2"}}}, "token"),
     ],
 )
 def test_a_mistake_in_the_values_is_refused_by_name(mistake, named):

@@ -1,5 +1,8 @@
+import re
+
 import yaml
 
+from linucb.gateway.access import Access
 from linucb.settings.loading import load_settings
 from tests.support.chart import needs
 from tools.programs import CHART, run
@@ -19,9 +22,17 @@ def test_the_settings_load_and_name_a_listener_of_the_broker():
     assert f"://{address}" in SERVICES["kafka"]["environment"]["KAFKA_ADVERTISED_LISTENERS"]
 
 
+def test_the_gateway_accepts_its_settings_and_listens_on_the_published_port(monkeypatch):
+    for name, value in SERVICES["gateway"]["environment"].items():
+        monkeypatch.setenv(name, re.sub(r"\$\{\w+:-(.*)\}", r"\1", value))
+    gateway = load_settings(FOLDER / "linucb.toml").gateway
+    Access(gateway).check("caller", {b"authorization": b"Bearer trial"})
+    assert (gateway.host, SERVICES["gateway"]["ports"]) == ("0.0.0.0", [f"127.0.0.1:8000:{gateway.port}"])
+
+
 def test_promtool_passes_the_configuration_as_it_is_mounted(tmp_path):
     needs("promtool")
     for volume in SERVICES["prometheus"]["volumes"]:
         source, target, _ = volume.split(":")
         (tmp_path / target.rpartition("/")[2]).write_text((FOLDER / source).read_text())
-    assert "1 rule files found" in run("promtool", "check", "config", tmp_path / "prometheus.yml")
+    assert "2 rule files found" in run("promtool", "check", "config", tmp_path / "prometheus.yml")

@@ -20,8 +20,12 @@ def render(values, **names):
 
 
 def one(objects, kind):
-    """The first of its kind."""
-    return next(each for each in objects if each["kind"] == kind)
+    """The first of its kind by name, which puts the replicas' before the gateway's."""
+    return min((each for each in objects if each["kind"] == kind), key=lambda each: each["metadata"]["name"])
+
+
+def of_gateway(objects):
+    return [each for each in objects if each["metadata"]["name"].endswith("-gateway")]
 
 
 def staged(objects, pod, root, secrets=None):

@@ -194,3 +194,30 @@ rights:
   patternType: literal
   operations:
   - Describe
+callerRights:
+- type: topic
+  role: contexts
+  patternType: literal
+  operations:
+  - Write
+- type: topic
+  role: rewards
+  patternType: literal
+  operations:
+  - Write
+- type: topic
+  role: recommendations
+  patternType: literal
+  operations:
+  - Read
+- type: group
+  role: reader
+  patternType: literal
+  operations:
+  - Describe
+editorRights:
+- type: topic
+  role: arms
+  patternType: literal
+  operations:
+  - Write

@@ -1,16 +1,17 @@
 {{- define "linucb.name" -}}
 {{- ternary .Release.Name (print .Release.Name "-linucb") (contains "linucb" .Release.Name) -}}
+{{- if .isGateway }}-gateway{{ end -}}
 {{- end -}}
 
-{{/* All pods of the release, the one of `helm test` included. */}}
+{{/* The replicas and the pod of `helm test` share these. The gateway differs, so that nothing selects both. */}}
 {{- define "linucb.labels" -}}
-app.kubernetes.io/name: linucb
+app.kubernetes.io/name: linucb{{ if .isGateway }}-gateway{{ end }}
 app.kubernetes.io/instance: {{ .Release.Name | quote }}
 {{- end -}}
 
-{{- define "linucb.replicaLabels" -}}
+{{- define "linucb.selector" -}}
 {{ include "linucb.labels" . }}
-app.kubernetes.io/component: replica
+app.kubernetes.io/component: {{ if .isGateway }}gateway{{ else }}replica{{ end }}
 {{- end -}}
 
 {{- define "linucb.metadata" -}}

@@ -1,4 +1,4 @@
-{{/* What the replicas share with the pod of `helm test`, so that it checks what they will meet. */}}
+{{/* What all pods share. That of `helm test` is like a replica's, so that it checks what they will meet. */}}
 {{- define "linucb.pod" -}}
 automountServiceAccountToken: false
 {{- with include "linucb.serviceAccount" . }}
@@ -33,13 +33,13 @@ volumes:
   - name: kafka
     projected:
       sources:
-        {{- range $property, $source := . }}
-        - secret:
-            name: {{ quote $source.secret }}
-            items:
-              - key: {{ quote $source.key }}
-                path: {{ $property }}
-        {{- end }}
+        {{- include "linucb.secretFiles" . | nindent 8 }}
+  {{- end }}
+  {{- with .tokens }}
+  - name: tokens
+    projected:
+      sources:
+        {{- include "linucb.secretFiles" . | nindent 8 }}
   {{- end }}
   {{- with .Values.extraVolumes }}
   {{- toYaml . | nindent 2 }}
@@ -57,12 +57,20 @@ securityContext:
   capabilities:
     drop: [ALL]
 resources:
+  {{- if .isGateway }}
+  {{- toYaml .Values.gateway.resources | nindent 2 }}
+  {{- else }}
   {{- include "linucb.resources" . | nindent 2 }}
+  {{- end }}
 env:
   - name: LINUCB_CONFIG
     value: /etc/linucb/settings/linucb.toml
-  - name: LINUCB_HTTP__HOST
+  - name: LINUCB_{{ if .isGateway }}GATEWAY{{ else }}HTTP{{ end }}__HOST
     value: 0.0.0.0
+  {{- range $setting, $_ := .tokens }}
+  - name: LINUCB_GATEWAY__{{ upper $setting }}_FILE
+    value: /etc/linucb/tokens/{{ $setting }}
+  {{- end }}
   {{- range $property, $_ := .Values.kafkaSecrets }}
   - name: LINUCB_KAFKA__{{ $property | replace "." "_" | upper }}{{ if not (hasSuffix "location" $property) }}_FILE{{ end }}
     value: /etc/linucb/kafka/{{ $property }}
@@ -82,7 +90,23 @@ volumeMounts:
     mountPath: /etc/linucb/kafka
     readOnly: true
   {{- end }}
+  {{- if .tokens }}
+  - name: tokens
+    mountPath: /etc/linucb/tokens
+    readOnly: true
+  {{- end }}
   {{- with .Values.extraVolumeMounts }}
   {{- toYaml . | nindent 2 }}
   {{- end }}
+{{- end -}}
+
+{{/* The sources of a projected volume, from a map of file names to {secret, key}. */}}
+{{- define "linucb.secretFiles" -}}
+{{- range $file, $source := . }}
+- secret:
+    name: {{ quote $source.secret }}
+    items:
+      - key: {{ quote $source.key }}
+        path: {{ $file }}
+{{- end }}
 {{- end -}}

@@ -15,11 +15,11 @@ spec:
       maxUnavailable: 0
   selector:
     matchLabels:
-      {{- include "linucb.replicaLabels" . | nindent 6 }}
+      {{- include "linucb.selector" . | nindent 6 }}
   template:
     metadata:
       labels:
-        {{- merge (include "linucb.replicaLabels" . | fromYaml) .Values.podLabels | toYaml | nindent 8 }}
+        {{- merge (include "linucb.selector" . | fromYaml) .Values.podLabels | toYaml | nindent 8 }}
       annotations:
         checksum/settings: {{ toJson .Values.settings | sha256sum | quote }}
         {{- with .Values.serviceAccount.annotations }}
@@ -39,14 +39,14 @@ spec:
           matchLabelKeys: [pod-template-hash]
           labelSelector:
             matchLabels:
-              {{- include "linucb.replicaLabels" $ | nindent 14 }}
+              {{- include "linucb.selector" $ | nindent 14 }}
         {{- end }}
       containers:
-        - args: [serve]
+        - args: [{{ if .isGateway }}gateway{{ else }}serve{{ end }}]
           {{- include "linucb.container" . | nindent 10 }}
           ports:
             - name: http
-              containerPort: 8080
+              containerPort: {{ if .isGateway }}8000{{ else }}8080{{ end }}
           # Five minutes to load the model and the catalogue.
           startupProbe:
             httpGet: {path: /readyz, port: http}

@@ -7,4 +7,4 @@ spec:
   unhealthyPodEvictionPolicy: AlwaysAllow
   selector:
     matchLabels:
-      {{- include "linucb.replicaLabels" . | nindent 6 }}
+      {{- include "linucb.selector" . | nindent 6 }}

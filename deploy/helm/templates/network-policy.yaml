@@ -14,6 +14,9 @@ spec:
         - namespaceSelector:
             matchLabels:
               kubernetes.io/metadata.name: {{ quote .prometheusNamespace }}
+        {{- if $.isGateway }}
+        {{- toYaml ($.Values.gateway.callers | default (list (dict "podSelector" dict))) | nindent 8 }}
+        {{- end }}
       ports:
         - port: http
   egress:

@@ -1,6 +1,7 @@
 {{- if .Values.alerts.enabled -}}
 {{- $settings := include "linucb.settings" . | fromJson -}}
 {{- $given := dict "series" (include "linucb.series" .) "alerts" .Values.alerts "settings" $settings "Template" .Template -}}
+{{- $file := printf "files/%s.yaml" (.isGateway | empty | ternary "alerts" "gateway-alerts") -}}
 apiVersion: monitoring.coreos.com/v1
 kind: PrometheusRule
 metadata:
@@ -10,11 +11,11 @@ metadata:
     {{- end }}
 spec:
   groups:
-    - name: linucb
+    - name: linucb{{ if .isGateway }}-gateway{{ end }}
       # Prometheus's default of a minute would hold LinucbNotWorking back.
       interval: 15s
       rules:
-        {{- range $name, $alert := tpl (.Files.Get "files/alerts.yaml") $given | fromYaml }}
+        {{- range $name, $alert := tpl (.Files.Get $file) $given | fromYaml }}
         {{- if not (has $name $.Values.alerts.disabled) }}
         - alert: {{ $name }}
           expr: {{ trim $alert.expr | quote }}

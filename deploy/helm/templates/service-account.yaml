@@ -11,5 +11,6 @@ metadata:
     {{- toYaml . | nindent 4 }}
   {{- end }}
 {{- else if .Values.serviceAccount.annotations -}}
-{{- fail "serviceAccount.annotations: set serviceAccount.create, or annotate the existing account yourself" -}}
+{{- $key := .isGateway | empty | ternary "serviceAccount" "gateway.serviceAccount" -}}
+{{- fail (printf "%s.annotations: set %s.create, or annotate the existing account yourself" $key $key) -}}
 {{- end }}

@@ -32,20 +32,25 @@ spec:
 {{- end }}
 {{- end }}
 
-{{- if .Values.strimzi.user.enabled }}
+{{- $users := dict (include "linucb.name" .) $derived.rights }}
+{{- if .Values.gateway.enabled }}
+{{- $rights := concat $derived.callerRights (.Values.gateway.editorToken.secret | empty | ternary list $derived.editorRights) }}
+{{- $_ := set $users (print (include "linucb.name" .) "-gateway") $rights }}
+{{- end }}
+{{- range $user, $rights := ternary $users dict .Values.strimzi.user.enabled }}
 ---
 apiVersion: kafka.strimzi.io/v1
 kind: KafkaUser
 metadata:
-  name: {{ include "linucb.name" . }}
-  {{- include "linucb.strimzi" . | nindent 2 }}
+  name: {{ $user }}
+  {{- include "linucb.strimzi" $ | nindent 2 }}
 spec:
   authentication:
-    type: {{ .Values.strimzi.user.authentication }}
+    type: {{ $.Values.strimzi.user.authentication }}
   authorization:
     type: simple
     acls:
-      {{- range $right := $derived.rights }}
+      {{- range $right := $rights }}
       {{- $names := list (printf "%s.%s" $settings.name $right.role) }}
       {{- if eq $right.role "replies" }}
       {{- $names = $settings.topics.replies }}

@@ -54,9 +54,9 @@ def example(request, tmp_path_factory):
 
 def test_the_readme_leads_to_a_learned_click(dev):
     before = dev.clicks()
-    lines = re.findall(r"^curl .*", (ROOT / "README.md").read_text("utf-8"), re.MULTILINE)
-    commands = [shlex.split(line.replace("localhost:8000", dev.url)) for line in lines]
-    answer, accepted = (json.loads(run(*command).stdout) for command in commands)
+    command = re.search(r"^curl [^`]*", (ROOT / "README.md").read_text("utf-8"), re.MULTILINE)[0]
+    printed = run(*shlex.split(command.replace("\\\n", "").replace("localhost:8000", dev.url))).stdout
+    answer, accepted = map(json.loads, re.findall(r"\{.*?\}", printed))
     assert accepted == {"accepted": 1}
     until(lambda: dev.clicks() - before == {answer["arm"]: 1})
 

@@ -40,13 +40,19 @@ class Slot(Struct, gc=False):
     probability: float
 
 
-class Explanation(Struct, frozen=True):
-    """One arm's score, which is `estimate + bonus`. `features` holds the largest terms of the estimate."""
+class Explanation(Struct, frozen=True, omit_defaults=True):
+    """One arm's score, which is `estimate + bonus`. `features` holds the largest terms of the estimate.
+
+    Under the learned prior, `new_arm_estimate` is what a new arm with this arm's features would be expected to earn
+    here, and `influence` holds the features in whose effect arms differ most.
+    """
 
     arm: str
     estimate: float
     bonus: float
     features: dict[str, float]
+    new_arm_estimate: float | None = None
+    influence: dict[str, float] | None = None
 
 
 class Recommendation(Struct, gc=False, omit_defaults=True):

@@ -10,4 +10,6 @@ The algebra's legend, for n contexts, k arms and d features:
     theta  (k, d)     M b
 
     score = thetaᵀx + alpha·sqrt(xᵀ M x)
+
+Under `l2 = "auto"`, a prior that is learned from all arms takes the place of l2·I and adds to b; see `model.prior`.
 """

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from linucb.bandit.arguments import Contexts, by_row, impressions_of, raise_first, rows_of, times_of
 from linucb.bandit.arrays import Floats, Mask, Strings
 from linucb.bandit.engine import Engine
-from linucb.bandit.explain import explain
+from linucb.bandit.explain import PriorSummary, explain, prior_summary
 from linucb.bandit.features.encoder import Encoder
 from linucb.bandit.hashing import hashes_of
 from linucb.bandit.learner import Learner
@@ -93,6 +93,12 @@ class Bandit:
         """What each weight of `theta` stands for."""
         return list(self._engine.arms.layout.columns)
 
+    @property
+    def prior(self) -> PriorSummary | None:
+        """What a new arm is expected to earn, and which features matter across arms. None without a learned prior."""
+        self._engine.solver.refresh()
+        return prior_summary(self._engine.solver)
+
     def theta(self, arm: Id) -> Floats:
         """Returns an arm's weights."""
         self._engine.solver.refresh()
@@ -109,6 +115,8 @@ class Bandit:
             raise Refusal("invalid_field", f"status is {status!r}; expected active, paused or retired")
         vector = None if features is None else np.asarray(features, np.float64).ravel().tolist()
         self._engine.arms.set_status(str(arm), Status[status.upper()], vector)
+        if vector:
+            self._learner.fit_if_due()
 
     def recommend(
         self,
@@ -171,7 +179,7 @@ class Bandit:
     def load(cls, path: str | os.PathLike[str], **options: Any) -> Self:
         """Reads a saved or exported model. `seed`, `unknown_arms` and any policy setting can be given anew."""
         file = ModelFile.from_bytes(Path(path).read_bytes())
-        bandit = cls(**file.policy.model_dump() | options)
+        bandit = cls(**file.policy.model_dump(exclude_unset=True) | options)
         bandit._use(file.arms, bandit._engine.policy)
         return bandit
 
@@ -196,8 +204,8 @@ class Bandit:
         return requests
 
     def _use(self, arms: Arms, policy: Policy) -> None:
-        self._engine = Engine(arms, policy, refuse_unknown=self._refuse_unknown)
         self._encoder, self._learner = Encoder(arms.layout), Learner(arms, policy, self._outlier_factor)
+        self._engine = Engine(arms, policy, refuse_unknown=self._refuse_unknown)
 
 
 def write_atomically(path: Path, data: bytes) -> None:

@@ -10,6 +10,7 @@ import numpy as np
 
 from linucb.bandit.arrays import Ints
 from linucb.bandit.model.arms import Arms
+from linucb.bandit.model.prior import Prior
 from linucb.bandit.model.ridge import Solver
 from linucb.bandit.requests import Requests
 from linucb.bandit.select.candidates import pick_candidates
@@ -27,6 +28,24 @@ class Engine:
         self.solver = Solver(arms, policy)
         self.solver.refresh()
         self._catalogue = Catalogue(self.solver)
+
+    @classmethod
+    def prepared(cls, copy: Arms, prior: Prior | None, policy: Policy, *, refuse_unknown: bool = False) -> "Engine":
+        """Solves every arm of an `Arms.copy` under `prior`, for `move_to`. It is slow, and any thread may call it."""
+        copy.prior = prior
+        engine = cls(copy, policy, refuse_unknown=refuse_unknown)
+        engine._catalogue.prepare()
+        return engine
+
+    def move_to(self, arms: Arms) -> bool:
+        """Makes a prepared engine follow the table that its copy was made of, and returns False for any other.
+
+        If that table has the same prior by the next answer, only the arms that changed since the copy are solved.
+        """
+        if self.arms.copied_from is not arms.identity:
+            return False
+        self.arms = self.solver.arms = arms
+        return True
 
     def recommend(self, requests: Requests) -> tuple[Picks, dict[int, Refusal]]:
         """Returns picks for the rows with a count above 0, and a refusal for each of them that gets none."""

@@ -8,6 +8,7 @@ from linucb.bandit.arrays import Floats, Ints
 from linucb.bandit.model.arms import Arms
 from linucb.bandit.model.forgetting import DECAY_PER_TICK
 from linucb.bandit.model.outliers import OutlierLimit
+from linucb.bandit.model.prior_fit import fit_prior, is_fit_due
 from linucb.bandit.model.statistics import DECAYING
 from linucb.settings.policy import Policy
 
@@ -23,6 +24,12 @@ class Learner:
     def __init__(self, arms: Arms, policy: Policy, outlier_factor: float) -> None:
         self._arms, self._policy = arms, policy
         self._outliers = OutlierLimit(arms, policy, outlier_factor)
+        self.fit_if_due()
+
+    def fit_if_due(self) -> None:
+        """Gives the table a new prior when the service would. `learn` calls it, and so should a change of features."""
+        if is_fit_due(self._arms, self._policy):
+            self._arms.prior = fit_prior(self._arms, self._policy)
 
     def weighted(self, X: Floats, slots: Ints | None) -> Floats:
         """Returns the features to learn: outliers are scaled down, and each row by how often its slot is seen."""
@@ -42,3 +49,4 @@ class Learner:
             ticks = self._arms.clock.ticks_since(shown_seconds, half_life)
             amounts[:, DECAYING] *= DECAY_PER_TICK ** ticks[:, None]
         self._arms.learn(ids, X, amounts)
+        self.fit_if_due()

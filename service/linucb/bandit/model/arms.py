@@ -15,7 +15,8 @@ import numpy as np
 from linucb.bandit.arrays import Floats, Hashes, Ints, Mask, Strings, blocks, strings, with_rows
 from linucb.bandit.hashing import hashes_of
 from linucb.bandit.model.forgetting import DECAY_PER_TICK, Clock
-from linucb.bandit.model.retired import RetiredIds
+from linucb.bandit.model.prior import Prior
+from linucb.bandit.model.retired import RetiredIds, RetiredSums
 from linucb.bandit.model.statistics import IMPRESSIONS, WEIGHT, Sums
 from linucb.bandit.model.woodbury import RecentRows
 from linucb.errors import Code, Refusal, quoted
@@ -76,6 +77,10 @@ class Arms:
         self.features: Floats = np.zeros((1, 0))
         self.sums = Sums.zeros(1, layout.width)
         self.retired = RetiredIds()  # those that have lost their row
+        self.retired_sums = RetiredSums(layout.width)
+        self.prior: Prior | None = None  # assigning another makes a solver solve every arm again
+        self.identity = object()
+        self.copied_from: object = None  # the identity of the table that this is a copy of
         # Revisions tell a solver what to solve again.
         self.revision = self.catalogue_revision = 1
         self.changed_at: Ints = np.zeros(1, np.int64)
@@ -112,7 +117,7 @@ class Arms:
         return hashes
 
     def set_status(self, arm: str, status: Status, features: Sequence[float] | None = None) -> None:
-        """Sets an arm's status, and its features if given. Retiring drops what it has learned. Raises Refusal."""
+        """Sets an arm's status, and its features if given. Retiring clears its own sums. Raises Refusal."""
         if features is not None:
             check_features(arm, features, self.layout.width)
         self.set_entry(arm, status, features)
@@ -123,6 +128,7 @@ class Arms:
         self.retired = self.retired.without(self.hashes[index])
         self.status[index] = status
         if status is Status.RETIRED:
+            self.retired_sums = self.retired_sums.including(self.sums, self.features, self.clock.tick, index)
             self.sums[index] = Sums.zeros(1, self.layout.width)
             features = ()
         if features is not None:
@@ -188,18 +194,19 @@ class Arms:
         draft.moments[stale] = draft.source[stale]
         table = copy(self)
         table.index, table.sums = self.index.copy(), Sums(draft.moments, self.sums.totals.copy())
-        table.recent = RecentRows()
+        table.recent, table.identity, table.copied_from = RecentRows(), object(), self.identity
         for name in ("ids", "hashes", "status", "features", "changed_at"):
             setattr(table, name, getattr(self, name).copy())
         return table
 
     def subset(self, arms: Ints) -> "Arms":
-        """Returns a copy that holds only `arms`, in that order. It remembers which of the others were retired."""
+        """Returns a copy that holds only `arms`, in that order. It treats the others as evicted."""
         table = Arms(self.layout)
         others = np.delete(np.arange(len(self)), arms)
         table.retired = self.retired.including(self.hashes[others[self.status[others] == Status.RETIRED]])
         table.fill(self.ids[arms].tolist(), self.status[arms], self.features[arms], self.sums[arms])
-        table.clock = self.clock
+        table.retired_sums = self.retired_sums.including(self.sums, self.features, self.clock.tick, others)
+        table.clock, table.prior = self.clock, self.prior
         return table
 
     def fill(self, ids: Sequence[str], status: Ints, features: Floats, sums: Sums) -> None:

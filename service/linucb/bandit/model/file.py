@@ -1,6 +1,6 @@
 """The model file, which `Bandit.save` and `model export` write and which a snapshot holds."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated, Any
 
 import msgspec
@@ -10,8 +10,9 @@ from pydantic import ValidationError
 from linucb.bandit.model.arms import Arms, Status
 from linucb.bandit.model.forgetting import Clock
 from linucb.bandit.model.formats import Format, array_from
+from linucb.bandit.model.prior import Prior
 from linucb.bandit.model.retired import RetiredIds
-from linucb.bandit.model.statistics import Sums, packed_length
+from linucb.bandit.model.statistics import COUNTS, Sums, packed_length
 from linucb.errors import Damaged
 from linucb.limits import MAX_ARM_FEATURES
 from linucb.settings.layout import Layout
@@ -29,6 +30,10 @@ class _Contents(msgspec.Struct):
     sums: memoryview
     progress: bytes
     retired: bytes = b""  # uint64
+    auto_l2: bool = False  # the first release refuses "auto", so `policy` then holds an l2 of 1
+    prior: bytes = b""
+    retired_sums: bytes = b""  # float64: for each arm, its packed sums and then its features
+    retired_counts: bytes = b""  # float64
 
 
 _FORMAT = Format("model file", b"LinUCB model\n", 1, msgspec.msgpack.Decoder(_Contents))
@@ -43,18 +48,23 @@ class ModelFile:
     progress: bytes = b""  # how far the service had read; a file that `Bandit` wrote has none
 
     def to_bytes(self) -> bytes:
-        arms, held = self.arms, slice(0, len(self.arms))
+        arms, held, m = self.arms, slice(0, len(self.arms)), self.arms.features.shape[1]
+        is_auto, (retired, features) = self.policy.l2 == "auto", arms.retired_sums.table(arms.clock.tick, m)
         contents = _Contents(
             arms.layout.declared(),
-            self.policy.model_dump(mode="json"),
+            self.policy.model_dump(mode="json") | ({"l2": 1.0} if is_auto else {}),
             arms.clock,
             arms.ids[held].tolist(),
             arms.status[held].tolist(),
-            arms.features.shape[1],
+            m,
             arms.features[held].astype("<f8").tobytes(),
             arms.sums[held].packed().astype("<f8", copy=False).ravel().data,
             self.progress,
             arms.retired.hashes.astype("<u8").tobytes(),
+            is_auto,
+            arms.prior.to_bytes() if arms.prior else b"",
+            np.hstack([retired.packed(), features]).astype("<f8", copy=False).tobytes(),
+            arms.retired_sums.counts.astype("<f8").tobytes(),
         )
         return _FORMAT.encode(contents)
 
@@ -63,7 +73,7 @@ class ModelFile:
         """Raises Damaged or TooNew."""
         contents = _FORMAT.decode(data)
         try:
-            arms, policy = Arms(Layout(**contents.layout)), Policy(**contents.policy)
+            arms, policy = Arms(Layout(**contents.layout)), _policy_of(contents)
         except ValidationError as error:
             raise Damaged(f"damaged model file: {error}") from None
         k, width = len(contents.ids), arms.layout.width
@@ -73,4 +83,18 @@ class ModelFile:
         sums = Sums.unpacked(array_from(contents.sums, "<f8", k, packed_length(width)), width)
         arms.fill(contents.ids, np.array(contents.status, np.int64), features, sums)
         arms.clock, arms.retired = contents.clock, RetiredIds(array_from(contents.retired, "<u8", -1))
+        arms.prior = Prior.from_bytes(contents.prior, width) if contents.prior else None
+        if contents.retired_counts:
+            rows = array_from(contents.retired_sums, "<f8", -1, packed_length(width) + contents.feature_count)
+            packed, features = np.hsplit(rows, [packed_length(width)])
+            kept = arms.retired_sums.including(Sums.unpacked(packed, width), features, arms.clock.tick)
+            arms.retired_sums = replace(kept, counts=array_from(contents.retired_counts, "<f8", COUNTS))
         return cls(arms, policy, contents.progress)
+
+
+def _policy_of(contents: _Contents) -> Policy:
+    """Leaves `l2` unset where that means "auto", so that a number given later for `alpha` selects the textbook."""
+    if not contents.auto_l2:
+        return Policy(**contents.policy)
+    policy = Policy(**{key: value for key, value in contents.policy.items() if key != "l2"})
+    return policy if policy.l2 == "auto" else policy.changed(l2="auto")

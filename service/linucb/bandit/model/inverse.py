@@ -9,16 +9,18 @@ from linucb.bandit.arrays import Floats
 _BLOCKWISE_ABOVE = 1024  # numbers
 
 
-def inverse_root(S: Floats, l2: float) -> Floats:
-    """Returns R such that RᵀR = (S + l2·I)⁻¹."""
+def inverse_root(S: Floats, P: Floats) -> Floats:
+    """Returns R such that RᵀR = (S + P)⁻¹. P is positive definite, and holds one matrix for all or one for each."""
     try:
-        return _inverse_of_lower(cast(Floats, np.linalg.cholesky(S + l2 * np.eye(S.shape[1]))))
+        return _inverse_of_lower(cast(Floats, np.linalg.cholesky(S + P)))
     except np.linalg.LinAlgError:
         if len(S) > 1:
-            return np.concatenate([inverse_root(half, l2) for half in np.array_split(S, 2)])
-        # Rounding in the sums of huge, collinear features has pushed an eigenvalue below -l2.
-        values, vectors = np.linalg.eigh(S)
-        root: Floats = vectors.mT / np.sqrt(values.clip(0) + l2)[:, :, None]
+            halves = (np.array_split(each, 2) for each in np.broadcast_arrays(S, P))
+            return np.concatenate(list(map(inverse_root, *halves)))
+        # Rounding in the sums of huge, collinear features has made S more negative than P makes up for.
+        whitening = _inverse_of_lower(cast(Floats, np.linalg.cholesky(P)))
+        values, vectors = np.linalg.eigh(whitening @ S @ whitening.mT)
+        root: Floats = vectors.mT / np.sqrt(values.clip(0) + 1)[:, :, None] @ whitening
         return root
 
 

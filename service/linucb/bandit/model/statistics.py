@@ -14,6 +14,7 @@ from linucb.bandit.arrays import Floats, Ints, grouped, triangle
 WEIGHT, REWARD, SQUARE, IMPRESSIONS, CLICKS = range(5)
 TOTALS = 5
 DECAYING = slice(0, 3)
+COUNTS = 4  # the length of `counts_of`
 
 
 def amounts_of(shown: Floats | float, rewards: Floats) -> Floats:
@@ -68,6 +69,10 @@ class Sums:
     def c(self) -> Floats:
         return self.moments[:, -1]
 
+    def shown(self) -> Ints:
+        """Returns the arms that have impressions."""
+        return (self.totals[:, IMPRESSIONS] > 0).nonzero()[0]
+
     def decay(self, factor: float) -> None:
         self.moments[:] *= factor
         self.totals[:, DECAYING] *= factor
@@ -86,6 +91,12 @@ class Sums:
         source[i, j] = source[j, i] = np.arange(len(i))
         source[width:] = np.arange(len(i), len(i) + 2 * width).reshape(2, width)
         return cls(packed.take(source, axis=1), packed[:, -TOTALS:].copy())
+
+
+def counts_of(sums: Sums, features: Floats) -> Floats:
+    """Counts the impressions, the clicks, the arms that were shown, and those of them that have features."""
+    shown, (impressions, clicks) = sums.shown(), (sums.totals[:, column].sum() for column in (IMPRESSIONS, CLICKS))
+    return np.array([impressions, clicks, len(shown), np.count_nonzero(features[shown].any(axis=1))])
 
 
 def packed_length(width: int) -> int:

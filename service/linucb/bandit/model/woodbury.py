@@ -35,19 +35,20 @@ class RecentRows:
         return {arm: (X[own], weights[own]) for arm, own in rows.items() if 2 * len(own) <= X.shape[1]}
 
 
-def update(M: Floats, X: Floats, weights: Floats, S: Floats, l2: float, b: Floats) -> Floats | None:
-    """Updates `M` in place for the rows `X`. Returns theta, or None if the arm must be solved afresh."""
-    P = X @ M
+def update(M: Floats, X: Floats, weights: Floats, S: Floats, P: Floats, b: Floats) -> Floats | None:
+    """Updates M = (S + P)⁻¹ in place for the rows `X`. Returns M b, or None if the arm must be solved afresh."""
+    G = X @ M
     try:
-        M -= P.T @ (np.linalg.inv(np.eye(len(X)) + weights[:, None] * (P @ X.T)) * weights @ P)
+        M -= G.T @ (np.linalg.inv(np.eye(len(X)) + weights[:, None] * (G @ X.T)) * weights @ G)
     except np.linalg.LinAlgError:
         return None
-    probe = _probe(len(M))
+    # Each column is measured in its own scale, so that large ones cannot hide the errors of small ones.
+    scales = np.sqrt(np.abs(S.diagonal() + P.diagonal()))
+    probe = _probe(len(M)) * scales
     y, theta = M @ probe, M @ b
-    residual = probe - S @ y - l2 * y
-    if not np.sqrt(residual @ residual) <= _TOLERANCE * (S.trace() + l2 * len(M)) * np.sqrt(y @ y):
+    if not np.linalg.norm((probe - S @ y - P @ y) / scales) <= _TOLERANCE * len(M) * np.linalg.norm(y * scales):
         return None
-    refined: Floats = theta + M @ (b - S @ theta - l2 * theta)
+    refined: Floats = theta + M @ (b - S @ theta - P @ theta)
     return refined
 
 

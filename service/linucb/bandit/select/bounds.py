@@ -52,9 +52,12 @@ class RoughScreen(_Screen):
         super().__init__(solver, arms)
         self._weights = np.empty((len(arms), self._theta.shape[1] + 1), np.float32)
 
-    def bounds(self, X: Floats) -> Singles:
+    def refresh(self) -> None:
         for columns, M in self._stale():
             self._weights[columns, :-1], self._weights[columns, -1] = self._theta[columns], _radii(M)
+
+    def bounds(self, X: Floats) -> Singles:
+        self.refresh()
         extended = np.empty((len(X), X.shape[1] + 1), np.float32)
         extended[:, :-1], extended[:, -1] = X, self._solver.alpha * np.sqrt(np.einsum("nd,nd->n", X, X))
         with np.errstate(over="ignore", invalid="ignore"):
@@ -68,12 +71,16 @@ class FineScreen(_Screen):
         super().__init__(solver, arms)
         self._M = np.empty((len(arms), len(triangle(self._theta.shape[1])[0])), np.float32)
 
-    def bounds(self, X: Floats) -> Singles:
-        n, d = X.shape
+    def refresh(self) -> None:
+        d = self._theta.shape[1]
         error = (self._M.shape[1] + _SPARE_ROUNDINGS) * _ROUNDING
         for columns, M in self._stale():
             np.einsum("kii->ki", M)[:] += (np.abs(M).reshape(-1, d) @ np.full(d, error, np.float32)).reshape(-1, d)
             self._M[columns] = packed_matrices(M)
+
+    def bounds(self, X: Floats) -> Singles:
+        self.refresh()
+        n, d = X.shape
         bounds = np.empty((n, len(self._arms)), np.float32)
         with np.errstate(over="ignore", invalid="ignore"):
             for block in blocks(n, d * d // 8, least=256):

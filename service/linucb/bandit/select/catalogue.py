@@ -50,6 +50,11 @@ class Catalogue:
         is_run = len(self.arms) and self.arms[-1] - self.arms[0] == len(self.arms) - 1
         self.where = slice(self.arms[0], self.arms[-1] + 1) if is_run else self.arms
 
+    def prepare(self) -> None:
+        """Fills the screens now, if batches will use them, so that the first batch does not have to."""
+        if _screening_pays(_FULL_SPEED_ROWS, len(self.arms), self.solver.theta.shape[1], 1):
+            self._pruner.refresh()
+
     def pick(self, requests: Requests, rows: Ints, count: int) -> Picks:
         k = len(self.arms)
         if not k:

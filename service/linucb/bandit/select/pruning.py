@@ -37,6 +37,10 @@ class Pruner:
         self._rough, self._fine = RoughScreen(solver, arms), FineScreen(solver, arms)
         self._backoff = self._skips_left = 0
 
+    def refresh(self) -> None:
+        self._rough.refresh()
+        self._fine.refresh()
+
     def shortlist(self, X: Floats, excluded: Cells, drawn: Cells, count: int) -> Shortlist:
         """Returns the arms that could fill the slots, with their exact scores. Those in `drawn` are always listed."""
         if self._skips_left:

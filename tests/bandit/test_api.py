@@ -77,7 +77,7 @@ def test_an_empty_batch_gives_empty_choices():
 
 
 def test_a_ranking_is_learned_with_its_position_weights_and_without_its_empty_slots():
-    bandit, plain = Bandit("abc", 2, position_weights=[1, 0.5]), PlainLinUCB(2)
+    bandit, plain = Bandit("abc", 2, l2=1, position_weights=[1, 0.5]), PlainLinUCB(2)
     choices = bandit.recommend([[1, 2]], count=4)
     bandit.learn([[1, 2]], choices.arms, [[1, -1, 1, 0]])
     first, never_shown, third, empty = choices.arms[0]
@@ -90,7 +90,7 @@ def test_a_ranking_is_learned_with_its_position_weights_and_without_its_empty_sl
 
 
 def test_forgetting_halves_the_sums_and_never_l2():
-    bandit, plain = Bandit("a", 2, half_life_seconds=64), PlainLinUCB(2)
+    bandit, plain = Bandit("a", 2, l2=1, half_life_seconds=64), PlainLinUCB(2)
     for at_seconds, x, reward in [(0, [1, 0], 1), (128, [1, 1], 0), (64, [0, 1], 1)]:
         bandit.learn([x], ["a"], [reward], at_seconds=at_seconds)
         plain.learn("a", x, reward, weight=0.5 ** ((128 - at_seconds) / 64))

@@ -145,9 +145,21 @@ def test_huge_collinear_features_leave_every_score_finite():
     assert np.isfinite(bandit.theta("a")).all()
 
 
+def test_a_hybrid_model_with_few_arms_for_its_features_equals_the_joint_regression():
+    random, (k, m, d) = np.random.default_rng(3), (3, 6, 4)
+    V, X, shown = random.normal(size=(k, m)), random.normal(size=(60, d)), random.integers(k, size=60)
+    bandit, rewards = Bandit(dict(enumerate(V)), d, model="hybrid", alpha=1, l2=2), random.random(60)
+    bandit.learn(X, shown, rewards)
+    Z = np.array([np.kron([*V[arm], *np.eye(k)[arm]], x) for arm, x in zip(shown, X, strict=True)])
+    M = np.linalg.inv(Z.T @ Z + 2 * np.eye(Z.shape[1]))
+
+    expected = Z @ M @ Z.T @ rewards + np.sqrt(np.vecdot(Z @ M, Z))
+    np.testing.assert_allclose(bandit.recommend(X, candidates=shown[:, None].tolist()).scores, expected)
+
+
 def test_auto_alpha_is_one_and_a_half_standard_deviations():
     rewards = np.random.default_rng(4).random(50_000) < 0.04
-    bandit = Bandit("ab", 1, click_value=3, no_click_value=1)
+    bandit = Bandit("ab", 1, l2=1, click_value=3, no_click_value=1)
     bandit.learn(np.ones((len(rewards), 1)), ["a"] * len(rewards), rewards)
 
     assert bandit.recommend([1], candidates=["b"]).scores[0] == pytest.approx(1.5 * 2 * rewards.std(), rel=1e-3)

@@ -29,7 +29,7 @@ def served(loop, draw, batches):
 @pytest.mark.parametrize(("factor", "is_ruined"), [(10, False), (1e100, True)])
 def test_forty_wild_contexts_dent_the_ctr_by_under_five_percent(factor, is_ruined):
     loop, draw = (
-        Loop(arms=list(RATES), policy={"alpha": "auto"}, contexts={"outlier_factor": factor}),
+        Loop(arms=list(RATES), policy={"alpha": "auto", "l2": 1}, contexts={"outlier_factor": factor}),
         np.random.default_rng(0),
     )
     served(loop, draw, 60)

@@ -44,7 +44,7 @@ def test_a_mature_model_chooses_by_the_rough_screen_alone(monkeypatch, count):
 
 @pytest.mark.parametrize("kind", FEATURES)
 def test_woodbury_updates_never_drift_from_a_fresh_solve_whatever_else_happens(monkeypatch, kind):
-    random, arms, policy = np.random.default_rng(0), Arms(Layout(dimension=90)), Policy(no_click_value=-0.2)
+    random, arms, policy = np.random.default_rng(0), Arms(Layout(dimension=90)), Policy(l2=1, no_click_value=-0.2)
     solver, outcomes, update = Solver(arms, policy), [], woodbury.update
     monkeypatch.setattr(woodbury, "update", lambda *given: outcomes.append(update(*given)) or outcomes[-1])
     for step in range(300):

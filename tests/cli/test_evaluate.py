@@ -59,6 +59,31 @@ def test_uniform_on_a_uniform_log_is_its_click_rate_even_without_probabilities(e
     assert found["estimates"]["ips"]["value"] == pytest.approx(rows.rewards.mean())
 
 
+def test_values_of_l2_are_compared_and_a_number_for_alpha_alone_means_the_textbook(evaluate, log):
+    policies = evaluate(log, "--alpha", "0.5", "--l2", "1,30,auto", "--json")[1]["policies"]
+    values = {name: policy["estimates"]["dr"]["value"] for name, policy in list(policies.items())[2:]}
+    assert list(values) == [f"disjoint alpha=0.5 l2={l2}" for l2 in (1, 30, "auto")]
+    assert len(set(values.values())) == 3
+    alone = evaluate(log, "--alpha", "0.5", "--json")[1]["estimates"]["dr"]["value"]
+    assert alone == pytest.approx(values["disjoint alpha=0.5 l2=1"])
+    assert evaluate(log, "--l2", "0")[0] == 2
+
+
+def test_a_fixed_ranking_earns_what_its_arms_did_in_their_slots(evaluate, tmp_path):
+    site = Site()
+    rows = site.log(site.bandit(epsilon=1), 3000, count=2)
+    log, matches = write_log(tmp_path / "pairs.jsonl", rows), rows.arms == np.array(["c", "a"])[rows.slots]
+    Path("ranking.txt").write_text("c\na\n\n")
+
+    _, found = evaluate(log, "--ranking", "typo, c,a,b", "--json")
+    assert (found["policy"], found["policies"]["fixed ranking"]["learned_from"]) == ("fixed ranking", None)
+    assert found["estimates"]["replay"]["value"] == pytest.approx(rows.rewards[matches].mean())
+    assert any("'typo'" in note for note in found["notes"])
+    arguments = log, "--ranking", "ranking.txt", "--policy", "uniform", "--json", "--report", "report.html"
+    assert evaluate(*arguments)[1]["estimates"]["dr"] == pytest.approx(found["estimates"]["dr"])
+    assert evaluate(log, "--ranking", ",")[0] == 2
+
+
 def test_settings_are_compared_in_one_pass_and_each_gets_what_it_gets_alone(evaluate, log):
     rates = Site().world.click_rates(ARMS)
     lines = (f"{arm};{';'.join(map(str, own))};{'xy'[arm < 'c']}" for arm, own in zip(ARMS, rates, strict=True))

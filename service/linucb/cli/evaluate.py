@@ -1,7 +1,9 @@
 """`linucb evaluate`."""
 
 import math
+import os
 from functools import partial
+from itertools import product
 from pathlib import Path
 from textwrap import fill
 from typing import Annotated
@@ -14,7 +16,7 @@ from linucb.bandit.model.file import ModelFile
 from linucb.cli.common import AsJson, Config, print_json, settings_from
 from linucb.errors import Misuse
 from linucb.offline.evaluation.replay import Pace
-from linucb.offline.evaluation.run import Evaluation, Plan
+from linucb.offline.evaluation.run import FIXED_RANKING, Evaluation, Plan
 from linucb.offline.evaluation.verdict import TITLES, Verdict, verdict_of
 from linucb.offline.files import check_output
 from linucb.offline.logs.arm_features import read_arm_features
@@ -33,6 +35,11 @@ def evaluate(
     config: Config = None,
     policy: Annotated[str, typer.Option(metavar="LIST", help="Any of disjoint,hybrid,uniform.")] = "",
     alpha: Annotated[str, typer.Option(metavar="LIST", help="Values to compare, such as 0.1,0.5,auto.")] = "",
+    l2: Annotated[str, typer.Option(metavar="LIST", help="Values to compare, such as 1,30,auto.")] = "",
+    ranking: Annotated[
+        str | None,
+        typer.Option(metavar="LIST", help="Judge this fixed ranking too: a,b,c, or a file with an id a line."),
+    ] = None,
     model: Annotated[Path | None, _file(help="Judge this trained model, with its own features and policy.")] = None,
     keep_learning: Annotated[bool, typer.Option("--keep-learning", help="Let --model go on learning.")] = False,
     arm_features: Annotated[Path | None, _file(help="One row an arm, for the hybrid model.")] = None,
@@ -57,33 +64,59 @@ def evaluate(
     if model:
         file = ModelFile.from_bytes(model.read_bytes())
         rules, start = rules.model_copy(update={"features": file.arms.layout, "policy": file.policy}), file.arms
-    policies, pace = _policies(rules.policy, policy, alpha), Pace(step, click_delay, seed)
+    policies, pace = _policies(rules.policy, policy, alpha, l2), Pace(step, click_delay, seed)
     described = read_arm_features(arm_features, rules.fields.arm) if arm_features else {}
-    plan = Plan(policies, start, keep_learning or not model, pace, described, uniform_log)
+    plan = Plan(policies, start, keep_learning or not model, pace, described, uniform_log, _ranking(ranking))
     batches = read_log(log, rules, skip_bad=skip_bad_rows, title="Evaluating")
     with threadpool_limits(1):
         verdict = verdict_of(evaluation := Evaluation(rules, plan).run(batches, lambda: arms_in(log, rules)))
     if as_json:
-        print_json(verdict.as_json(next(iter(policies), "uniform")))
+        print_json(verdict.as_json(FIXED_RANKING if plan.ranking else next(iter(policies), "uniform")))
     else:
         _print(verdict)
     if report:
         write_atomically(report, report_of(evaluation, verdict, log.name).encode(errors="replace"))
 
 
-def _policies(configured: Policy, kinds: str, alphas: str) -> dict[str, "Policy"]:
-    """Returns a named policy for each kind and alpha. Uniform choice is always judged, so it gets no entry."""
+def _policies(configured: Policy, kinds: str, alphas: str, l2s: str) -> dict[str, Policy]:
+    """Returns a named policy for each kind, alpha and l2. Uniform choice is always judged, so it gets no entry."""
     policies = {}
-    for kind in map(str.strip, (kinds or configured.model).split(",")):
+    lists = _items(kinds or configured.model), _items(alphas or str(configured.alpha)), _items(l2s)
+    for kind, alpha, l2 in product(*lists):
         if kind not in _KINDS:
             raise Misuse(f"--policy has {kind!r}; expected {', '.join(_KINDS)}")
-        for alpha in map(str.strip, (alphas or str(configured.alpha)).split(",")) if kind != "uniform" else ():
-            try:
-                policy = configured.model_validate(configured.model_dump() | {"model": kind, "alpha": alpha})
-            except ValueError:
-                raise Misuse(f"--alpha has {alpha!r}; expected auto, or a number from 0 to 1,000,000") from None
-            policies[f"{kind} alpha={str(policy.alpha).removesuffix('.0')}"] = policy
+        if kind != "uniform":
+            policy = _changed(configured.changed(model=kind), "alpha", alpha, "0 to 1,000,000")
+            name = f"{kind} alpha={str(policy.alpha).removesuffix('.0')}"
+            if l2s:
+                policy = _changed(policy, "l2", l2, "1e-6 to 1e12")
+                name += f" l2={str(policy.l2).removesuffix('.0')}"
+            policies[name] = policy
     return policies
+
+
+def _changed(policy: Policy, setting: str, value: str, limits: str) -> Policy:
+    try:
+        return policy.changed(**{setting: value})
+    except ValueError:
+        raise Misuse(f"--{setting} has {value!r}; expected auto, or a number from {limits}") from None
+
+
+def _ranking(given: str | None) -> list[str]:
+    if given is None:
+        return []
+    try:
+        is_file = os.path.isfile(given)  # noqa: PTH113 (unlike Path.is_file, it accepts a list of any length)
+        arms = _items(Path(given).read_text("utf-8-sig"), "\n") if is_file else _items(given)
+    except (OSError, ValueError) as error:
+        raise Misuse(f"--ranking: cannot read {given}: {error}") from None
+    if not any(arms):
+        raise Misuse("--ranking names no arm; expected ids such as a,b,c, or a file with an id a line")
+    return list(filter(None, arms))
+
+
+def _items(text: str, separator: str = ",") -> list[str]:
+    return [item.strip() for item in text.split(separator)]
 
 
 def _print(verdict: Verdict) -> None:

@@ -29,4 +29,5 @@ def trained(batches: Iterable[LogBatch], rules: Rules) -> Arms:
             listed.update((arm, None) for row, arm in enumerate(arms) if row not in batch.candidates)
     for arm in listed | features:
         table.set_status(arm, Status.ACTIVE if arm in listed else Status.UNLISTED, features.get(arm))
+    learner.fit_if_due()
     return table

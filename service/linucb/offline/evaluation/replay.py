@@ -40,6 +40,11 @@ class Play(NamedTuple):
     X: Floats
     epsilon: float
 
+    @classmethod
+    def of(cls, round_: Round, arms: Strings, X: Floats, epsilon: float) -> "Play":
+        agreed = round_.chained((arms == round_.batch.arms).astype(np.float64))
+        return cls(with_random_share(agreed, round_.random_propensities, epsilon), arms, X, epsilon)
+
 
 class _Observations(NamedTuple):
     arms: Strings
@@ -50,6 +55,30 @@ class _Observations(NamedTuple):
 
     def select(self, which: Mask) -> "_Observations":
         return _Observations._make(column[which] for column in self)
+
+
+class FixedRanking:
+    """A policy that shows the same arms in the same order to everyone, skipping those that are not on offer."""
+
+    def __init__(self, arms: Sequence[str]) -> None:
+        self._places = {arm: place for place, arm in enumerate(dict.fromkeys(arms))}
+        self.never_offered = set(arms)
+
+    def play(self, round_: Round, catalogue: Sequence[str]) -> Play:
+        arms, X = np.full(len(round_.batch), None), round_.batch.X.copy()
+        usual = self._among(catalogue) if len(round_.offered) < len(arms) else []
+        for row, slot in enumerate(round_.slots.tolist()):
+            ranking = self._among(round_.offered[row]) if row in round_.offered else usual
+            if slot < len(ranking):
+                arms[row] = ranking[slot]
+                if row in round_.offered_features:
+                    X[row] = round_.offered_features[row][round_.offered[row].index(ranking[slot])]
+        return Play.of(round_, arms, X, 0.0)
+
+    def _among(self, offered: Sequence[str]) -> list[str]:
+        ranking = sorted(self._places.keys() & offered, key=self._places.__getitem__)
+        self.never_offered.difference_update(ranking)
+        return ranking
 
 
 class Player:
@@ -72,6 +101,8 @@ class Player:
     def set_features(self, features: Mapping[str, Sequence[float]]) -> None:
         for arm, vector in features.items():
             self._table.set_status(arm, Status(self._table.status[self._table.find([arm])[0]]), vector)
+        if features and self.learns:
+            self._learner.fit_if_due()
 
     def play(self, round_: Round) -> Play:
         n, epsilon = len(round_.batch), self.policy.epsilon
@@ -86,8 +117,7 @@ class Player:
                 propensities = with_random_share(agrees.astype(np.float64), 1 / round_.arm_counts[rows], epsilon)
                 kept = np.flatnonzero(self._random.random(len(agrees)) < propensities)
                 self._learn(round_, rows.start + kept, rows)
-        agreed = round_.chained((arms == round_.batch.arms).astype(np.float64))
-        return Play(with_random_share(agreed, round_.random_propensities, epsilon), arms, X, epsilon)
+        return Play.of(round_, arms, X, epsilon)
 
     def _choose(self, round_: Round, rows: slice, seeds: Hashes, arms: Strings, X: Floats) -> None:
         """Fills `arms` and `X` with what the policy would put in each row's slot."""

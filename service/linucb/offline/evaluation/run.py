@@ -10,13 +10,14 @@ from linucb.bandit.arrays import Floats
 from linucb.bandit.model.arms import Arms, Status
 from linucb.errors import Failure
 from linucb.offline.evaluation.estimators import RewardModel, Tally, terms_of
-from linucb.offline.evaluation.replay import Pace, Play, Player
+from linucb.offline.evaluation.replay import FixedRanking, Pace, Play, Player
 from linucb.offline.evaluation.rounds import Round, round_of, whole_events
 from linucb.offline.logs.reader import LogBatch
 from linucb.settings.policy import Policy
 from linucb.settings.rules import Rules
 
 LOGGED, UNIFORM = 0, 1  # the policies that every evaluation has, before those of the plan
+FIXED_RANKING = "fixed ranking"  # the name of the last policy, if the plan has a ranking
 _MOST_PERIODS = 80
 
 
@@ -28,6 +29,7 @@ class Plan:
     pace: Pace = field(default_factory=Pace)
     arm_features: Mapping[str, Sequence[float]] = field(default_factory=dict)
     assume_uniform: bool = False
+    ranking: Sequence[str] = ()  # a fixed ranking to judge as well
 
 
 @dataclass
@@ -78,6 +80,9 @@ class Evaluation:
 
     def __init__(self, rules: Rules, plan: Plan) -> None:
         self.plan, self.names = plan, ["logged", "uniform", *plan.policies]
+        self.ranking = FixedRanking(plan.ranking) if plan.ranking else None
+        if self.ranking:
+            self.names.append(FIXED_RANKING)
         self.players = [
             Player(_first_model(plan, rules), policy, rules, plan.pace, learns=plan.learns)
             for policy in plan.policies.values()
@@ -112,6 +117,8 @@ class Evaluation:
         self.facts.add(round_)
         uniform = Play(round_.random_propensities, round_.batch.arms, round_.batch.X, epsilon=1.0)
         playing = [] if round_.propensities is None else [uniform, *(p.play(round_) for p in self.players)]
+        if playing and self.ranking:
+            playing.append(self.ranking.play(round_, self._catalogue))
         terms = terms_of(round_, playing, self._model, self._catalogue)
         terms = np.pad(terms, [(0, 0), (0, len(self.names) - terms.shape[1]), (0, 0)])
         self.tally.add(round_, terms)

@@ -6,6 +6,7 @@ from dataclasses import asdict, dataclass
 from statistics import NormalDist
 from typing import Any
 
+from linucb.errors import quoted
 from linucb.offline.evaluation.estimators import UNKNOWN, WEIGHT, WEIGHTED, Estimate
 from linucb.offline.evaluation.run import LOGGED, UNIFORM, Evaluation
 
@@ -83,7 +84,7 @@ def _result(evaluation: Evaluation, policy: int, *, is_supported: bool) -> Resul
     estimates = {name: evaluation.tally.estimate(policy, name) for name in estimators}
     if facts.without_propensity and policy != LOGGED:
         estimates = dict.fromkeys(estimators, UNKNOWN)
-    learns = policy > UNIFORM and evaluation.plan.learns
+    learns = UNIFORM < policy <= UNIFORM + len(evaluation.players) and evaluation.plan.learns
     learned = evaluation.players[policy - UNIFORM - 1].learned if learns else None
     return Result(evaluation.names[policy], estimates, learned, is_supported and _beats(evaluation, policy, LOGGED))
 
@@ -139,5 +140,7 @@ def _notes(evaluation: Evaluation) -> Iterator[str]:
             f"{facts.orphans:,} rows do not follow the earlier slots of their event. Each probability is taken as"
             " the chance of that arm in that slot, whatever came before."
         )
+    if evaluation.ranking and not facts.without_propensity and (unused := evaluation.ranking.never_offered):
+        yield f"The log never offered {quoted(sorted(unused))}, so the fixed ranking was judged without them."
     if facts.out_of_order and evaluation.players and evaluation.plan.learns:
         yield f"{facts.out_of_order:,} rows are older than the row before. Policies learn in the order of the file."

@@ -31,7 +31,7 @@ def lost(life, rate, seconds, alpha, seed, *, at_once):
     before the window ends.
     """
     rewards = {"window_seconds": WINDOW_SECONDS, "silence": "no_click" if at_once else "ignore"}
-    loop = Loop(arms=[], policy={"alpha": alpha}, rewards=rewards, journal={"partitions": 1})
+    loop = Loop(arms=[], policy={"alpha": alpha, "l2": 1}, rewards=rewards, journal={"partitions": 1})
     world, arms, due = Environment(Layout(), seed, MEAN_CTR), [], defaultdict(list)
     won = perfect = 0.0
     for second in range(0, seconds, STEP_SECONDS):

@@ -15,7 +15,7 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.learning import DATA
+from benchmarks.learning.problems import DATA
 from benchmarks.tables import header, row
 from linucb import Bandit
 from linucb.offline.evaluation.estimators import RewardModel

@@ -1,0 +1,1 @@
+"""Lost clicks on problems whose click chances are known, beside those of other choosers."""

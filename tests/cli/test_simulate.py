@@ -13,6 +13,7 @@ def test_the_demo_learns_and_prints_plain_lines_into_a_pipe():
     assert demo.returncode == 0, demo.stderr
     assert "\x1b" not in demo.stdout
     assert "12,000 of 12,000 contexts answered" in demo.stdout
+    assert "in the place of the oldest: 5." in demo.stdout
     ctr, random, perfect = map(float, re.search(r"CTR (.*)% overall.* (.*)%, .* (.*)%", demo.stdout).groups())
     assert 1.2 * random < ctr < perfect
 

@@ -13,14 +13,15 @@ from linucb.kafka.cluster import Cluster
 from linucb.kafka.restore import restore
 from linucb.simulation.embedded import embedded_service
 from linucb.simulation.progress import watch
-from linucb.simulation.traffic import Simulator
+from linucb.simulation.traffic import Simulator, story
 
 app = typer.Typer()
 
 Rate = Annotated[float, typer.Option(min=1, help="Contexts a second.")]
 Seed = Annotated[int, typer.Option(min=0, help="Sets the readers' tastes.")]
 
-_STORIES = [f"story-{number:02}" for number in range(1, 21)]
+_STORIES = [story(number) for number in range(1, 21)]
+_NEW_STORY_SECONDS = 1
 
 
 @app.command()
@@ -31,13 +32,14 @@ def demo(
     seed: Seed = 0,
 ) -> None:
     given = settings_from(config)
+    new_arm_seconds = math.inf if given.arms else _NEW_STORY_SECONDS
     given = given.model_copy(update={"arms": given.arms or tuple(_STORIES)})
     size = f"{len(given.arms)} arms, {given.features.width} features"
     print(f"Starting the service on an embedded broker: {size}.", flush=True)
     with embedded_service(given) as settings:
         cluster = Cluster(settings)
         stop_on_signals(cluster.health)
-        watch(Simulator(cluster, settings.arms, rate, seconds, seed).run(seconds / 15))
+        watch(Simulator(cluster, settings.arms, rate, seconds, seed, new_arm_seconds=new_arm_seconds).run(seconds / 15))
 
 
 @app.command()

@@ -42,6 +42,8 @@ def watch(scores: Iterator[Score]) -> Score:
             last = score
     answered = f"{last.answers:,} of {last.contexts:,} contexts answered"
     print(f"{answered}, {last.refusals:,} refused; {last.clicks:,} clicks.")
+    if last.new_arms:
+        print(f"New stories, each in the place of the oldest: {last.new_arms:,}.")
     if periods:
         whole, final = _between(Score(), last), periods[-1]
         print(f"CTR {whole.ctr:.2%} overall; random gets {whole.random:.2%}, a perfect chooser {whole.perfect:.2%}.")

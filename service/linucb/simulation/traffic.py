@@ -1,6 +1,7 @@
 """Simulates readers on Kafka, who send contexts, read the answers, and click a little later."""
 
 import heapq
+import math
 import time
 import uuid
 from collections.abc import Iterator, Sequence
@@ -12,14 +13,20 @@ import numpy as np
 import orjson
 from confluent_kafka import Consumer, TopicPartition
 
+from linucb.admin.arms import record_of
 from linucb.bandit.arrays import Floats
 from linucb.core.codec.encode import shaped
+from linucb.events import Arm
 from linucb.kafka.cluster import Cluster
 from linucb.kafka.producer import ReliableProducer
 from linucb.simulation.environment import Environment
 
 _PATIENCE_SECONDS = 10
 _MOST_A_TURN = 2000
+
+
+def story(number: int) -> str:
+    return f"story-{number:02}"
 
 
 @dataclass
@@ -31,6 +38,7 @@ class Score:
     answers: int = 0
     refusals: int = 0
     clicks: int = 0
+    new_arms: int = 0
     chosen: float = 0.0
     random: float = 0.0
     perfect: float = 0.0
@@ -47,6 +55,7 @@ class Simulator:
     seed: int
     click_delay_seconds: float = 0.2  # on average
     as_candidates: bool = False  # for a service whose catalogue lacks the arms
+    new_arm_seconds: float = math.inf  # how often a new story takes the place of the oldest arm
 
     def __post_init__(self) -> None:
         self._world = Environment(self.cluster.settings.features, self.seed)
@@ -68,6 +77,7 @@ class Simulator:
                 if cluster.health.stopping.is_set():
                     break
                 score.seconds = time.monotonic() - started
+                self._turn_over()
                 self._ask(min(int(min(score.seconds, self.seconds) * self.per_second) - score.contexts, _MOST_A_TURN))
                 self._read(answers)
                 self._reward()
@@ -76,6 +86,15 @@ class Simulator:
                     yield replace(score)
         self._producer.flush()
         yield replace(score)
+
+    def _turn_over(self) -> None:
+        score = self._score
+        if (score.new_arms + 1) * self.new_arm_seconds <= score.seconds < self.seconds:
+            score.new_arms += 1
+            new = story(len(self.arms) + score.new_arms)
+            for key, value in map(record_of, (Arm(new), Arm(self.arms[0], "retired"))):
+                self._producer.send(self.cluster.topic("arms"), value, key)
+            self.arms = [*self.arms[1:], new]
 
     def _ask(self, count: int) -> None:
         if count <= 0:

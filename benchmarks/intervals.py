@@ -41,7 +41,7 @@ def coverage(mean_ctr, epsilon, count, learns, runs=200, events=4000):
     logged, judged = site.bandit(500, epsilon=epsilon), site.bandit(5000, alpha=0.05)
     truth = site.value(judged, count)
     for run in range(runs):
-        given = {"policies": {"learning": Policy()}} if learns else plan_for(judged)
+        given = {"policies": {"learning": Policy(l2=1)}} if learns else plan_for(judged)
         evaluation = Evaluation(RULES, Plan(**given, pace=Pace(seed=run)))
         rates = watched(site, evaluation.players[0]) if learns else [truth]
         evaluation.run([site.log(logged, events, count)], lambda: ARMS)

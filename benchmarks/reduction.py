@@ -60,7 +60,7 @@ def trial(distraction, seed, method):
     readers = Readers(seed, distraction)
     log = readers.log(LOGGED)
     reduction = fitted([log], Layout(dimension=RAW), DIMENSION, method, seed) if method else None
-    blank, warm = (Bandit(ARMS, RAW, reduction=reduction, seed=seed) for _ in range(2))
+    blank, warm = (Bandit(ARMS, RAW, reduction=reduction, l2=1, seed=seed) for _ in range(2))
     warm.learn(log.X, log.arms, log.rewards)
     return served(blank, readers)[0], *served(warm, readers)
 

@@ -4,6 +4,7 @@ from contextlib import ExitStack, closing
 
 import pytest
 
+from linucb.kafka.restore import restore
 from tests.faults.audit import audit
 from tests.faults.caller import Caller
 from tests.faults.watching import at_rest, members, taking_input
@@ -34,8 +35,8 @@ def operate(broker, tmp_path):
         yield lambda **given: stack.enter_context(closing(Operated(broker, tmp_path, **SETTINGS, **given)))
 
 
-def start_release(service, release):
-    for replica in [service.launch(release) for _ in range(REPLICAS)]:
+def start_release(service, release, **settings):
+    for replica in [service.launch(release, **settings) for _ in range(REPLICAS)]:
         replica.ready()
     taking_input(service)
 
@@ -63,10 +64,10 @@ def stop_cleanly(replica):
     assert not [entry for entry in replica.logs() if "damaged" in entry["event"]]
 
 
-def roll(service):
+def roll(service, **settings):
     """As Kubernetes does it: a new replica starts, and then an old one stops."""
     for old in service.running():
-        service.start()
+        service.start(**settings)
         work_side_by_side(service)
         stop_cleanly(old)
 
@@ -134,12 +135,14 @@ def test_open_windows_a_snapshot_and_exported_files_survive_the_upgrade(operate,
 
 def test_windows_close_during_the_roll_and_the_release_can_come_back(operate, release):
     service = operate(rewards={"window_seconds": 3})
-    start_release(service, release)
+    default = {"policy": {"alpha": "auto"}}  # for the replicas alone; the audit solves the sums as the textbook does
+    start_release(service, release, **default)
     with closing(Caller(service, RATE, seed=3)) as caller:
         until(lambda: service.metric("pending_impressions") > 2 * RATE)
-        roll(service)
+        roll(service, **default)
+        until(lambda: restore(service.cluster).arms.prior)
         snapshot_of_now(service)
-        returned = service.start(release)
+        returned = service.start(release, **default)
         work_side_by_side(service)
         stop_cleanly(returned)
         finish(service, caller)

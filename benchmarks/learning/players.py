@@ -90,7 +90,7 @@ class LinUCB:
 
     def click(self, X, arms):
         # `Bandit` has no call for a late click, so this adds what the service adds: a reward without an impression.
-        self.bandit._engine.arms.learn(arms.astype(str).tolist(), X, amounts_of(0.0, np.ones(len(X))))
+        self.bandit._learner.learn(arms.astype(str).tolist(), X, amounts_of(0.0, np.ones(len(X))), None)
 
 
 class Thompson:

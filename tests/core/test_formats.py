@@ -43,7 +43,7 @@ def faults_of(model):
     plain = PlainLinUCB(2)
     for arm, x, reward in [("a", [1, 1], 1), *[("a", [1, 1], 0)] * 2, ("b", [1, -1], 0), ("d", [0.5, 0], 3)]:
         plain.learn(arm, x, reward)
-    return differences({arm: vars(shown) for arm, shown in summary_of(model, Policy()).arms.items()}, plain)
+    return differences({arm: vars(shown) for arm, shown in summary_of(model, Policy(l2=1)).arms.items()}, plain)
 
 
 def sealed(body):
@@ -69,7 +69,7 @@ def test_the_sample_journal_is_read():
 def test_the_sample_updates_are_read():
     genesis, *records = map(updates.FORMAT.decode, SAMPLES["updates"])
     model = Model.begin(genesis)
-    file = ModelFile(model.arms, Policy())
+    file = ModelFile(model.arms, Policy(l2=1))
     assert all(model.apply(version, record, lambda _: file) for version, record in enumerate(records, 1))
     assert faults_of(model) == []
     stored = READERS["model"](SAMPLES["model"][0]).state
@@ -90,7 +90,7 @@ def test_the_sample_updates_of_version_2_are_read_and_only_those_are_written_as_
 
 def test_the_sample_model_file_is_read_as_a_snapshot_and_by_the_library(tmp_path):
     model = READERS["model"](SAMPLES["model"][0])
-    paused = summary_of(model, Policy()).arms["c"]
+    paused = summary_of(model, Policy(l2=1)).arms["c"]
     assert (faults_of(model), paused.status, paused.features) == ([], "paused", [0.5, 2])
     (tmp_path / "model").write_bytes(SAMPLES["model"][0])
     assert Bandit.load(tmp_path / "model").theta("d") == pytest.approx([1.2, 0])

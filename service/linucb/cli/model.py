@@ -18,7 +18,7 @@ from linucb.admin.rebuild import RebuildReader
 from linucb.admin.replace import replace_model
 from linucb.admin.rollback import rolled_back
 from linucb.bandit.api import write_atomically
-from linucb.bandit.explain import strongest
+from linucb.bandit.explain import TOP_FEATURES, strongest
 from linucb.bandit.model.arms import Arms, Status
 from linucb.bandit.model.file import ModelFile
 from linucb.bandit.model.statistics import CLICKS, IMPRESSIONS
@@ -73,6 +73,10 @@ def show(
         console.width = 200
     paused = f", learning paused by {'the guard' if summary.paused == 'guard' else 'hand'}" if summary.paused else ""
     console.print(f"Version {summary.version}: {len(summary.arms):,} arms, alpha {summary.alpha:.3g}{paused}")
+    if prior := summary.prior:
+        console.print(f"A new arm is expected to earn {prior['new_arm_reward']:.3g} an impression.")
+        if columns := [f"{printable(name)} ±{size:.2g}" for name, size in prior["influence"].items()][:TOP_FEATURES]:
+            console.print(f"Arms differ most in the effect of {', '.join(columns)}.")
     console.print(table)
     if len(summary.arms) > top:
         console.print(f"and {len(summary.arms) - top:,} more; see --top and --json")

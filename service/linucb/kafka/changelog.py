@@ -1,10 +1,11 @@
 """The updates topic, which is the model's changelog."""
 
 import os
-from collections.abc import Generator
+from collections import deque
+from collections.abc import Callable, Generator
 from concurrent.futures import Future
 
-from confluent_kafka import TopicPartition
+from confluent_kafka import Message, TopicPartition
 
 from linucb.core.model.model import Model
 from linucb.core.model.updates import FORMAT, ModelRecord
@@ -12,7 +13,7 @@ from linucb.kafka.cluster import Cluster
 from linucb.kafka.config import SELDOM_ASSIGNED
 from linucb.kafka.consumer import is_out_of_range
 from linucb.kafka.producer import ReliableProducer
-from linucb.kafka.restore import apply_update, restore
+from linucb.kafka.restore import apply_record, decode_update, restore
 from linucb.kafka.retry import report
 from linucb.telemetry.logs import log
 
@@ -27,6 +28,7 @@ class Changelog:
         self._cluster, self._topic = cluster, cluster.topic("updates")
         self._producer, self._consumer = ReliableProducer(cluster), cluster.consumer(pace=SELDOM_ASSIGNED)
         self._pending: dict[bytes | None, Future[bool]] = {}
+        self._unapplied: deque[tuple[Message, ModelRecord | None]] = deque()
         self._seek()
 
     def append(self, record: ModelRecord) -> Future[bool]:
@@ -54,21 +56,21 @@ class Changelog:
             self.poll(0.01)
         return accepted.result()
 
-    def poll(self, timeout_seconds: float = 0) -> bool:
-        """Applies the records that have arrived to the model, and returns whether there were any."""
+    def poll(
+        self, timeout_seconds: float = 0, is_ready_for: Callable[[ModelRecord | None], bool] = lambda _: True
+    ) -> bool:
+        """Applies the records that have arrived to the model, and returns whether any have just come or been applied.
+
+        A record that `is_ready_for` refuses is held back, with all after it, and offered again at the next call.
+        """
         self._producer.poll()
-        messages = self._consumer.consume(_RECORDS_A_POLL, timeout_seconds)
-        for message in messages:
-            if not (error := message.error()):
-                is_accepted = apply_update(self._cluster, self.model, message)
-                if accepted := self._pending.pop(message.key(), None):
-                    accepted.set_result(is_accepted)
-            elif is_out_of_range(error):
-                self._start_again()
-                break
-            else:
-                report(error)
-        return bool(messages)
+        is_busy = not self._unapplied and self._fetch(timeout_seconds)
+        while self._unapplied and is_ready_for(self._unapplied[0][1]):
+            (message, record), is_busy = self._unapplied.popleft(), True
+            is_accepted = apply_record(self._cluster, self.model, message.offset() or 0, record)
+            if accepted := self._pending.pop(message.key(), None):
+                accepted.set_result(is_accepted)
+        return is_busy
 
     def flush(self) -> None:
         """Blocks until Kafka has every record that was appended."""
@@ -77,9 +79,22 @@ class Changelog:
     def close(self) -> None:
         self._consumer.close()
 
+    def _fetch(self, timeout_seconds: float) -> bool:
+        messages = self._consumer.consume(_RECORDS_A_POLL, timeout_seconds)
+        for message in messages:
+            if not (error := message.error()):
+                self._unapplied.append((message, decode_update(message)))
+            elif is_out_of_range(error):
+                self._start_again()
+                break
+            else:
+                report(error)
+        return bool(messages)
+
     def _start_again(self) -> None:
         log.warning("the updates after this replica's model are gone; loading a snapshot", version=self.model.version)
         self._producer.flush()
+        self._unapplied.clear()
         self.model = restore(self._cluster)
         while self._pending:
             self._pending.popitem()[1].set_result(False)

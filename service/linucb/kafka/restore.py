@@ -57,7 +57,12 @@ def restore(cluster: Cluster, version: int | None = None) -> Model:
 
 def apply_update(cluster: Cluster, model: Model, message: Message) -> bool:
     """Applies one record of the updates topic, and returns whether the model accepted it. Raises TooNew."""
-    return model.apply(message.offset() or 0, _decode(message), partial(_fetch, cluster))
+    return apply_record(cluster, model, message.offset() or 0, decode_update(message))
+
+
+def apply_record(cluster: Cluster, model: Model, version: int, record: ModelRecord | None) -> bool:
+    """Does what `apply_update` does, for a record that is already decoded."""
+    return model.apply(version, record, partial(_fetch, cluster))
 
 
 def good_snapshots(cluster: Cluster, is_wanted: Callable[[Manifest], bool]) -> Iterator[Model]:
@@ -74,14 +79,15 @@ def _replay(cluster: Cluster, model: Model | None, version: int | None) -> Model
     for message in read_partition(cluster, cluster.topic("updates"), 0, model.version + 1 if model else 0):
         if model:
             apply_update(cluster, model, message)
-        elif isinstance(record := _decode(message), Genesis):
+        elif isinstance(record := decode_update(message), Genesis):
             model = Model.begin(record, message.offset() or 0)
         if model and model.version == version:
             break
     return model
 
 
-def _decode(message: Message) -> ModelRecord | None:
+def decode_update(message: Message) -> ModelRecord | None:
+    """Returns None for a damaged record. Raises TooNew."""
     try:
         return FORMAT.decode(message.value())
     except Damaged as error:

@@ -32,6 +32,7 @@ from linucb.replica.decide.outputs import Outputs
 from linucb.replica.decide.replies import Router
 from linucb.replica.decide.task import DecideTask
 from linucb.replica.join import JoinTask
+from linucb.replica.prior import PriorTask
 from linucb.replica.scheduler import ACTIVE_WAIT_SECONDS, Scheduler
 from linucb.replica.snapshots import SnapshotTask, ensure_restorable
 from linucb.replica.topic_watch import TopicWatch
@@ -190,9 +191,9 @@ class Replica:
         join = JoinTask(cluster, changelog, metrics)
         parts.callback(join.consumer.close)
         snapshots = SnapshotTask(cluster, changelog, catalogue, metrics)
-        tasks = Scheduler(
-            iter(changelog.poll, None), join.read(), join.write(), catalogue.run(), snapshots.finish_copies()
-        )
+        prior = PriorTask(cluster.settings.policy, changelog, catalogue, metrics)
+        updates = iter(lambda: changelog.poll(0, prior.is_ready_for), None)
+        tasks = Scheduler(updates, join.read(), join.write(), catalogue.run(), snapshots.finish_copies(), prior.run())
         health.set_unready("survey", _UNANSWERED, UNREADY_AFTER_SECONDS)
         marks = ReliableProducer(cluster)
         repeat("mark", lambda: write_marks(cluster, marks, join.closable), cluster.settings.rewards.window_seconds / 10)
@@ -201,7 +202,9 @@ class Replica:
         while not catalogue.has_catalogue and health.sleep(0 if tasks.is_busy else ACTIVE_WAIT_SECONDS):
             tasks.run(0)
         inputs = [parts.enter_context(closing(InputConsumer(cluster, role, outputs, changelog))) for role in INPUTS]
-        return DecideTask(cluster, changelog, inputs, router, metrics), tasks
+        decide = DecideTask(cluster, changelog, inputs, router, metrics)
+        prior.decide = decide.decide
+        return decide, tasks
 
     def _loop(self, decide: DecideTask, tasks: Scheduler, probation_seconds: float) -> None:
         _collect_garbage()

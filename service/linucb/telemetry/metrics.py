@@ -167,9 +167,9 @@ class Metrics:
         self.forget_lags()
         self.restarts = counter("restarts", "Times that this replica started its parts again after a fault.")
         self.background_failures = counter(
-            "background_failures", "Failures of a background task: mark, snapshot, trim, survey or topics.", "task"
+            "background_failures", "Failures of a background task: mark, snapshot, trim, fit, survey or topics.", "task"
         )
-        for task in ("mark", "snapshot", "trim", "survey", "topics"):
+        for task in ("mark", "snapshot", "trim", "fit", "survey", "topics"):
             self.background_failures.labels(task)
 
     def forget_lags(self) -> None:

@@ -15,6 +15,7 @@ from linucb.bandit.features.named import Anomaly, Findings
 from linucb.bandit.hashing import hashes_of
 from linucb.bandit.learner import position_weights
 from linucb.bandit.model.outliers import OutlierLimit
+from linucb.bandit.model.prior import Prior
 from linucb.bandit.requests import Requests, encode_requests, overlong
 from linucb.bandit.select.picks import Picks, features_of
 from linucb.core.journal.packing import Entries, PackedRecord, offers_of, pack
@@ -22,6 +23,7 @@ from linucb.core.journal.records import MAX_BATCH_BYTES, ROW, Flag
 from linucb.core.model.model import Model
 from linucb.errors import Refusal
 from linucb.events import Context, Explanation, Recommendation, Slot, event_ids_of
+from linucb.settings.policy import Policy
 from linucb.settings.rules import Rules
 
 _SCORE_DECIMALS = 12  # scores are rounded, because their last bits vary with the size of the batch
@@ -46,17 +48,31 @@ class Decide:
     def __init__(self, rules: Rules) -> None:
         self._rules, self._paused_policy = rules, rules.policy.greedy
         self._encoder = Encoder(rules.features)
+        self._refuse_unknown = rules.unknown_arms == "refuse"
         self._engine: Engine | None = None
 
     def engine(self, model: Model) -> Engine:
         """Returns the engine for a model. It does not explore while learning is paused, as that would teach nothing."""
-        rules = self._rules
-        policy = self._paused_policy if model.state.pause else rules.policy
+        policy = self._policy_for(model)
         if self._engine is None or self._engine.arms is not model.arms or self._engine.policy is not policy:
             self._engine = None  # so that two solutions are never in memory at once
-            self._engine = Engine(model.arms, policy, refuse_unknown=rules.unknown_arms == "refuse")
-            self._outliers = OutlierLimit(model.arms, policy, rules.contexts.outlier_factor)
+            self._engine = Engine(model.arms, policy, refuse_unknown=self._refuse_unknown)
+            self._outliers = OutlierLimit(model.arms, policy, self._rules.contexts.outlier_factor)
         return self._engine
+
+    def prepared(self, model: Model, prior: Prior) -> Engine:
+        """Solves every arm under the model's next prior. Any thread may call it, while the model stands still."""
+        return Engine.prepared(model.arms.copy(), prior, self._policy_for(model), refuse_unknown=self._refuse_unknown)
+
+    def adopt(self, prepared: Engine, model: Model) -> None:
+        """Answers with a prepared engine from now on. Call it just before the model takes that engine's prior."""
+        if prepared.move_to(model.arms):
+            if not self._engine or self._engine.arms is not model.arms:
+                self._outliers = OutlierLimit(model.arms, prepared.policy, self._rules.contexts.outlier_factor)
+            self._engine = prepared
+
+    def _policy_for(self, model: Model) -> Policy:
+        return self._paused_policy if model.state.pause else self._rules.policy
 
     def __call__(
         self, model: Model, contexts: list[Context], times_ms: Ints, deadlines_ms: Floats, now_ms: int

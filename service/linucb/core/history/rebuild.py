@@ -13,6 +13,7 @@ from itertools import islice
 import numpy as np
 
 from linucb.bandit.arrays import Ints, with_rows
+from linucb.bandit.model.arms import Status
 from linucb.bandit.model.file import ModelFile
 from linucb.core.history.period import Period
 from linucb.core.join.writer import PartitionState, next_update
@@ -77,6 +78,8 @@ def _starting_point(base: Model, current: Model | None) -> Model:
     floors = base.floors(ids)
     if current:
         dropped = _dropped_since(base, current, ids)
+        # Arms that are still retired learn again, so that the prior gets their sums when the model is replaced.
+        dropped = dropped[current.arms.status[current.arms.find(ids)][dropped] != Status.RETIRED]
         arms.forget(dropped)
         floors[dropped] = current.floors(ids)[dropped]
     # The catalogue is applied when the result replaces the model; until then every arm learns.

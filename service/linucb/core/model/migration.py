@@ -1,8 +1,11 @@
 """Migrates the sums of one model into another, matching arms and features by name."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from linucb.bandit.model.arms import Arms, Status, check_features, is_listed
+from linucb.bandit.model.retired import RetiredSums
 from linucb.bandit.model.statistics import Sums
 from linucb.errors import Refusal
 from linucb.settings.layout import Layout
@@ -56,6 +59,9 @@ def migrated(source: Arms, target: Arms, *, with_catalogue: bool) -> Arms:
 
     A column that `source` lacks starts at zero, and a retired arm stays empty. With `with_catalogue`, an arm
     that `target`'s catalogue does not mention takes its status and features from `source`.
+
+    The prior and the retired arms' sums are `source`'s too, with those of the arms that only `target` has retired.
+    A prior does not carry over to other columns.
     """
     result, ids = target.copy(), source.ids[: len(source)].tolist()
     if with_catalogue:
@@ -67,9 +73,23 @@ def migrated(source: Arms, target: Arms, *, with_catalogue: bool) -> Arms:
     arms = result.enter(ids)
     result.forget(slice(len(result)))
 
-    here, there = np.array(target.layout.shared_columns(source.layout), np.int64).reshape(-1, 2).T
-    old, new = source.sums[: len(ids)], Sums.zeros(len(ids), target.layout.width)
+    sums, tick = _in_layout(source.sums[: len(ids)], source.layout, target.layout), result.clock.tick
+    result.add(arms, sums)
+
+    old_sums, old_features = source.retired_sums.table(source.clock.tick, source.features.shape[1])
+    kept = RetiredSums(target.layout.width).including(
+        _in_layout(old_sums, source.layout, target.layout), old_features, tick
+    )
+    retired_since = np.flatnonzero(result.status[arms] == Status.RETIRED)
+    kept = replace(kept, counts=source.retired_sums.counts)
+    result.retired_sums = kept.including(sums, source.features, tick, retired_since)
+    result.prior = source.prior if source.layout.declared() == target.layout.declared() else None
+    return result
+
+
+def _in_layout(old: Sums, source: Layout, target: Layout) -> Sums:
+    here, there = np.array(target.shared_columns(source), np.int64).reshape(-1, 2).T
+    new = Sums.zeros(len(old.totals), target.width)
     new.S[:, here[:, None], here] = old.S[:, there[:, None], there]
     new.s[:, here], new.c[:, here], new.totals[:] = old.s[:, there], old.c[:, there], old.totals
-    result.add(arms, new)
-    return result
+    return new

@@ -9,6 +9,7 @@ the epoch, so that no writer corrects an impression that is no longer in them.
 """
 
 from collections.abc import Callable, Sequence
+from functools import lru_cache
 
 import msgspec
 import numpy as np
@@ -19,6 +20,7 @@ from linucb.bandit.model.arms import UNKNOWN, Arms, Draft, Status
 from linucb.bandit.model.file import ModelFile
 from linucb.bandit.model.forgetting import DECAY_PER_TICK
 from linucb.bandit.model.formats import array_from
+from linucb.bandit.model.prior import Prior
 from linucb.bandit.model.statistics import DECAYING, TOTALS, Sums, packed_length
 from linucb.core.journal.records import position_of
 from linucb.core.model import updates
@@ -32,6 +34,9 @@ from linucb.settings.layout import Layout
 from linucb.settings.policy import Policy
 
 _REMEMBERED_REPLACEMENTS = 100
+
+# The cache makes the prior that a replica has prepared for the very object that the model then takes.
+_decode_prior = lru_cache(maxsize=1)(Prior.from_bytes)
 
 
 class _Progress(Struct):
@@ -99,6 +104,17 @@ class Model:
         arms = self.arms.find(ids)
         return np.where((arms == UNKNOWN)[:, None], self.state.positions, self._floors[arms])
 
+    def prior_in(self, record: ModelRecord | None) -> Prior | None:
+        """Returns the prior that this record would give the model, if any."""
+        if not isinstance(record, Update) or not record.prior:
+            return None
+        if any(version > record.fitted_at for version, _ in self.state.replacements):
+            return None
+        try:
+            return _decode_prior(record.prior, self.arms.layout.width)
+        except Damaged:
+            return None
+
     def apply(self, version: int, record: ModelRecord | None, fetch: Callable[[str], ModelFile]) -> bool:
         """Applies a record, or None for a damaged one, and returns whether it counted. `fetch` reads a snapshot."""
         known = len(self.arms)
@@ -133,6 +149,7 @@ class Model:
     def _learn(self, update: Update) -> bool:
         state = self.state
         state.note_bookmarks(update.bookmarks)
+        self.arms.prior = self.prior_in(update) or self.arms.prior
         if update.topic_ids:
             state.topic_ids = update.topic_ids | state.topic_ids
         if update.epoch != state.epoch or not all(map(self.state.is_next, update.ranges)):

@@ -2,9 +2,11 @@
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
+from linucb.bandit.explain import prior_summary
 from linucb.bandit.model.arms import Status
 from linucb.bandit.model.ridge import Solver
 from linucb.bandit.model.statistics import CLICKS, IMPRESSIONS
@@ -30,6 +32,7 @@ class Summary:
     paused: str | None
     columns: list[str]
     arms: dict[str, ArmSummary]
+    prior: dict[str, Any] | None  # the fields of a PriorSummary, under `l2 = "auto"`
 
 
 def summary_of(model: Model, policy: Policy) -> Summary:
@@ -40,7 +43,8 @@ def summary_of(model: Model, policy: Policy) -> Summary:
     impressions, clicks = table.sums.totals[held, [IMPRESSIONS, CLICKS]].astype(np.int64).T.tolist()
     arms = map(ArmSummary, words, impressions, clicks, solver.theta[held].tolist(), table.features[held].tolist())
     by_id = dict(zip(table.index, arms, strict=True))
-    return Summary(model.version, solver.alpha, model.state.pause, table.layout.columns, by_id)
+    prior = found._asdict() if (found := prior_summary(solver)) else None
+    return Summary(model.version, solver.alpha, model.state.pause, table.layout.columns, by_id, prior)
 
 
 def ctr_interval(clicks: int, impressions: int) -> tuple[float, float]:

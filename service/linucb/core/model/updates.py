@@ -7,6 +7,7 @@ from msgspec import Meta, Struct, field
 
 from linucb.bandit.model.forgetting import Clock
 from linucb.bandit.model.formats import Format
+from linucb.bandit.model.prior import Prior
 from linucb.events import Arm
 
 MAX_UPDATE_BYTES = 950_000
@@ -62,11 +63,18 @@ class Update(Struct, tag="update", omit_defaults=True):
     row_amounts: bytes  # float64
     bookmarks: dict[str, Bookmark] = {}  # by topic; applied even if the rest is skipped
     topic_ids: dict[str, str] = {}  # by role; likewise, where the model knows none yet
+    prior: bytes = b""  # likewise, unless the sums have been replaced since `fitted_at`
+    fitted_at: int = 0  # the version whose sums the prior was fitted to
 
 
 def bookmark_update(bookmarks: dict[str, Bookmark]) -> Update:
     """Returns an update that learns nothing, and only records how far the inputs have been read."""
     return Update(-1, 0, Clock(), [], 0, 0, 0, [], b"", b"", b"", b"", b"", bookmarks)
+
+
+def prior_update(prior: Prior, fitted_at: int) -> Update:
+    """Returns an update that learns nothing, and only gives the model a new prior."""
+    return msgspec.structs.replace(bookmark_update({}), prior=prior.to_bytes(), fitted_at=fitted_at)
 
 
 class Gap(Struct, tag="gap"):

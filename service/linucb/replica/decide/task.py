@@ -29,7 +29,8 @@ class DecideTask:
         self._changelog, self._router, self._outputs, self._metrics = changelog, router, router.outputs, metrics
         codec = JsonCodec(cluster.settings)
         self._responder, self._forward = Responder(cluster.settings, codec), Forward(cluster.settings, codec)
-        self._responder.decide.engine(changelog.model)
+        self.decide = self._responder.decide
+        self.decide.engine(changelog.model)
         self._journal, self._keeps_expired = JournalWriter(cluster), cluster.settings.contexts.keep_expired
         self._contexts, self._rewards = inputs
         self._health, self._now_ms = cluster.health, cluster.clock.now_ms

@@ -73,13 +73,15 @@ class Application:
 
 
 def lost_through_kafka(address, episode, seed):
-    with staged(address, 0, episode.batches[0].X.shape[1], policy={"alpha": "auto", "model": "hybrid"}) as (service, _):
-        with closing(Consumer({**service.client, "group.id": "readers", "fetch.queue.backoff.ms": 2})) as answers:
-            topic = service.topic("recommendations")
-            answers.assign([TopicPartition(topic, partition, OFFSET_BEGINNING) for partition in range(PARTITIONS)])
-            application = Application(service, answers)
-            with closing(application.changelog):
-                return lost(episode, lambda *_: application, seed)
+    with (
+        staged(address, 0, episode.batches[0].X.shape[1], policy={"alpha": "auto", "model": "hybrid"}) as (service, _),
+        closing(Consumer({**service.client, "group.id": "readers", "fetch.queue.backoff.ms": 2})) as answers,
+    ):
+        topic = service.topic("recommendations")
+        answers.assign([TopicPartition(topic, partition, OFFSET_BEGINNING) for partition in range(PARTITIONS)])
+        application = Application(service, answers)
+        with closing(application.changelog):
+            return lost(episode, lambda *_: application, seed)
 
 
 def main():

@@ -48,7 +48,8 @@ def person():
 
 def cost(extra=dict, *, arms=100, dimension=32, click_every=20, **settings):
     """Microseconds a context to answer, and to learn."""
-    rules = Rules(**{"features": {"dimension": dimension}} | settings)
+    policy = {"l2": 1} | settings.pop("policy", {})
+    rules = Rules(**{"features": {"dimension": dimension}, "policy": policy} | settings)
     model = Model.begin(genesis_for(rules.features, rules.journal.partitions))
     catalogue = [Arm(f"arm-{number}", features=vector(4)) for number in range(arms)]
     model.apply(1, updates.Catalogue(0, 0, 1, catalogue), None)

@@ -38,7 +38,7 @@ def watched(site, player):
 def coverage(mean_ctr, epsilon, count, learns, runs=200, events=4000):
     """The share of runs in which each estimator's interval holds the truth."""
     site, covered = Site(mean_ctr), Counter()
-    logged, judged = site.bandit(500, epsilon=epsilon), site.bandit(5000, alpha=0.05)
+    logged, judged = site.bandit(500, l2=1, epsilon=epsilon), site.bandit(5000, alpha=0.05)
     truth = site.value(judged, count)
     for run in range(runs):
         given = {"policies": {"learning": Policy(l2=1)}} if learns else plan_for(judged)

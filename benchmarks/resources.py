@@ -27,7 +27,7 @@ from tests.support.waiting import until
 
 def journal(dimension, batches, batch):
     """A blank model of 100 arms, and journal records for it."""
-    rules = Rules(features={"dimension": dimension}, journal={"partitions": 1})
+    rules = Rules(features={"dimension": dimension}, policy={"l2": 1}, journal={"partitions": 1})
     model, responder = Model.begin(genesis_for(rules.features, 1)), Responder(rules, JsonCodec(rules))
     model.apply(1, updates.Starting([str(arm) for arm in range(100)]), None)
     values = (contexts(range(n * batch, (n + 1) * batch), dimension) for n in range(batches))
@@ -65,7 +65,7 @@ def milliseconds_an_update(rows):
 
 def milliseconds_a_snapshot(arms):
     """What the loop itself does for a snapshot, when one update of 100 arms comes while the draft is taken."""
-    rules = Rules(features={"dimension": 32})
+    rules = Rules(features={"dimension": 32}, policy={"l2": 1})
     model, times = Model.begin(genesis_for(rules.features, 12)), []
     model.apply(1, updates.Starting([str(arm) for arm in range(arms)]), None)
     for _ in range(5):
@@ -114,7 +114,7 @@ def steady_load(service):
 
 def start_seconds(address):
     with staged(address, 0, 32, kafka={}, snapshots={"interval_seconds": 1}) as (service, _):
-        bandit, random = Bandit(range(10_000), 32), np.random.default_rng(0)
+        bandit, random = Bandit(range(10_000), 32, l2=1), np.random.default_rng(0)
         bandit.learn(random.normal(size=(100_000, 32)), random.integers(10_000, size=100_000), np.ones(100_000))
         bandit.save(service.folder / "model")
         assert service.run("model", "import", service.folder / "model", "--yes").returncode == 0

@@ -81,7 +81,9 @@ def lost_through_kafka(address, episode, seed):
         answers.assign([TopicPartition(topic, partition, OFFSET_BEGINNING) for partition in range(PARTITIONS)])
         application = Application(service, answers)
         with closing(application.changelog):
-            return lost(episode, lambda *_: application, seed)
+            clicks = lost(episode, lambda *_: application, seed)
+        service.producer.flush()
+        return clicks
 
 
 def main():

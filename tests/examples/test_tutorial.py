@@ -45,11 +45,14 @@ def test_the_tutorial_leads_to_a_first_click(broker, tmp_path, monkeypatch):
                     answers.append(json.loads(run("ask", *arguments)))
                 case ["linucb", "model", "show"]:
                     until(lambda: replica.metric("clicks_total") == 1)  # noqa: B023
-                    assert re.search(r"travel +active +1 +100.00%", run("model", "show"))
+                    shown = until(lambda: "expected to earn 0.9" in (text := run("model", "show")) and text)
+                    assert re.search(r"travel +active +1 +100.00%", shown)
                 case [_, *arguments]:
                     run(*arguments)
 
     assert tomllib.loads(blocks("toml")[0]).items() <= tomllib.loads(Path("linucb.toml").read_text("utf-8")).items()
     first, second = answers
     assert first == json.loads(blocks("json")[1]) | {key: first[key] for key in ("score", "model_version")}
-    assert (second["arm"], second["probability"]) == ("travel", 1)
+    assert second["arm"] in ("sport", "science")
+    assert second["probability"] == 0.5
+    assert max(second["explanation"], key=lambda each: each["estimate"])["arm"] == "travel"

@@ -45,6 +45,7 @@ Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")]
 
 _LINE = "{:>12}  {:20}  {:8}  {:>7}  {:>11}"
 _LISTED = 10
+_ROUNDING = 1e-9
 
 
 @model_app.command()
@@ -75,8 +76,9 @@ def show(
     console.print(f"Version {summary.version}: {len(summary.arms):,} arms, alpha {summary.alpha:.3g}{paused}")
     if prior := summary.prior:
         console.print(f"A new arm is expected to earn {prior['new_arm_reward']:.3g} an impression.")
-        if columns := [f"{printable(name)} ±{size:.2g}" for name, size in prior["influence"].items()][:TOP_FEATURES]:
-            console.print(f"Arms differ most in the effect of {', '.join(columns)}.")
+        columns = [f"{printable(name)} ±{size:.2g}" for name, size in prior["influence"].items() if size > _ROUNDING]
+        if columns:
+            console.print(f"Arms differ most in the effect of {', '.join(columns[:TOP_FEATURES])}.")
     console.print(table)
     if len(summary.arms) > top:
         console.print(f"and {len(summary.arms) - top:,} more; see --top and --json")

@@ -35,8 +35,8 @@ def operate(broker, tmp_path):
         yield lambda **given: stack.enter_context(closing(Operated(broker, tmp_path, **SETTINGS, **given)))
 
 
-def start_release(service, release, **settings):
-    for replica in [service.launch(release, **settings) for _ in range(REPLICAS)]:
+def start_release(service, release):
+    for replica in [service.launch(release) for _ in range(REPLICAS)]:
         replica.ready()
     taking_input(service)
 
@@ -64,10 +64,10 @@ def stop_cleanly(replica):
     assert not [entry for entry in replica.logs() if "damaged" in entry["event"]]
 
 
-def roll(service, **settings):
+def roll(service):
     """As Kubernetes does it: a new replica starts, and then an old one stops."""
     for old in service.running():
-        service.start(**settings)
+        service.start()
         work_side_by_side(service)
         stop_cleanly(old)
 
@@ -135,14 +135,12 @@ def test_open_windows_a_snapshot_and_exported_files_survive_the_upgrade(operate,
 
 def test_windows_close_during_the_roll_and_the_release_can_come_back(operate, release):
     service = operate(rewards={"window_seconds": 3})
-    default = {"policy": {"alpha": "auto"}}  # for the replicas alone; the audit solves the sums as the textbook does
-    start_release(service, release, **default)
+    start_release(service, release)
     with closing(Caller(service, RATE, seed=3)) as caller:
         until(lambda: service.metric("pending_impressions") > 2 * RATE)
-        roll(service, **default)
-        until(lambda: restore(service.cluster).arms.prior)
+        roll(service)
         snapshot_of_now(service)
-        returned = service.start(release, **default)
+        returned = service.start(release)
         work_side_by_side(service)
         stop_cleanly(returned)
         finish(service, caller)
@@ -151,3 +149,22 @@ def test_windows_close_during_the_roll_and_the_release_can_come_back(operate, re
     counts, broken = audit(service, caller.events)
     assert not any(broken.values()), broken
     assert counts["clicks in time, credited"] > 0
+
+
+def test_the_release_keeps_working_while_the_default_policy_writes_priors(operate, release):
+    service, default = operate(), {"policy": {"alpha": "auto"}}
+    old = service.start(release, **default)
+    taking_input(service)
+    with closing(Caller(service, RATE, seed=4)) as caller:
+        new = service.start(**default)
+        until(lambda: restore(service.cluster).arms.prior)
+        work_side_by_side(service)
+        stop_cleanly(old)
+        snapshot_of_now(service)
+        service.succeed("model", "show", env=release)
+        service.start()  # the audit compares scores with the textbook's
+        stop_cleanly(new)
+        finish(service, caller)
+
+    _, broken = audit(service, caller.events)
+    assert not any(broken.values()), broken

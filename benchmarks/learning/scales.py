@@ -9,7 +9,7 @@ from benchmarks.tables import header, row
 
 def main():
     header("problem", "all columns × 1,000", "one column × 1,000")
-    for name in (CHARTED, "MovieLens, genres", "MAGIC, raw", "50 live, raw counts, 6%"):
+    for name in (CHARTED, "MovieLens, genres", "MAGIC, raw"):
         episodes = episodes_of(name)
         is_second = np.arange(episodes[0].batches[0].X.shape[1]) == 1
         unscaled, *scaled = (

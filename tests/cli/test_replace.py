@@ -224,7 +224,7 @@ def test_a_list_of_another_dimension_and_a_damaged_file_are_refused(unstarted, t
 def test_named_features_are_carried_over_by_name(broker, tmp_path):
     contexts, rewards = [{"age": 30, "device": "ios"}, {"age": 70, "device": "web"}], [1, 0]
     new = {"device": NAMED["device"], "basket": {"type": "number", "min": 0, "max": 9}}
-    old, plain = Bandit(arms=["x"], named=NAMED), Bandit(arms=["x"], named={"device": NAMED["device"]})
+    old, plain = Bandit(arms=["x"], named=NAMED), Bandit(arms=["x"], named={"device": NAMED["device"]}, l2=1)
     for bandit in (old, plain):
         bandit.learn(contexts, ["x", "x"], rewards)
     old.save(tmp_path / "model")

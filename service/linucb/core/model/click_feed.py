@@ -33,7 +33,7 @@ class ClickFeed(Struct):
         return self._reaches(_RECOVERED_SHARE)
 
     def count(self, impressions: int, clicks: int, elapsed_ms: int, *, is_paused: bool) -> None:
-        """Adds traffic. During the guard's pause the shortfall keeps its size, so new traffic displaces the old."""
+        """Adds traffic. During the guard's pause the shortfall is scaled back, so its CTR follows recent traffic."""
         self.impressions_since_click = 0 if clicks else self.impressions_since_click + impressions
         size = self.shortfall_impressions
         self.shortfall_impressions += impressions

@@ -100,7 +100,7 @@ class Model:
         return self.state.click_feed.expected_ctr
 
     def floors(self, ids: Sequence[str]) -> Ints:
-        """Returns the floors by arm and partition. Those of an unknown arm are the model's positions."""
+        """Returns the floors by arm and partition. An unknown arm's floors are the model's current positions."""
         arms = self.arms.find(ids)
         return np.where((arms == UNKNOWN)[:, None], self.state.positions, self._floors[arms])
 

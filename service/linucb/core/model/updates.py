@@ -95,7 +95,7 @@ class NewTopic(Struct, tag="new_topic"):
 
 
 class Starting(Struct, tag="starting"):
-    """The `arms` of the settings, as a replica that has just started has them."""
+    """Sets the starting catalogue to the `arms` setting of a replica that has just started."""
 
     arms: list[str]
 

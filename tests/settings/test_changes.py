@@ -8,7 +8,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from linucb.core.model.updates import Starting
+from linucb.bandit.model.prior_fit import fit_prior
+from linucb.core.model.updates import Starting, prior_update
 from linucb.errors import Failure, Misuse
 from linucb.kafka.bootstrap import check_agreement
 from linucb.kafka.cluster import Cluster
@@ -53,6 +54,17 @@ def test_a_new_policy_applies_to_all_that_was_learned(policy):
     before = changed.contexts([context])
     changed.configure(policy=policy)
     assert before != changed.contexts([context]) == always.contexts([context])
+
+
+@pytest.mark.parametrize("model", ["disjoint", "hybrid"])
+def test_a_change_to_the_learned_prior_fits_one_before_the_first_answer(model):
+    loop = Loop()
+    loop.edit({"arm": "a", "features": [1, 0.5]}, {"arm": "b", "features": [1, 0]})
+    loop.train("a"), loop.train("a", 0), loop.train("b", 0)
+    loop.configure(policy={"alpha": "auto", "l2": "auto", "model": model})
+    first = loop.ask()["score"]
+    loop.submit(prior_update(fit_prior(loop.model.arms, loop.rules.policy), loop.model.version))
+    assert loop.ask()["score"] == first
 
 
 def test_a_half_life_counts_from_the_change_and_removing_it_restores_nothing():

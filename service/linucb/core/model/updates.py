@@ -62,7 +62,7 @@ class Update(Struct, tag="update", omit_defaults=True):
     row_features: bytes  # float64
     row_amounts: bytes  # float64
     bookmarks: dict[str, Bookmark] = {}  # by topic; applied even if the rest is skipped
-    topic_ids: dict[str, str] = {}  # by role; likewise, where the model knows none yet
+    topic_ids: dict[str, str] = {}  # by role; likewise, but only for roles whose id is unknown
     prior: bytes = b""  # likewise, unless the sums have been replaced since `fitted_at`
     fitted_at: int = 0  # the version whose sums the prior was fitted to
 

@@ -3,6 +3,7 @@ import orjson
 import pytest
 
 from linucb.bandit.model.arms import Status
+from linucb.bandit.model.prior_fit import is_fit_due
 from linucb.bandit.model.ridge import Solver
 from linucb.core.history.impression_log import ImpressionLog
 from linucb.core.history.period import Period
@@ -77,7 +78,7 @@ def test_the_catalogue_is_that_of_the_settings_or_else_that_of_the_log(log, arms
 
 
 def test_the_hybrid_model_passes_a_click_on_to_an_arm_with_like_features(log):
-    rules = Rules(arms=["new"], features={"dimension": 1}, policy={"model": "hybrid"})
+    rules = Rules(arms=["new"], features={"dimension": 1}, policy={"model": "hybrid", "l2": 1})
     table = trained(read_log(log, rules), rules)
     solver = Solver(table, rules.policy)
     solver.refresh()
@@ -88,3 +89,10 @@ def test_forgetting_without_times_names_the_remedy(log):
     rules = Rules(features={"dimension": 1}, policy={"half_life_seconds": 60})
     with pytest.raises(Failure, match=r"fields\.time"):
         trained(read_log(log, rules), rules)
+
+
+def test_a_trained_model_holds_a_prior_that_has_seen_the_arms_features(log):
+    rules = Rules(arms=["new"], features={"dimension": 1}, policy={"model": "hybrid"})
+    table = trained(read_log(log, rules), rules)
+    assert len(table.prior.feature_centres) == table.features.shape[1] > 0
+    assert not is_fit_due(table, rules.policy)

@@ -110,7 +110,7 @@ def _scale(X: Floats, layout: Layout) -> Floats:
 
 
 def _components(X: Floats, count: int, seed: int) -> tuple[Floats, Floats]:
-    """Returns principal components, scaled to a total variance of 1, which suits the default `l2`."""
+    """Returns principal components, scaled to a total variance of 1, which suits an `l2` of 1."""
     found = PCA(count, random_state=seed).fit(X)
     return found.components_.T / np.sqrt(found.explained_variance_.sum()), np.zeros(count)
 

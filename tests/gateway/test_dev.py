@@ -4,9 +4,12 @@ import shutil
 import signal
 import subprocess
 from contextlib import suppress
+from unittest.mock import Mock
 
 import pytest
+from typer.testing import CliRunner
 
+from linucb.cli import dev as command
 from tests.support.deployment import LINUCB
 from tests.support.waiting import lacking, until
 
@@ -57,3 +60,13 @@ def test_the_printed_commands_lead_to_a_learned_click_and_it_stops_with_its_chil
     finally:
         with suppress(ProcessLookupError):
             os.killpg(dev.pid, signal.SIGKILL)
+
+
+@pytest.mark.parametrize(("text", "arms"), [("", ("sport", "science", "travel")), ("arms = []", ())])
+def test_only_unset_arms_become_the_samples(tmp_path, monkeypatch, text, arms):
+    started = Mock(side_effect=InterruptedError)
+    monkeypatch.setattr(command, "embedded_service", started)
+    monkeypatch.setattr(command, "Server", Mock())
+    (config := tmp_path / "linucb.toml").write_text(text)
+    CliRunner().invoke(command.app, ["--config", str(config)])
+    assert started.call_args.args[0].arms == arms

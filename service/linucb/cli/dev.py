@@ -41,7 +41,8 @@ def dev(config: Config = None) -> None:
     if gateway.editor_token is None and not gateway.editor_token_file:
         editor_token = secrets.token_hex(16)
         gateway = gateway.model_copy(update={"editor_token": SecretStr(editor_token)})
-    given = given.model_copy(update={"arms": given.arms or _ARMS, "gateway": gateway})
+    arms = given.arms if "arms" in given.model_fields_set else _ARMS
+    given = given.model_copy(update={"arms": arms, "gateway": gateway})
     server, stopping = Server(gateway), threading.Event()
     print("Starting an embedded broker, a replica and the gateway. Nothing is kept once they stop.", flush=True)
     with embedded_service(given) as settings, ThreadPoolExecutor(1) as pool:

@@ -56,6 +56,11 @@ def test_the_recommendations_topic_needs_no_listing_for_a_reply_partition(servic
     assert reply(service, "recommendations", reply_to(service, "recommendations", 3)).partition() == 3
 
 
+@pytest.mark.parametrize(("wanted", "partition"), [(b"\0\0\0\0", 0), (b"\0\0\0\7", 3), (b"2", 1), (None, 1)])
+def test_a_reply_partition_alone_is_honoured_if_it_has_four_bytes(service, wanted, partition):
+    assert reply(service, "recommendations", [("kafka_replyPartition", wanted)]).partition() == partition
+
+
 def test_a_refusal_goes_to_the_reply_topic_too(service):
     answer = reply(service, "replies", reply_to(service, "replies", 1), features=[1])
     assert json.loads(answer.value())["error"]["code"] == "wrong_dimension"

@@ -56,10 +56,15 @@ class Router:
         keys, given = _keys_of(messages, refusals), _headers_of(messages, refusals)
         names = set(map(itemgetter(0), chain.from_iterable(filter(None, given))))
         topics = [self._topic] * len(messages)
-        if REPLY_TOPIC in names or REPLY_PARTITION in names:
+        if REPLY_TOPIC in names:
             for index, headers in enumerate(given):
                 if headers:
                     topics[index], partitions[index] = self._reply_address(messages[index], dict(headers))
+        elif REPLY_PARTITION in names:
+            # Every context of a Python client or a gateway comes this way, so each distinct value is read only once.
+            wanted = [dict(headers).get(REPLY_PARTITION) if headers else None for headers in given]
+            chosen = {value: int.from_bytes(value) % count for value in set(wanted) if value and len(value) == 4}
+            partitions = list(map(chosen.get, wanted, partitions))
         return Envelopes(topics, keys, partitions, _copied(given, names, refusals), refusals)
 
     def send(self, envelopes: Envelopes, inputs: list[int], answers: Iterable[bytes]) -> None:

@@ -307,3 +307,13 @@ def test_without_kafka_calls_keep_their_timeout_and_the_queue_its_bound(monkeypa
     with pytest.raises(ConnectionError, match="closed"):
         client.reward("e")
     assert capfd.readouterr().out == ""
+
+
+@pytest.mark.parametrize("headers", [{"traceparent": b"00"}, [("traceparent", 7)]])
+def test_wrong_headers_fail_only_their_own_call_even_before_the_client_has_connected(service, headers):
+    with closing(Client(service.settings)) as client:
+        for _ in ("before it has connected", "after"):
+            with pytest.raises(TypeError, match="headers must be"):
+                client.recommend({}, candidates=["h"], headers=headers, timeout=5)
+            assert client.recommend({}, candidates=["h"], **PATIENT).arm == "h"
+        assert not client._connection._requests

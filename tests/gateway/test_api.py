@@ -75,6 +75,11 @@ def test_one_invalid_reward_keeps_the_whole_list_from_being_sent(service, gatewa
     assert "unsent" not in rewarded(service)
 
 
+def test_a_deeply_nested_field_of_a_reward_is_ignored_or_refused(gateway):
+    bodies = (b'{"event_id": "deep", "reward": 1, "fallback": %b}' % (b"[" * n + b"]" * n) for n in range(960, 1000))
+    assert {gateway.post("/v1/rewards", body).status for body in bodies} <= {202, 422}
+
+
 def test_an_editor_adds_and_pauses_an_arm_whose_id_needs_escaping(service, gateway):
     path = "/v1/arms/caf%C3%A9%2F1"
     assert gateway.request("PUT", path, {"features": [0.5]}, EDITOR).status == 202

@@ -99,7 +99,7 @@ class Connection:
         now, event_id = time.monotonic(), str(context["event_id"])
         context["deadline_ms"] = deadline_ms = self.now_ms() + round(timeout * 1000)
         value = self.encoder.context(context)
-        request = Request(event_id, value, headers, has_fallback, answer, deadline_ms, now + timeout)
+        request = Request(event_id, value, _checked(headers), has_fallback, answer, deadline_ms, now + timeout)
         with self._lock:
             if self._closing.is_set():
                 raise ConnectionError("the client is closed")
@@ -128,7 +128,7 @@ class Connection:
 
     def write(self, role: str, records: Sequence[tuple[bytes | None, bytes]], headers: Headers, done: Future) -> None:
         """Queues (key, value) records. `done` completes once Kafka has them all, or has refused one."""
-        topic, pending = self._settings.topic(role), len(records)
+        topic, pending, headers = self._settings.topic(role), len(records), _checked(headers)
 
         def on_delivery(error: KafkaError | None, _: Message) -> None:
             nonlocal pending
@@ -286,8 +286,17 @@ class Connection:
         return new_client(kind, self._settings, defaults, own, _log, self._on_error)
 
 
+def _checked(headers: Headers) -> Headers:
+    """Raises TypeError now, because a context may be sent later by the thread that reads everyone's answers."""
+    pairs = list(headers)
+    for pair in pairs:
+        if not (isinstance(pair, tuple) and len(pair) == 2 and isinstance(pair[0], str) and isinstance(pair[1], bytes)):
+            raise TypeError('headers must be a list of (str, bytes) pairs, such as [("traceparent", b"00-...")]')
+    return pairs
+
+
 def _expired_by_skew(request: Request, refusal: Refusal, timestamp_ms: int) -> bool:
-    """Whether a refusal as `expired` was written at a time that the context's own clock has not reached yet.
+    """Whether a refusal as `expired` shows that the service's clock is ahead of the one that set the deadline.
 
     If the clocks agree, the service is shedding load, and sending the context again would only add to it.
     """

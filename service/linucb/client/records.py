@@ -44,6 +44,8 @@ class EventEncoder:
 
     def reward(self, reward: Reward) -> bytes:
         values = {name: value for name, value in asdict(reward).items() if value is not None or name == "reward"}
+        if reward.fallback is not True:  # any other value means nothing, and may be too large or too deep to send
+            values.pop("fallback", None)
         return encode(values if self._is_plain else shaped(values, self._fields, is_reward=True))
 
     def with_deadline(self, context: bytes, deadline_ms: int) -> bytes:

@@ -14,7 +14,7 @@ from linucb.settings.policy import Policy
 
 
 def position_weights(policy: Policy, slots: Ints) -> Floats:
-    """Returns how often each of these slots is seen."""
+    """Returns the weight of each slot, which is the probability that a reader sees it."""
     return np.array(policy.position_weights or [1.0]).take(slots, mode="clip")
 
 

@@ -19,7 +19,7 @@ _LOOPBACK_HOST = re.compile(rb"(localhost|127(\.\d{1,3}){3}|\[::1\])(:\d+)?", re
 
 
 class Access:
-    """Holds digests of the tokens, so that a comparison takes the same time whatever their length."""
+    """Checks bearer tokens. It compares their digests, which takes the same time whatever their length."""
 
     def __init__(self, settings: Gateway) -> None:
         """Raises Misuse for settings that would leave the gateway open."""

@@ -133,7 +133,7 @@ class App:
         return b"live\n"
 
     async def _readyz(self, call: Call) -> bytes:
-        """Stays ready through an outage of Kafka, or a load balancer would leave nobody to serve the baselines."""
+        """Stays ready through an outage of Kafka, so that load balancers keep sending requests for baselines."""
         if call.connection.server_state.lame_duck:
             raise HttpError(503, "unavailable", "the gateway is stopping")
         if not self._client.has_connected:

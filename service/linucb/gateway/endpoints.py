@@ -42,7 +42,7 @@ class Call(NamedTuple):
 
 
 class Endpoints:
-    """Each returns the body of a successful reply, or raises HttpError or Refusal."""
+    """The handlers of the API. Each returns the body of a successful reply, or raises HttpError or Refusal."""
 
     def __init__(self, settings: Settings, client: AsyncClient, metrics: GatewayMetrics) -> None:
         self._settings, self._client, self._metrics = settings.gateway, client, metrics

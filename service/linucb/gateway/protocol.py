@@ -1,4 +1,4 @@
-"""Adds to uvicorn's HTTP protocol what it lacks: bounds on slow and oversized requests, and word of a hang-up."""
+"""Extends uvicorn's HTTP protocol to drop slow and oversized requests, and to cancel one whose caller hangs up."""
 
 import asyncio
 import time
@@ -69,7 +69,7 @@ class BoundedProtocol(HttpToolsProtocol):
         super().on_response_complete()
 
     def _check_deadline(self) -> None:
-        """One timer for each connection is cheaper than one for each request."""
+        """Drops the connection if it is overdue. One timer for each connection costs less than one for each request."""
         if (left := self._drop_at - time.monotonic()) <= 0:
             self._drop("slow")
         else:

@@ -53,7 +53,10 @@ def known_keys(section: type[BaseModel] = Settings, prefix: str = "") -> Iterato
 
 
 def _misspelt_variables() -> Iterator[str]:
-    """Other programs use the prefix too (Kubernetes sets LINUCB_PORT), so only a near miss is a fault."""
+    """Yields an error for each variable that looks like a misspelt setting.
+
+    Others, such as the LINUCB_PORT that Kubernetes sets, are ignored.
+    """
     known = [key.upper().replace(".", "__") for key in known_keys()]
     for variable in os.environ:
         key = variable.upper().removeprefix(_PREFIX)

@@ -76,7 +76,7 @@ class Arms:
         self.status: Ints = np.zeros(1, np.int64)
         self.features: Floats = np.zeros((1, 0))
         self.sums = Sums.zeros(1, layout.width)
-        self.retired = RetiredIds()  # those that have lost their row
+        self.retired = RetiredIds()  # retired arms that were evicted from the table
         self.retired_sums = RetiredSums(layout.width)
         self.prior: Prior | None = None  # assigning another makes a solver solve every arm again
         self.identity = object()
@@ -187,7 +187,7 @@ class Arms:
         return Draft(revision, source, source.copy())
 
     def copy(self, draft: Draft | None = None) -> "Arms":
-        """Returns a copy. Given a draft, which it uses up, it copies only the sums that have changed since."""
+        """Returns a copy. Given a draft, it takes over the draft's array and copies only the arms changed since."""
         if draft is None or draft.source is not self.sums.moments:
             draft = self.draft()
         stale = (self.changed_at > draft.revision).nonzero()[0]

@@ -28,7 +28,10 @@ class Format(Generic[Record]):
         decoder: "msgspec.msgpack.Decoder[Record]",
         version_of: Callable[[Record], int] = lambda _: 1,
     ) -> None:
-        """Reads up to `version`. `version_of` returns the oldest version that can express a record."""
+        """`version` is the newest format that can be read.
+
+        `version_of` gives the oldest format that can hold a record, in which it is written.
+        """
         self._name, self._magic, self._version, self._decode = name, magic, version, decoder.decode
         self._version_of = version_of
 

@@ -65,7 +65,10 @@ class RoughScreen(_Screen):
 
 
 class FineScreen(_Screen):
-    """Bounds by the score itself. The terms of xᵀ M x sum to at most Σᵢ xᵢ² Σⱼ |Mᵢⱼ|, so M's diagonal covers errors."""
+    """The tight bound, which is the float32 score plus its worst rounding error.
+
+    The terms of xᵀ M x sum to at most Σᵢ xᵢ² Σⱼ |Mᵢⱼ|, so that error can be added to M's diagonal.
+    """
 
     def __init__(self, solver: Solver, arms: Ints) -> None:
         super().__init__(solver, arms)

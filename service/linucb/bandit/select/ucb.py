@@ -16,7 +16,7 @@ _PACKED_FROM = 48  # contexts
 
 def upper_bounds(mean: Array | float, variance: Array, alpha: float) -> Array:
     """Returns mean + alpha·sqrt(variance), in the memory of `variance`."""
-    # Rounding can leave a variance just below zero, and its size is then as good a guess as zero.
+    # Rounding can make a variance slightly negative, so its absolute value is used.
     np.sqrt(np.abs(variance, out=variance), out=variance)
     if alpha != 1:
         np.multiply(variance, alpha, out=variance)

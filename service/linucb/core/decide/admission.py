@@ -22,7 +22,8 @@ from linucb.settings.rules import Rules
 _SHORTEST_PORTION_MS, _LONGEST_PORTION_MS = 10.0, 200.0
 _PORTIONS_IN_A_TIME_LIMIT = 8
 _FEWEST_CONTEXTS, _UNMEASURED_CONTEXTS = 32, 2000
-# A portion is decided, then learning has an equal turn, and then the answers must still reach their callers.
+# An answer arrives about this many portion times after its portion starts: one to decide, one for the other tasks,
+# and the rest for delivery.
 _PORTIONS_UNTIL_DELIVERY = 3.5
 
 
@@ -109,7 +110,8 @@ class Admission:
         """Yields a mask of the contexts that are too old, then a mask of those among the rest that are due too soon."""
         if (old := times_ms < now_ms - self._rewards.window_ms).any():
             yield old, Refusal("expired", f"the context is older than the window of {self._rewards.window_seconds:g} s")
-        # However slow the last portions were, a context that has just come is tried, so the estimate can recover.
+        # The lead time is capped at half a context's time limit, so a new context is always tried and a high cost
+        # estimate can fall again.
         latest_start_ms = deadlines_ms - ((deadlines_ms - times_ms) / 2).clip(0, lead_ms)
         if (near := latest_start_ms[~old] < now_ms).any():
             cause = f"the Unix time is {now_ms} ms, and an answer would take {lead_ms:.0f} ms more"

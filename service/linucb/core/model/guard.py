@@ -18,7 +18,10 @@ class Guard:
         self._samples: deque[tuple[float, int]] = deque()  # (time, the model's impressions by then)
 
     def check(self, state: State, now_seconds: float) -> Pause | None:
-        """Returns a pause if the impressions whose window has passed should have had 100 clicks, but had few."""
+        """Returns a pause if the closed impressions were expected to bring at least 100 clicks, but brought few.
+
+        Few means under a fifth of those expected or, under `no_rewards`, no reward at all.
+        """
         still_open = state.impressions - self._impressions_a_window_ago(state, now_seconds)
         rewards, feed = self._rewards, state.click_feed
         if state.pause or rewards.silence == "ignore" or rewards.pause_when == "never":

@@ -110,7 +110,11 @@ class Catalogue(Struct, tag="catalogue"):
 
 
 class Pause(Struct, tag="pause"):
-    """Pauses learning. The guard's is ignored once clicks reach `lapses_at_clicks` or rewards pass `credited`."""
+    """Pauses learning.
+
+    A pause by the guard is ignored if clicks have since reached `lapses_at_clicks` or, without that, if a reward has
+    been credited since.
+    """
 
     by: Literal["hand", "guard"]
     credited: int = 0

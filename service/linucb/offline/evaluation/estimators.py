@@ -131,7 +131,10 @@ class Tally:
         return Estimate(value, min(max(centre - reach, 0.0), value), centre + reach, self.effective(policy, rows))
 
     def beats(self, policy: int, other: int, z: float) -> bool:
-        """Says whether `policy` leads in snips by `z` standard errors, plus the clicks `other` may lack by luck."""
+        """Returns whether `policy` leads in snips by `z` standard errors and a margin.
+
+        The margin is z² clicks, which `other` may have missed by chance.
+        """
         (one, slopes), (two, others) = (self._ratio(each, WEIGHTED, WEIGHT) for each in (policy, other))
         return one - two > z * self._error(slopes - others) + z * z * self._one_click(other, "snips")
 

@@ -51,7 +51,7 @@ def whole_events(batches: Iterable[LogBatch]) -> Iterator[LogBatch]:
             yield batch.take(np.arange(start, end))
             seen, start = seen + end - start, end
         rest = batch.take(np.arange(start, len(batch)))
-        if len(rest) > 2 * _LONGEST:  # one id on every row is no ranking, and must not fill the memory
+        if len(rest) > 2 * _LONGEST:  # a log with the same id on every row must not be buffered as one event
             yield rest
             rest = None
     if rest:

@@ -95,7 +95,7 @@ class Evaluation:
         self._add_features(plan.arm_features)
 
     def run(self, batches: Iterable[LogBatch], catalogue: Callable[[], Sequence[str]]) -> "Evaluation":
-        """`catalogue` gives the arms of the rows that have no candidates, and is called only if there are any."""
+        """Evaluates the log. `catalogue` is called for the arms on offer only if some row has no candidates."""
         for batch in whole_events(batches):
             if not self._catalogue and len(batch.candidates) < len(batch):
                 self._catalogue = catalogue()

@@ -8,6 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from linucb.core.journal.records import FORMAT, Flag
 from tests.support.memory import Loop
 from tests.support.oracle import PlainLinUCB, differences, effective_reward
 
@@ -71,6 +72,13 @@ def test_fallback_means_nothing_unless_it_is_true_on_a_minus_one(reward, fallbac
     loop.reward(answer, reward, fallback=fallback)
     loop.reward(answer)
     assert counts(loop.learn()["a"]) == (1, 1)
+
+
+def test_a_batch_that_ends_with_a_fallback_has_the_last_byte_by_which_release_0_1_0_knows_rewards():
+    loop = Loop(journal={"partitions": 1})
+    events = [b'{"event_id": "c", "reward": 1}', b'{"event_id": "f", "reward": -1, "fallback": true}']
+    (record,), _ = loop.forward(events, np.full(2, loop.now_ms))
+    assert FORMAT.decode(record.value).rows[-1] == Flag.REWARD
 
 
 def test_without_an_arm_only_minus_one_applies_to_a_ranking():

@@ -9,7 +9,7 @@ from linucb.bandit.requests import overlong
 from linucb.core.codec.checks import is_allowed_reward, reward_refusal
 from linucb.core.codec.protocol import Codec, Values
 from linucb.core.journal.packing import Entries, PackedRecord, pack
-from linucb.core.journal.records import ROW, Flag
+from linucb.core.journal.records import FALLBACK_WEIGHT, ROW, Flag
 from linucb.errors import Refusal
 from linucb.events import event_ids_of
 from linucb.settings.rules import Rules
@@ -47,5 +47,5 @@ class Forward:
     ) -> list[PackedRecord]:
         rows = np.zeros(len(ids), ROW)
         rows["key"], rows["time_ms"], rows["value"] = hashes_of(ids.tolist()), times_ms, amounts
-        rows["flags"], rows["slots"] = Flag.REWARD.value | is_fallback * Flag.FALLBACK.value, 1
+        rows["flags"], rows["slots"], rows["weight"] = Flag.REWARD.value, 1, is_fallback * FALLBACK_WEIGHT
         return pack(Entries(rows, ids, arms, np.empty((len(rows), 0)), {}), self._rules, 0, Clock())

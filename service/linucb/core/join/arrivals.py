@@ -10,7 +10,7 @@ import numpy as np
 from linucb.bandit.arrays import Floats, Ints, Mask, Strings, Table
 from linucb.core.join.changes import SILENT, VOID, effective_rewards
 from linucb.core.join.window import IMPRESSION, REWARD, UNUSED
-from linucb.core.journal.records import ROW, ROW_BITS, EventBatch, Flag
+from linucb.core.journal.records import FALLBACK_WEIGHT, ROW, ROW_BITS, EventBatch
 
 
 class DecodedBatch(NamedTuple):
@@ -44,7 +44,7 @@ class Arrivals(NamedTuple):
         events = np.zeros(len(which), REWARD)
         events["position"], events["used_by"] = self.positions[which], UNUSED
         events["effective"] = effective_rewards(self.rows["value"][which])
-        events["effective"][self.rows["flags"][which] & Flag.FALLBACK.value != 0] = VOID
+        events["effective"][self.rows["weight"][which] == FALLBACK_WEIGHT] = VOID
         return events, self.arms[which], np.empty((len(which), 0))
 
 

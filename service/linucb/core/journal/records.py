@@ -18,6 +18,7 @@ from linucb.bandit.model.formats import Format
 
 ROW_BITS = 16
 MAX_BATCH_BYTES = 900_000  # brokers accept 1 MB by default; this also keeps a record under 2**16 rows
+FALLBACK_WEIGHT = 1.0  # marks a reward of -1 that makes its event void; other rewards have a weight of 0
 
 
 class JournalRecord(NamedTuple):
@@ -29,12 +30,11 @@ class JournalRecord(NamedTuple):
 
 
 class Flag(IntEnum):
-    REWARD = 1  # otherwise an impression
+    REWARD = 1  # otherwise an impression; release 0.1.0 takes a reward with any other flag for damage
     RANDOM = 2
     IGNORE_SILENCE = 4
     PAUSED = 8  # the model does not learn from it
     STALE = 16  # answered too late for a reader to see it; PAUSED is set too
-    FALLBACK = 32  # on a reward of -1, which then makes its event void
 
 
 ROW = np.dtype(

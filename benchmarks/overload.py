@@ -18,8 +18,8 @@ from benchmarks.tables import header, row
 from tests.support.broker import real_broker
 from tests.support.waiting import until
 
-ARMS, DIMENSION, BACKLOG = 300, 128, 60_000
-DEADLINE_MS, SECONDS = 500, 10
+DIMENSION, BACKLOGS = 128, {300: 60_000, 1500: 15_000}  # by the number of arms
+DEADLINE_MS, SECONDS = 500, 6
 _ID = slice(len(b'{"event_id":"'), len(b'{"event_id":"') + 23)  # the deadline, then a serial number
 
 
@@ -59,14 +59,18 @@ def offer(service, rate, unmatched_rate=0):
 
 
 def main():
-    with real_broker() as address, staged(address, ARMS, DIMENSION) as (service, sides):
-        rates = [drain(service, sides, range(n * BACKLOG, (n + 1) * BACKLOG), DIMENSION) for n in range(3)]
-        capacity = rates[-1]["recommendations"]
-        sides["recommendations"].send_signal(signal.SIGCONT)
-        print(f"The capacity at {ARMS} x {DIMENSION} is {capacity:,.0f} contexts a second.\n")
-        header("load, a second", "sent", "in time", "late", "refused", "in time, of the capacity")
-        for times, unmatched in [(0.5, 0), (2, 0), (5, 0), (0.5, 50_000)]:
-            figures = offer(service, times * capacity, unmatched)
-            title = f"{times}x" + (f", and {unmatched:,} unmatched rewards" if unmatched else "")
-            row(title, *(f"{each:,.0f}" for each in figures), f"{figures[1] / capacity:.0%}")
-            until(lambda: not service.metric("input_lag_records") and not service.metric("journal_lag_records"))
+    header("model", "capacity", "load", "sent", "in time", "late", "refused", "in time, of the capacity")
+    with real_broker() as address:
+        for arms, size in BACKLOGS.items():
+            with staged(address, arms, DIMENSION) as (service, sides):
+                rates = [drain(service, sides, range(n * size, (n + 1) * size), DIMENSION) for n in range(3)]
+                sides["recommendations"].send_signal(signal.SIGCONT)
+                load_up(service, f"{arms} x {DIMENSION}", rates[-1]["recommendations"])
+
+
+def load_up(service, model, capacity):
+    for times, unmatched in [(2, 0), (5, 0), (0.5, 50_000)]:
+        figures = offer(service, times * capacity, unmatched)
+        load = f"{times}x" + (f", and {unmatched:,} unmatched rewards" if unmatched else "")
+        row(model, f"{capacity:,.0f}", load, *(f"{each:,.0f}" for each in figures), f"{figures[1] / capacity:.0%}")
+        until(lambda: not service.metric("input_lag_records") and not service.metric("journal_lag_records"))

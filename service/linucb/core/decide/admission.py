@@ -20,7 +20,7 @@ from linucb.events import Context, event_ids_of
 from linucb.settings.rules import Rules
 
 _SHORTEST_PORTION_MS, _LONGEST_PORTION_MS = 10.0, 200.0
-_PORTIONS_IN_A_TIME_LIMIT = 8
+_PORTIONS_IN_A_TIME_LIMIT = 4
 _FEWEST_CONTEXTS, _UNMEASURED_CONTEXTS = 32, 2000
 # An answer arrives about this many portion times after its portion starts: one to decide, one for the other tasks,
 # and the rest for delivery.

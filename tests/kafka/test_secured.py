@@ -30,6 +30,7 @@ from linucb.admin.check import check_clients, producer_problems
 from linucb.client import Client
 from linucb.errors import Failure, Misuse
 from linucb.kafka.cluster import Cluster
+from linucb.kafka.retry import retry
 from linucb.kafka.tokens import PROVIDER, token_source
 from linucb.kafka.topics.checks import prepare, problems
 from linucb.settings.loading import load_settings
@@ -298,7 +299,7 @@ def test_google_tokens_are_renewed_for_a_replica_the_python_client_and_an_idle_a
 
             assert client.recommend(X, candidates=["b"], timeout=60).arm == "b"
             until(lambda: service.counts("b") == (1, 0))
-            assert sum(idle.retry(lambda: idle.ends(service.topic("contexts"))).values()) == 1
+            assert sum(retry(idle, lambda: idle.ends(service.topic("contexts"))).values()) == 1
         header = token_source("gcp", managed.sasl_address).token()[0].partition(".")[0]
         assert json.loads(base64.urlsafe_b64decode(header + "==")) == {"typ": "JWT", "alg": "GOOG_OAUTH2_TOKEN"}
         assert replica.stop() == 0

@@ -43,9 +43,10 @@ class Reader(Generic[Event]):
     def read(self, values: Values) -> tuple[list[Event], dict[int, Refusal]]:
         """Returns the valid events in order, and a refusal under the index of each other value."""
         events, refusals, decode = [], {}, self._decode
+        is_checked = self._kind is not Heading  # a context that is not shed is checked when it is decoded whole
         for index, value in enumerate(values):
             try:
-                events.append(decode(json_in(value)))
+                events.append(decode(json_in(value, is_checked)))
             except _UNREADABLE as error:
                 refusals[index] = decoding_refusal(error, self._paths)
         return events, refusals

@@ -19,12 +19,12 @@ def unwrapped(value: bytes) -> bytes:
     return value.removeprefix(BOM_UTF8) if value[0] else value[_REGISTRY_PREFIX_BYTES:]
 
 
-def json_in(value: bytes | None) -> bytes:
+def json_in(value: bytes | None, check_limits: bool) -> bytes:
     """Returns the JSON text of a record. Raises Refusal if the record is empty, too large or too deeply nested."""
     if not value:
         raise Refusal("invalid_json", "the record is empty")
     text = value if value[0] == _OPENING_BRACE else unwrapped(value)
-    if len(text) > _SHORT_BYTES:
+    if check_limits and len(text) > _SHORT_BYTES:
         _check_limits(text)
     return text
 

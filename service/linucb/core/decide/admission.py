@@ -20,7 +20,7 @@ from linucb.events import Context, event_ids_of
 from linucb.settings.rules import Rules
 
 _SHORTEST_PORTION_MS, _LONGEST_PORTION_MS = 10.0, 200.0
-_PORTIONS_IN_A_TIME_LIMIT = 4
+_PORTIONS_IN_A_TIME_LIMIT, _PORTIONS_WHILE_SHEDDING = 4, 3
 _FEWEST_CONTEXTS, _UNMEASURED_CONTEXTS = 32, 2000
 # An answer arrives about this many portion times after its portion starts: one to decide, one for the other tasks,
 # and the rest for delivery.
@@ -62,7 +62,8 @@ class Admission:
         self._costs_ms.append(milliseconds / len(portion.contexts))
         limits_ms = portion.deadlines_ms - portion.times_ms
         limits_ms = np.sort(limits_ms[limits_ms > 0])
-        allowed_ms = limits_ms[len(limits_ms) // 2] / _PORTIONS_IN_A_TIME_LIMIT if len(limits_ms) else np.inf
+        count = _PORTIONS_WHILE_SHEDDING if self._is_shedding else _PORTIONS_IN_A_TIME_LIMIT
+        allowed_ms = limits_ms[len(limits_ms) // 2] / count if len(limits_ms) else np.inf
         self._portion_ms = min(max(allowed_ms, _SHORTEST_PORTION_MS), _LONGEST_PORTION_MS)
 
     def portions(
@@ -80,12 +81,14 @@ class Admission:
             if event_ids is None and (self._is_shedding or times_ms.min() < now() - self._rewards.window_ms):
                 event_ids = np.full(len(values), None)
                 event_ids[waiting], deadlines_ms[waiting] = self._codec.ids_and_deadlines(_among(values, waiting))
+                # Not all can be answered, so those with the most time left go first. They allow larger portions.
+                waiting = waiting[(-deadlines_ms[waiting]).argsort(kind="stable")]
             if event_ids is not None:
                 for late, refusal in self._late(times_ms[waiting], deadlines_ms[waiting], now(), lead_ms):
                     shed.append(Shed(waiting[late], event_ids[waiting[late]].tolist(), refusal))
                     waiting = waiting[~late]
             run = next(portions(lengths[waiting[:most]], PORTION_BYTES))
-            contexts, loads, inputs = self._decode(values, waiting[run], refusals)
+            contexts, loads, inputs = self._decode(values, np.sort(waiting[run]), refusals)
             waiting = waiting[run.stop :]
             deadlines_ms[inputs] = [context.deadline_ms for context in contexts]
             if event_ids is None:

@@ -38,7 +38,7 @@ LOCK := uv pip compile --quiet --universal --python-version 3.11 --no-header --n
 lock:
 	$(LOCK) --all-extras -o requirements/dev.txt
 	$(LOCK) -c requirements/dev.txt -o requirements/service.txt
-	$(LOCK) -c requirements/dev.txt --extra aws --extra gcp --extra export -o requirements/image.txt
+	$(LOCK) -c requirements/dev.txt --extra aws --extra gcp --extra registry -o requirements/image.txt
 	$(LOCK) -c requirements/dev.txt benchmarks/peers.in -o requirements/bench.txt
 	$(LOCK) --resolution lowest-direct --upgrade --extra aws --extra gcp --extra offline requirements/lowest.in -o requirements/lowest.txt
 

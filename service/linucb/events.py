@@ -10,6 +10,8 @@ from linucb.limits import MAX_ARM_FEATURES, MAX_CANDIDATES, MAX_COUNT, MAX_ID_LE
 
 Id = Annotated[str, Meta(min_length=1, max_length=MAX_ID_LENGTH)] | int
 Features = list[float] | dict[str, Any] | None
+Label = str | int | float | bool
+Group = Literal["holdout", "bandit"]
 Bounded = Annotated[float, Meta(ge=-MAX_MAGNITUDE, le=MAX_MAGNITUDE)]
 
 
@@ -30,6 +32,9 @@ class Context(Struct, gc=False, omit_defaults=True):
     count: Annotated[int, Meta(ge=1, le=MAX_COUNT)] | None = None
     deadline_ms: float | None = None
     explain: bool | None = None
+    user_id: Id | None = None
+    baseline: Id | Annotated[list[Id], Meta(max_length=MAX_CANDIDATES)] | None = None
+    where: dict[str, Label | Annotated[list[Label], Meta(max_length=MAX_CANDIDATES)]] | None = None
 
 
 class Slot(Struct, gc=False):
@@ -53,6 +58,7 @@ class Explanation(Struct, frozen=True, omit_defaults=True):
     features: dict[str, float]
     new_arm_estimate: float | None = None
     influence: dict[str, float] | None = None
+    rule: str | None = None
 
 
 class Recommendation(Struct, gc=False, omit_defaults=True):
@@ -66,6 +72,7 @@ class Recommendation(Struct, gc=False, omit_defaults=True):
     random: bool = False
     ranking: list[Slot] | None = None
     explanation: list[Explanation] | None = None
+    group: Group | None = None
 
 
 class Reason(Struct):

@@ -23,6 +23,8 @@ class Requests:
     candidates: Mapping[int, list[str]] = field(default_factory=dict)  # distinct
     candidate_features: Mapping[int, Floats] = field(default_factory=dict)  # a row for each candidate
     exclude: Mapping[int, list[str]] = field(default_factory=dict)
+    where: Mapping[int, Mapping[str, Any]] = field(default_factory=dict)  # by category: a label, or a list of them
+    times_ms: Ints | None = None  # by which schedules are judged; without it, every arm is on schedule
 
 
 def encode_requests(

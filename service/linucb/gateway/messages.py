@@ -7,7 +7,6 @@ from msgspec import Meta, Struct
 
 from linucb.errors import Code
 from linucb.events import Arm, Context, Id, Reward
-from linucb.limits import MAX_CANDIDATES
 from linucb.settings.gateway import MAX_TIMEOUT_MS
 from linucb.settings.rules import Rewards
 
@@ -23,7 +22,6 @@ class RecommendRequest(Context, kw_only=True):
 
     event_id: Id | None = None  # type: ignore[assignment]
     timeout_ms: Annotated[int, Meta(ge=1, le=MAX_TIMEOUT_MS)] | None = None
-    baseline: Id | Annotated[list[Id], Meta(max_length=MAX_CANDIDATES)] | None = None
 
 
 class ArmRequest(Arm, kw_only=True):

@@ -9,12 +9,10 @@ import time
 from collections.abc import Callable
 from contextlib import ExitStack, closing
 
-import numpy as np
 from confluent_kafka import KafkaException
 from pydantic import SecretStr
 from threadpoolctl import threadpool_limits
 
-from linucb.bandit.model.arms import is_active
 from linucb.errors import Failure
 from linucb.kafka.bootstrap import declare_arms, load_or_create
 from linucb.kafka.changelog import Changelog
@@ -88,7 +86,8 @@ class Replica:
         self._topics = TopicWatch(cluster)
         self._changelog = Changelog(cluster, load_or_create(cluster))
         declare_arms(settings, self._changelog)
-        self._expose()
+        metrics.follow(lambda: self._changelog.model)
+        metrics.clock_skew.set_function(lambda: self._cluster.clock.skew_ms / 1000)
 
     def run_until_stopped(self) -> None:
         backoff, fault = 0.0, ""
@@ -223,16 +222,6 @@ class Replica:
                 tasks.last_busy = time.monotonic()
             # The other tasks get as much time as the batch took, so that neither answering nor learning starves.
             decide.handle(contexts, rewards, tasks.run)
-
-    def _expose(self) -> None:
-        metrics = self._metrics
-        metrics.ctr.set_function(lambda: self._changelog.model.ctr)
-        metrics.expected_ctr.set_function(lambda: self._changelog.model.expected_ctr)
-        metrics.model_version.set_function(lambda: self._changelog.model.version)
-        metrics.learning_paused.set_function(lambda: self._changelog.model.state.pause is not None)
-        metrics.journal_gaps.set_function(lambda: self._changelog.model.state.gaps)
-        metrics.arms.set_function(lambda: int(np.count_nonzero(is_active(self._changelog.model.arms.status))))
-        metrics.clock_skew.set_function(lambda: self._cluster.clock.skew_ms / 1000)
 
 
 def _collect_garbage() -> None:

@@ -5,6 +5,8 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, model_validator
 
 from linucb.limits import MAX_ID_LENGTH, MAX_MAGNITUDE
+from linucb.settings.catalogue import ArmFeatures, Ranking
+from linucb.settings.experiment import Experiment
 from linucb.settings.layout import Layout
 from linucb.settings.policy import Policy
 from linucb.settings.section import Section
@@ -34,6 +36,12 @@ class Fields(Section):
     """A context's deadline."""
     explain: Path = "explain"
     """Whether a context asks for an explanation."""
+    user_id: Path = "user_id"
+    """A context's user. It is read only during an experiment."""
+    baseline: Path = "baseline"
+    """What the application would have shown. It is read only during an experiment."""
+    where: Path = "where"
+    """A context's filter on the arms. It is read only if `arm_features.named` is set."""
     reward_event_id: Path | None = None
     """The id of the context that a reward is for."""
     reward: Path = "reward"
@@ -116,8 +124,11 @@ class Rules(Section):
     unknown_arms: Literal["add", "refuse"] = "add"
     """Whether a candidate that is not in the catalogue is a new arm, or gets its context refused."""
     features: Layout = Layout()
+    arm_features: ArmFeatures = ArmFeatures()
     fields: Fields = Fields()
     policy: Policy = Policy()
+    ranking: Ranking = Ranking()
+    experiment: Experiment = Experiment()
     contexts: Contexts = Contexts()
     rewards: Rewards = Rewards()
     journal: Journal = Journal()
@@ -126,6 +137,12 @@ class Rules(Section):
     def _journal_outlasts_recovery(self) -> Self:
         if self.journal.retention_days * 86_400 < 3 * self.rewards.window_seconds:
             raise ValueError("journal.retention_days must cover three times rewards.window_seconds")
+        return self
+
+    @model_validator(mode="after")
+    def _arm_features_are_used(self) -> Self:
+        if self.arm_features.named and "model" not in self.policy.model_fields_set:
+            self.__dict__["policy"] = self.policy.changed(model="hybrid")
         return self
 
     @property

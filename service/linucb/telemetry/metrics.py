@@ -3,7 +3,7 @@
 import heapq
 import math
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import get_args
 
 import numpy as np
@@ -13,8 +13,10 @@ from prometheus_client.metrics import disable_created_metrics
 from prometheus_client.registry import Collector
 
 from linucb.bandit.arrays import Ints
+from linucb.bandit.model.arms import is_active
 from linucb.core.join.changes import Outcome
 from linucb.core.join.writer import Tally
+from linucb.core.model.model import Model
 from linucb.errors import Code
 
 MAX_ARM_SERIES = 200
@@ -104,6 +106,8 @@ class Metrics:
         )
         for code in get_args(Code):
             self.dead_letters.labels(code)
+        self.skipped = counter("skipped_records", "Input records that no `when` matched.", "input")
+        self.delayed = gauge("delayed_records", "Input records that wait for their schema from the registry.")
         self.feature_anomalies = counter(
             "feature_oddities", "Named feature values that were missing, clipped or other.", "feature", "kind"
         )
@@ -171,6 +175,15 @@ class Metrics:
         )
         for task in ("mark", "snapshot", "trim", "fit", "survey", "topics"):
             self.background_failures.labels(task)
+
+    def follow(self, model: Callable[[], Model]) -> None:
+        """Has the gauges that describe the model read it at each scrape."""
+        self.ctr.set_function(lambda: model().ctr)
+        self.expected_ctr.set_function(lambda: model().expected_ctr)
+        self.model_version.set_function(lambda: model().version)
+        self.learning_paused.set_function(lambda: model().state.pause is not None)
+        self.journal_gaps.set_function(lambda: model().state.gaps)
+        self.arms.set_function(lambda: int(np.count_nonzero(is_active(model().arms.status))))
 
     def forget_lags(self) -> None:
         """Sets the lags to NaN, since an unknown lag must not read as none."""

@@ -1,4 +1,4 @@
-"""Turns scores into ranked skeys, each with its propensity.
+"""Turns scores into ranked slots, each with its propensity.
 
 A tie goes to the arm with the highest tie-break key, a hash of the event id and the arm id. The order of the
 candidates therefore never matters, and a random answer is simply one in which all arms tie.
@@ -20,7 +20,7 @@ class Ranking(NamedTuple):
 
     columns: Ints
     scores: Floats
-    greedy_propensities: Floats  # of each slot without the random share, given the skeys before it
+    greedy_propensities: Floats  # of each slot without the random share, given the slots before it
 
 
 def random_rows(seeds: Hashes, epsilon: float) -> Mask | None:
@@ -79,7 +79,7 @@ def with_random_share(greedy: Floats, uniform: Floats | float, epsilon: Floats |
 def probabilities(greedy_propensities: Floats, eligible: Ints | int, epsilon: float) -> Floats:
     """Returns the propensity of each slot given those before it, when a share `epsilon` of whole answers is random."""
     result = np.empty_like(greedy_propensities)
-    # The probability that this answer is a random one, given the skeys so far.
+    # The probability that this answer is a random one, given the slots so far.
     belief: Floats = np.full(len(result), epsilon)
     for slot in range(result.shape[1]):
         at_random = 1 / np.maximum(eligible - slot, 1)

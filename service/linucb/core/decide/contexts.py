@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from itertools import repeat
 from typing import NamedTuple
 
@@ -81,6 +82,8 @@ class Decide:
         rules, engine = self._rules, self.engine(model)
         event_ids = event_ids_of(contexts)
         requests, findings, rankings, to_explain = self._requests(contexts, event_ids)
+        where = {row: context.where for row, context in enumerate(contexts) if context.where}
+        requests = replace(requests, where=where, times_ms=times_ms)
         picks, unanswerable = engine.recommend(requests)
         findings.refusals.update(unanswerable)
 

@@ -237,12 +237,7 @@ class Model:
         target = with_catalogue_of(source.arms, self.arms) if record.catalogue else self.arms
         self.arms = migrated(source.arms, target, with_catalogue=False)
         self._floors = with_rows(source.floors(list(self.arms.index)), len(self.arms.ids))
-        state.positions, state.recovery_offsets, state.holes = (
-            earlier.positions,
-            earlier.recovery_offsets,
-            earlier.holes,
-        )
-        state.rewinds += 1
+        state.rewind_to(earlier)
         self._note_replacement(record.snapshot)
         return True
 

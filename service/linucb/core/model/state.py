@@ -54,6 +54,11 @@ class State(Struct):
         self.recovery_offsets[covered.partition] = covered.recovery_offset
         self.holes = [hole for hole in self.holes if hole.end > position_of(self.recovery_offsets[hole.partition])]
 
+    def rewind_to(self, earlier: "State") -> None:
+        """Takes the journal positions of another state, from which learning then goes on."""
+        self.positions, self.recovery_offsets, self.holes = earlier.positions, earlier.recovery_offsets, earlier.holes
+        self.rewinds += 1
+
     def note_bookmarks(self, bookmarks: dict[str, Bookmark]) -> None:
         for topic, new in bookmarks.items():
             old = self.bookmarks.get(topic)

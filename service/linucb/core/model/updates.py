@@ -65,6 +65,8 @@ class Update(Struct, tag="update", omit_defaults=True):
     topic_ids: dict[str, str] = {}  # by role; likewise, but only for roles whose id is unknown
     prior: bytes = b""  # likewise, unless the sums have been replaced since `fitted_at`
     fitted_at: int = 0  # the version whose sums the prior was fitted to
+    reward: float = 0.0  # the sum that goes with `clicks`
+    experiment: bytes = b""  # what the ranges add to the experiment's counts
 
 
 def bookmark_update(bookmarks: dict[str, Bookmark]) -> Update:

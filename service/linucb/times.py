@@ -1,0 +1,56 @@
+"""The one rule for times, at every entrance: in Python, in files and on the command line."""
+
+from contextlib import suppress
+from datetime import UTC, date, datetime
+from typing import Any
+
+from linucb.errors import Refusal, quoted
+
+# A Unix time's size tells its unit, since none of these ranges holds a likely time in another unit.
+MILLISECONDS_FROM = 1e11  # the year 1973; in seconds, it is past the year 5000
+MICROSECONDS_FROM = 1e14
+NANOSECONDS_FROM = 1e17
+# Whole numbers in these ranges may be yyyymmdd and yyyymmddhhmmss.
+COMPACT_DATES = (1970_01_01, 2099_12_31)
+COMPACT_TIMES = (1970_01_01_000000, 2099_12_31_235959)
+
+
+def as_time_ms(value: Any, field: str = "time") -> int:
+    """Returns Unix milliseconds. `field` names the value in a refusal.
+
+    It takes ISO 8601, yyyymmdd, a date or datetime of Python, pandas or NumPy, and a Unix time in seconds or in a
+    smaller unit. A time without an offset is in UTC.
+    """
+    with suppress(TypeError, ValueError, OverflowError):
+        if 0 <= (milliseconds := _milliseconds(value)) < MICROSECONDS_FROM:
+            return round(milliseconds)
+    expected = "a time like 2025-01-31T09:30:00Z or 20250131, or Unix seconds or milliseconds"
+    raise Refusal("invalid_field", f"{field} is {quoted(value)}; expected {expected}")
+
+
+def _milliseconds(value: Any) -> float:
+    if hasattr(value, "dtype"):
+        value = (value.astype("datetime64[us]") if value.dtype.kind == "M" else value).item()
+    if isinstance(value, datetime):
+        return (value if value.tzinfo else value.replace(tzinfo=UTC)).timestamp() * 1000
+    if isinstance(value, date):
+        return datetime(value.year, value.month, value.day, tzinfo=UTC).timestamp() * 1000
+    if isinstance(value, bool):
+        raise TypeError
+    try:
+        number = float(value)
+    except ValueError:
+        text = value.strip().upper().removesuffix("UTC").removesuffix("GMT").rstrip()
+        return _milliseconds(datetime.fromisoformat(text.replace("/", "-")))
+    return _from_number(number)
+
+
+def _from_number(number: float) -> float:
+    for first, last in (COMPACT_DATES, COMPACT_TIMES):
+        if first <= number <= last and number.is_integer():
+            digits = f"{number:.0f}".ljust(14, "0")
+            with suppress(ValueError):
+                return _milliseconds(datetime.fromisoformat(f"{digits[:8]}T{digits[8:]}"))
+    if number < MILLISECONDS_FROM:
+        return number * 1000
+    return number if number < MICROSECONDS_FROM else number / (1e3 if number < NANOSECONDS_FROM else 1e6)

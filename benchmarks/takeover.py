@@ -72,9 +72,9 @@ def rolling_restart(service):
             assert old.stop() == 0
         settle(service)
     void = sum(event.is_void for join in joined(service.read("journal"), 6) for event in join.originals)
-    row("rolling restart of 3 replicas: worst delay of an answer", worst_delay(events), "2 s")
-    row(f"the same: void events, of {len(events):,}", void, 0)
-    row("the same: events answered twice", sum(len(event.answers) > 1 for event in events.values()), "")
+    row("rolling restart of 3 replicas: worst delay of an answer", worst_delay(events))
+    row(f"the same: void events, of {len(events):,}", void)
+    row("the same: events answered twice", sum(len(event.answers) > 1 for event in events.values()))
 
 
 def kill(service):
@@ -83,7 +83,7 @@ def kill(service):
         killed_at, asked = time.time(), len(events)
         until(lambda: len(events) > asked + RATE)
     last_answer = max(event.answered_at for event in events.values())
-    row("SIGKILL of 1 replica in 3: until its contexts are answered again", f"{last_answer - killed_at:.1f} s", "10 s")
+    row("SIGKILL of 1 replica in 3: until its contexts are answered again", f"{last_answer - killed_at:.1f} s")
 
 
 def fill_journal(service, count):
@@ -111,15 +111,15 @@ def take_over(service, count):
         seconds = time.time() - launched_at
         caller.stop_asking()
         until(caller.is_answered)
-    row(f"taking over {count:,} open events, from the launch of the process", f"{seconds:.1f} s", "30 s")
-    row(f"the same: worst delay of the {len(caller.events):,} answers meanwhile", worst_delay(caller.events), "")
+    row(f"taking over {count:,} open events, from the launch of the process", f"{seconds:.1f} s")
+    row(f"the same: worst delay of the {len(caller.events):,} answers meanwhile", worst_delay(caller.events))
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--open-events", type=int, default=5_000_000)
     open_events = parser.parse_args().open_events
-    header(f"at {RATE} contexts a second", "measured", "target")
+    header(f"at {RATE} contexts a second", "measured")
     with real_broker() as address:
         with deployed(address, 3) as service:
             rolling_restart(service)

@@ -14,6 +14,7 @@ from pydantic_settings import SettingsError as SourceError
 
 from linucb.errors import Misuse
 from linucb.settings.service import Settings
+from linucb.settings.streams import RewardEvent
 
 _PREFIX = "LINUCB_"
 _FEATURE_KEYS = ["type", "min", "max", "values", "buckets", "of"]
@@ -84,5 +85,7 @@ def _cause(key: str, detail: ErrorDetails) -> str:
     leaf, keys = key.rpartition(".")[2], list(known_keys())
     if key.startswith("features.named."):
         return f"unknown setting; did you mean {get_close_matches(leaf, _FEATURE_KEYS, 1, 0)[0]}?"
+    if key.startswith("rewards.events."):
+        return f"unknown setting; did you mean {get_close_matches(leaf, RewardEvent.model_fields, 1, 0)[0]}?"
     misplaced = [known for known in keys if known.rpartition(".")[2] == leaf]
     return f"unknown setting; did you mean {(misplaced or get_close_matches(key, keys, 1, 0))[0]}?"

@@ -10,12 +10,12 @@ from linucb.settings.experiment import Experiment
 from linucb.settings.layout import Layout
 from linucb.settings.policy import Policy
 from linucb.settings.section import Section
+from linucb.settings.streams import Path, RewardEvent, When
 
 DEFAULT_OUTLIER_FACTOR, MIN_OUTLIER_FACTOR = 10.0, 4.0
 _OPEN_BYTES = 2 * 10**9
 _BYTES_PER_OPEN_EVENT = 64
 
-Path = Annotated[str, Field(min_length=1)]
 ArmId = Annotated[str, Field(min_length=1, max_length=MAX_ID_LENGTH, coerce_numbers_to_str=True)]
 
 
@@ -65,6 +65,8 @@ class Fields(Section):
 
 
 class Contexts(Section):
+    when: When = Field(default_factory=dict)
+    """The value that a context has at each path; a list means any of its values. Other records are skipped."""
     max_age_seconds: float = Field(30, gt=0)
     """An older context without a deadline is answered and counted, and teaches nothing: its reader has left."""
     outlier_factor: float = Field(DEFAULT_OUTLIER_FACTOR, ge=MIN_OUTLIER_FACTOR, le=1e100)
@@ -88,11 +90,16 @@ class Rewards(Section):
     """The reward of an event that has no reward field. Unless it is set, such an event is refused."""
     pause_when: Literal["few_clicks", "no_rewards", "never"] = "few_clicks"
     """When the guard pauses learning: at under a fifth of the expected clicks, only at no rewards at all, or never."""
+    events: tuple[RewardEvent, ...] = ()
+    """The [types of event](../guides/streams.md#rewards) that are rewards. They replace the paths under `[fields]`."""
 
     @model_validator(mode="after")
-    def _default_is_allowed(self) -> Self:
+    def _values_are_allowed(self) -> Self:
         if self.default is not None and self.default > self.max:
             raise ValueError("default must not be above max")
+        for event in self.events:
+            if not isinstance(event.value, str) and event.value > self.max:
+                raise ValueError(f"an event has the value {event.value:g}, which is above max; raise rewards.max")
         return self
 
     @property
@@ -144,6 +151,16 @@ class Rules(Section):
         if self.arm_features.named and "model" not in self.policy.model_fields_set:
             self.__dict__["policy"] = self.policy.changed(model="hybrid")
         return self
+
+    def reward_events(self, topic: str | None = None) -> list[RewardEvent]:
+        """Returns the reward events of one topic. None stands for the rewards topic."""
+        return [event for event in self.rewards.events if event.topic == topic]
+
+    @property
+    def unread_fields(self) -> set[str]:
+        """The fields of a context that no setting needs. Events may use their names for anything else."""
+        of_experiments = {"user_id", "baseline"} if self.experiment.holdout is None else set()
+        return of_experiments if self.arm_features.named else {*of_experiments, "where"}
 
     @property
     def cap(self) -> int:

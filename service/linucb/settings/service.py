@@ -2,19 +2,19 @@
 
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Any, Literal, Self
 
 from pydantic import AliasChoices, Field, SecretStr, field_validator, model_validator
 
 from linucb.settings.gateway import Gateway
 from linucb.settings.rules import Rules, Snapshots
 from linucb.settings.section import Section
+from linucb.settings.streams import RewardEvent, TopicName
 
 # librdkafka's own names that end in `.file`. It reads these files itself, again for each token.
 _FILE_PROPERTIES = {f"sasl.oauthbearer.assertion.{kind}file" for kind in ("", "private.key.", "jwt.template.")}
 _ROLES = ("contexts", "rewards", "arms", "recommendations", "dead-letters", "journal", "updates", "snapshots")
-
-TopicName = Annotated[str, Field(pattern=r"^[A-Za-z0-9._-]{1,220}$")]
+_FURTHER_REWARDS = "rewards."  # followed by a topic's name, it is the role of a topic that only reward events name
 
 
 class Topics(Section):
@@ -67,11 +67,17 @@ class Settings(Rules):
 
     @model_validator(mode="after")
     def _each_topic_has_one_role(self) -> Self:
-        """Replies are answers, so the recommendations topic may be among them."""
+        """Replies are answers, so the recommendations topic may be among them. Filters let inputs share a topic."""
         roles: dict[str, str] = {}
-        for role in _ROLES:
-            if (first := roles.setdefault(name := self.topic(role), role)) != role:
-                raise ValueError(f"{name} is both the {first} and the {role} topic; give each its own under [topics]")
+        for role in (*_ROLES, *self.further_reward_roles):
+            name, kind = self.topic(role), kind_of(role)
+            if (first := roles.setdefault(name, kind)) == kind:
+                continue
+            cause = f"{name} is both the {first} and the {kind} topic; give each its own under [topics]"
+            if (first, kind) != ("contexts", "rewards"):
+                raise ValueError(cause)
+            if not (self.contexts.when and self.reward_events(name)):
+                raise ValueError(f"{cause}, or tell their records apart with contexts.when and rewards.events")
         for name in self.topics.replies:
             if roles.get(name, "recommendations") != "recommendations":
                 raise ValueError(f"{name} is the {roles[name]} topic, so answers cannot go there; see topics.replies")
@@ -79,10 +85,32 @@ class Settings(Rules):
 
     def topic(self, role: str) -> str:
         """Returns the topic for a role such as "contexts", "dead-letters" or "journal"."""
+        if role.startswith(_FURTHER_REWARDS):
+            return role.removeprefix(_FURTHER_REWARDS)
         return getattr(self.topics, role.replace("-", "_"), None) or f"{self.name}.{role}"
 
     def group(self, role: str) -> str:
         return f"{self.name}.{role}"
+
+    @property
+    def inputs(self) -> list[str]:
+        """The roles of the topics that Decide reads: the contexts first, and then every topic with rewards."""
+        return ["contexts", "rewards", *self.further_reward_roles]
+
+    @property
+    def further_reward_roles(self) -> list[str]:
+        """The roles of the reward events' topics, other than the rewards topic. The service never creates those."""
+        topics = {event.topic for event in self.rewards.events if event.topic} - {self.topic("rewards")}
+        return [_FURTHER_REWARDS + topic for topic in sorted(topics)]
+
+    def reward_events(self, topic: str | None = None) -> list[RewardEvent]:
+        own = self.topic("rewards")
+        return [event for event in self.rewards.events if (event.topic or own) == (topic or own)]
+
+
+def kind_of(role: str) -> str:
+    """Returns "rewards" for the role of any topic with rewards, and every other role as it is."""
+    return role.partition(".")[0]
 
 
 def _properties(given: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:

@@ -31,13 +31,17 @@ Event = TypeVar("Event", Context, Reward, Arm, Heading)
 class Reader(Generic[Event]):
     """Decodes one kind of event. `paths` says where its fields are, and `defaults` fills in the absent ones."""
 
-    def __init__(self, kind: type[Event], paths: Mapping[str, str], defaults: Mapping[str, Any]) -> None:
+    def __init__(
+        self, kind: type[Event], paths: Mapping[str, str], defaults: Mapping[str, Any], unread: Collection[str] = ()
+    ) -> None:
         self._kind: type[Event] = kind
-        self._paths = {name: paths.get(name, name) for name in kind.__struct_fields__}
+        self._paths = {name: paths.get(name, name) for name in kind.__struct_fields__ if name not in unread}
         self._defaults = defaults
         self._objects = _decoder_of_objects(self._paths.values())
         is_plain = not defaults and all(name == path for name, path in self._paths.items())
-        plain = msgspec.json.Decoder(kind, strict=False).decode
+        hidden = [(name, None, msgspec.field(default=None, name=f"(unread) {name}")) for name in unread]
+        without = msgspec.defstruct(kind.__name__, hidden, bases=(kind,)) if hidden else kind
+        plain = msgspec.json.Decoder(without, strict=False).decode
         self._decode: Callable[[bytes], Event] = plain if is_plain else self._decode_mapped
 
     def read(self, values: Values) -> tuple[list[Event], dict[int, Refusal]]:

@@ -14,7 +14,7 @@ class JsonCodec:
     def __init__(self, rules: Rules) -> None:
         paths, default = rules.fields.model_dump(), rules.rewards.default
         reward_paths = {name: rules.fields.path_of(name, is_reward=True) for name in Reward.__struct_fields__}
-        contexts = Reader(Context, paths, {})
+        contexts = Reader(Context, paths, {}, rules.unread_fields)
         self.decode_contexts, self.refused_id = contexts.read, contexts.id_in
         self.decode_rewards = Reader(Reward, reward_paths, {} if default is None else {"reward": default}).read
         self._headings, self._encoder = Reader(Heading, paths, {}), msgspec.json.Encoder()

@@ -5,6 +5,8 @@ from typing import Literal
 
 Code = Literal[
     "invalid_json",
+    "unknown_schema",
+    "invalid_encoding",
     "invalid_field",
     "wrong_dimension",
     "out_of_range",

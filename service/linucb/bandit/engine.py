@@ -4,7 +4,7 @@ An answer depends on the sums, the policy and the request alone, never on what e
 """
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 
@@ -23,17 +23,28 @@ from linucb.settings.policy import Policy
 class Engine:
     """Chooses arms under one policy. It follows the table as others change it."""
 
-    def __init__(self, arms: Arms, policy: Policy, *, refuse_unknown: bool = False) -> None:
+    def __init__(
+        self, arms: Arms, policy: Policy, *, refuse_unknown: bool = False, at_most: Mapping[str, int] | None = None
+    ) -> None:
         self.arms, self.policy, self._refuse_unknown = arms, policy, refuse_unknown
+        self.at_most = at_most or {}
         self.solver = Solver(arms, policy)
         self.solver.refresh()
         self._catalogue = Catalogue(self.solver)
 
     @classmethod
-    def prepared(cls, copy: Arms, prior: Prior | None, policy: Policy, *, refuse_unknown: bool = False) -> "Engine":
+    def prepared(
+        cls,
+        copy: Arms,
+        prior: Prior | None,
+        policy: Policy,
+        *,
+        refuse_unknown: bool = False,
+        at_most: Mapping[str, int] | None = None,
+    ) -> "Engine":
         """Solves every arm of an `Arms.copy` under `prior`, for `move_to`. It is slow, and any thread may call it."""
         copy.prior = prior
-        engine = cls(copy, policy, refuse_unknown=refuse_unknown)
+        engine = cls(copy, policy, refuse_unknown=refuse_unknown, at_most=at_most)
         engine._catalogue.prepare()
         return engine
 

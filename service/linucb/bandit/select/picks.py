@@ -20,12 +20,13 @@ class Picks(NamedTuple):
     probabilities: Floats
     random: Mask
     columns: Ints  # the arm's place among the row's candidates, where it has any
+    eligible: Ints  # how many arms the slot was chosen from, given the slots before it; 0 if a pin decided it
 
     def select(self, which: Mask | Ints) -> "Picks":
         return Picks._make(column[which] for column in self)
 
 
-NO_PICKS = Picks._make(np.zeros(0, kind) for kind in (int, int, object, float, float, bool, int))
+NO_PICKS = Picks._make(np.zeros(0, kind) for kind in (int, int, object, float, float, bool, int, int))
 
 
 def picks_of(
@@ -36,16 +37,18 @@ def picks_of(
     propensities = ranking.greedy_propensities
     if random is not None:
         propensities = probabilities(propensities, eligible, epsilon)
+    slots = np.arange(n * count) % count if count > 1 else np.zeros(n, np.int64)
     picks = Picks(
         rows.repeat(count),
-        np.arange(n * count) % count if count > 1 else np.zeros(n, np.int64),
+        slots,
         arms.ravel(),
         ranking.scores.ravel(),
         propensities.ravel(),
         np.zeros(n * count, bool) if random is None else random.repeat(count),
         ranking.columns.ravel(),
+        (eligible if isinstance(eligible, int) else eligible.repeat(count)) - slots,
     )
-    return picks if isinstance(eligible, int) else picks.select(picks.slots < eligible.repeat(count))
+    return picks if isinstance(eligible, int) else picks.select(picks.eligible > 0)
 
 
 def in_order(parts: Sequence[Picks]) -> Picks:

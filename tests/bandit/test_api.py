@@ -132,9 +132,9 @@ def test_unknown_candidates_can_be_refused():
 def test_an_arm_is_the_same_arm_however_its_id_is_typed():
     Arm = Enum("Arm", {"x": "x", "y": "y"}, type=str)
     bandit = Bandit([*Arm, 1], 1, alpha=0)
-    bandit.learn([[1]] * 3, [Arm.x, 1.0, 1], [1, 0, 0.5])
+    bandit.learn([[1]] * 3, [Arm.x, 1.0, 1], [1, 0.5, 0.5])
 
-    assert bandit.recommend([1], exclude=[Arm.x]).arms.tolist() == ["1"]
+    assert bandit.recommend([1], exclude=[Arm.x]).arms.tolist() == [1]
     assert bandit.recommend([[1]], candidates=[[Arm.x, Arm.y]]).scores.tolist() == pytest.approx([0.5])
 
 

@@ -7,22 +7,26 @@ from pathlib import Path
 from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
+from msgspec.structs import replace
 from numpy.typing import ArrayLike
 
-from linucb.bandit.arguments import Contexts, by_row, impressions_of, raise_first, rows_of, times_of
-from linucb.bandit.arrays import Floats, Mask, Strings
+from linucb.bandit.arguments import Contexts, by_row, impressions_of, raise_first, rows_of, seconds_of, slots_of
+from linucb.bandit.arrays import Floats, Mask, Table
 from linucb.bandit.engine import Engine
 from linucb.bandit.explain import PriorSummary, explain, prior_summary
 from linucb.bandit.features.encoder import Encoder
+from linucb.bandit.frames import list_of
+from linucb.bandit.given_ids import Forms, forms_of, in_forms, texts_of
 from linucb.bandit.hashing import hashes_of
 from linucb.bandit.learner import Learner
 from linucb.bandit.model.arms import Arms, Status, is_active
 from linucb.bandit.model.file import ModelFile
 from linucb.bandit.model.statistics import amounts_of
-from linucb.bandit.requests import Requests, encode_requests, ids_of
+from linucb.bandit.requests import Requests, encode_requests
 from linucb.bandit.select.picks import Picks
 from linucb.errors import Refusal
 from linucb.events import Explanation
+from linucb.ids import as_id
 from linucb.limits import MAX_COUNT
 from linucb.settings.layout import Layout
 from linucb.settings.policy import Policy
@@ -38,7 +42,7 @@ class Choices(NamedTuple):
     [['a', None]]
     """
 
-    arms: Strings
+    arms: Table
     scores: Floats
     probabilities: Floats
     random: Mask
@@ -78,15 +82,17 @@ class Bandit:
         self._refuse_unknown = unknown_arms == "refuse"
         self._outlier_factor = outlier_factor
         self._draw = np.random.PCG64(seed).random_raw
+        self._forms: Forms = {}
+        self._column_names: Sequence[str] = ()
         self._use(Arms(layout), Policy(**policy))
         for arm in arms:
             self.set_arm(arm, features=arms[arm] if isinstance(arms, Mapping) else None)
 
     @property
-    def arms(self) -> list[str]:
+    def arms(self) -> list[Id]:
         """The active arms."""
         table = self._engine.arms
-        return list(table.ids[is_active(table.status)])
+        return [self._forms.get(arm, arm) for arm in table.ids[is_active(table.status)]]
 
     @property
     def columns(self) -> list[str]:
@@ -102,7 +108,7 @@ class Bandit:
     def theta(self, arm: Id) -> Floats:
         """Returns an arm's weights."""
         self._engine.solver.refresh()
-        return np.array(self._engine.solver.theta[self._engine.arms.index[str(arm)]])
+        return np.array(self._engine.solver.theta[self._engine.arms.index[as_id(arm)]])
 
     def set_arm(
         self,
@@ -114,7 +120,8 @@ class Bandit:
         if status not in ("active", "paused", "retired"):
             raise Refusal("invalid_field", f"status is {status!r}; expected active, paused or retired")
         vector = None if features is None else np.asarray(features, np.float64).ravel().tolist()
-        self._engine.arms.set_status(str(arm), Status[status.upper()], vector)
+        self._engine.arms.set_status(text := as_id(arm), Status[status.upper()], vector)
+        self._forms.update(forms_of([text], [arm]))
         if vector:
             self._learner.fit_if_due()
 
@@ -122,29 +129,30 @@ class Bandit:
         self,
         X: Contexts,
         *,
-        candidates: Sequence[Any] | None = None,
-        exclude: Sequence[Any] | None = None,
+        candidates: Iterable[Any] | None = None,
+        exclude: Iterable[Any] | None = None,
         count: int = 1,
-        event_ids: Sequence[Id] | None = None,
+        event_ids: Iterable[Id] | None = None,
     ) -> Choices:
         """Chooses for each context, and learns nothing.
 
         `candidates` and `exclude` are one list for all contexts, or a list (or None) for each.
         """
-        requests = self._requests(X, candidates, exclude, count, event_ids)
+        requests, forms = self._requests(X, candidates, exclude, count, event_ids)
         picks, refusals = self._engine.recommend(requests)
         raise_first(refusals)
         if count == 1:
-            return Choices(picks.arms, picks.scores, picks.probabilities, picks.random)
-        return _as_rankings(picks, (len(requests.X), count))
+            return Choices(in_forms(picks.arms, forms), picks.scores, picks.probabilities, picks.random)
+        return _as_rankings(picks, forms, (len(requests.X), count))
 
     def explain(
-        self, X: Contexts, *, candidates: Sequence[Any] | None = None, exclude: Sequence[Any] | None = None
+        self, X: Contexts, *, candidates: Iterable[Any] | None = None, exclude: Iterable[Any] | None = None
     ) -> list[list[Explanation]]:
         """Returns each context's best arms, with their estimates, bonuses and weightiest features."""
-        requests = self._requests(X, candidates, exclude, 1, None)
+        requests, forms = self._requests(X, candidates, exclude, 1, None)
         greedy = Engine(self._engine.arms, self._engine.policy.model_copy(update={"epsilon": 0.0}))
-        return list(explain(greedy, requests, list(range(len(requests.X)))).values())
+        explained = explain(greedy, requests, list(range(len(requests.X)))).values()
+        return [[replace(each, arm=forms.get(each.arm, each.arm)) for each in best] for best in explained]
 
     def learn(
         self,
@@ -161,15 +169,21 @@ class Bandit:
         that is not its column. `at_seconds` is the Unix time of each context, which forgetting needs.
         """
         policy = self._engine.policy
-        X, ids, values, count = impressions_of(self._encoder, X, arms, rewards)
-        places = None
+        rows, names = rows_of(self._engine.arms.layout, X, self._column_names)
+        X, findings = self._encoder(rows)
+        raise_first(findings.refusals)
+        ids, values, count = impressions_of(len(X), arms, rewards)
+        places = times = None
         if policy.position_weights:
-            places = np.arange(len(X)) % count if slots is None else np.asarray(slots, np.int64).ravel()
-        times = times_of(at_seconds, len(X) // count).repeat(count) if policy.half_life_seconds else None
-        X = self._learner.weighted(X, places)
-        shown = values >= 0 if -1 in values else slice(None)
-        times = None if times is None else times[shown]
-        self._learner.learn(ids_of(ids[shown].tolist()), X[shown], amounts_of(1.0, values[shown]), times)
+            places = np.arange(len(values)) % count if slots is None else slots_of(slots, len(values))
+        shown = values >= 0 if len(ids) < len(values) else slice(None)
+        if policy.half_life_seconds:
+            if at_seconds is None:
+                raise Refusal("invalid_field", "with half_life_seconds, learn needs at_seconds, such as time.time()")
+            times = seconds_of(at_seconds, len(X)).repeat(count)[shown]
+        X = self._learner.weighted(X.repeat(count, axis=0) if count > 1 else X, places)
+        self._learner.learn(ids, X[shown], amounts_of(1.0, values[shown]), times)
+        self._column_names = names
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes what `Bandit.load` and `linucb model import` read."""
@@ -186,22 +200,27 @@ class Bandit:
     def _requests(
         self,
         X: Contexts,
-        candidates: Sequence[Any] | None,
-        exclude: Sequence[Any] | None,
+        candidates: Iterable[Any] | None,
+        exclude: Iterable[Any] | None,
         count: int,
-        event_ids: Sequence[Id] | None,
-    ) -> Requests:
+        event_ids: Iterable[Id] | None,
+    ) -> tuple[Requests, Forms]:
         if not 1 <= count <= MAX_COUNT:
             raise Refusal("invalid_field", f"count is {count}; expected 1 to {MAX_COUNT}")
-        rows = rows_of(self._engine.arms.layout, X)
+        rows, names = rows_of(self._engine.arms.layout, X, self._column_names)
         n = len(rows)
-        if event_ids is not None and len(event_ids) != n:
-            raise Refusal("invalid_field", f"X has {n} contexts and event_ids {len(event_ids)}")
-        seeds = self._draw(n) if event_ids is None else hashes_of(ids_of(event_ids))
-        lists = by_row("candidates", candidates, n), by_row("exclude", exclude, n)
-        requests, findings = encode_requests(self._encoder, rows, seeds, np.full(n, count), *lists)
+        events = None if event_ids is None else texts_of("event_ids", list_of("event_ids", event_ids))
+        if events is not None and len(events) != n:
+            raise Refusal("invalid_field", f"X has {n} contexts and event_ids {len(events)}")
+        offered, forms = by_row("candidates", candidates, n)
+        excluded, _ = by_row("exclude", exclude, n)
+        seeds = self._draw(n) if events is None else hashes_of(events)
+        requests, findings = encode_requests(self._encoder, rows, seeds, np.full(n, count), offered, excluded)
         raise_first(findings.refusals)
-        return requests
+        self._column_names = names
+        if len(offered) < n:  # some choose from the catalogue
+            forms = self._forms | forms if forms else self._forms
+        return requests, forms
 
     def _use(self, arms: Arms, policy: Policy) -> None:
         self._encoder, self._learner = Encoder(arms.layout), Learner(arms, policy, self._outlier_factor)
@@ -216,8 +235,9 @@ def write_atomically(path: Path, data: bytes) -> None:
         draft.replace(path)
 
 
-def _as_rankings(picks: Picks, shape: tuple[int, int]) -> Choices:
+def _as_rankings(picks: Picks, forms: Forms, shape: tuple[int, int]) -> Choices:
     choices = Choices(np.full(shape, None), np.full(shape, np.nan), np.full(shape, np.nan), np.zeros(shape, bool))
-    for column, values in zip(choices, (picks.arms, picks.scores, picks.probabilities, picks.random), strict=True):
+    arms = in_forms(picks.arms, forms)
+    for column, values in zip(choices, (arms, picks.scores, picks.probabilities, picks.random), strict=True):
         column[picks.rows, picks.slots] = values
     return choices

@@ -4,65 +4,150 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 
-from linucb.bandit.arrays import Floats, Strings
-from linucb.bandit.features.encoder import Encoder
-from linucb.bandit.requests import ids_of
-from linucb.errors import Refusal
+from linucb.bandit.arrays import Floats, Ints, Table, strings
+from linucb.bandit.frames import as_frame, as_series, index_of, is_collection, list_of, records_of, values_of
+from linucb.bandit.given_ids import Forms, forms_of, texts_of
+from linucb.errors import Refusal, quoted
 from linucb.limits import MAX_MAGNITUDE
 from linucb.settings.layout import Layout
+from linucb.times import MILLISECONDS_FROM, as_time_ms
 
-Contexts = Any  # an array, a list of lists, a list of dicts or a data frame; or one context alone
+Contexts = Any  # an array, a sparse matrix, a list of lists, a list of dicts or a data frame; or one context alone
 
 
-def rows_of(layout: Layout, X: Contexts) -> Sequence[Any] | Floats:
+def rows_of(layout: Layout, X: Contexts, known: Sequence[str]) -> tuple[Sequence[Any] | Floats, Sequence[str]]:
+    """Returns a row for each context, and the names of the columns.
+
+    Where features are lists, columns that have names are put in the order of the `known` names, if there are any.
+    """
     if layout.named:
-        records = X.to_dict("records") if hasattr(X, "columns") else X
-        return [records] if isinstance(records, Mapping) else list(records)
-    rows = X if isinstance(X, list | tuple) else np.asarray(X)
-    return [rows] if len(rows) and np.isscalar(rows[0]) else rows
+        return _records(layout, X), known
+    rows, names = _lists(X)
+    if not names or not known or names == list(known):
+        return rows, known or names
+    if sorted(names) != sorted(known):
+        odd = sorted(set(names).symmetric_difference(known))
+        raise Refusal("invalid_field", f"X has other columns than it had before; they differ in {quoted(odd)}")
+    return np.asarray(rows)[:, list(map(names.index, known))], known
 
 
-def impressions_of(
-    encoder: Encoder, X: Contexts, arms: ArrayLike, rewards: ArrayLike
-) -> tuple[Floats, Strings, Floats, int]:
-    """Returns each slot's features, arm and reward (-1 if it is empty), and the number of slots in a context."""
-    X, findings = encoder(rows_of(encoder.layout, X))
-    raise_first(findings.refusals)
-    ids, values = np.asarray(arms, object), np.asarray(rewards, np.float64)
+def _records(layout: Layout, X: Contexts) -> Sequence[Any]:
+    if isinstance(X, Mapping):
+        return [X]
+    if (frame := as_frame(X)) is not None:
+        return records_of(frame)
+    if (series := as_series(X)) is not None and (index := index_of(series)) is not None:
+        keys = {*layout.plain, *(name.partition(".")[0] for name in layout.plain)}
+        if not keys.isdisjoint(index):  # it is one row of a frame, and not a column of dicts
+            return [dict(zip(map(str, index), values_of(series), strict=True))]
+    if not is_collection(X) or hasattr(X, "toarray"):
+        raise Refusal("invalid_field", "the features are named, so X must be a dict, a list of dicts or a data frame")
+    return list_of("X", X)
+
+
+def _lists(X: Contexts) -> tuple[Sequence[Any] | Floats, list[str]]:
+    labels: Any = ()
+    if isinstance(X, list | tuple):
+        rows: Any = X
+    elif (frame := as_frame(X)) is not None:
+        rows, labels = frame.to_numpy(), frame.columns
+    elif (series := as_series(X)) is not None:
+        rows = values_of(series)
+        if rows and not is_collection(rows[0]) and (index := index_of(series)) is not None:
+            labels = list(index)
+    else:
+        rows = X.toarray() if hasattr(X, "toarray") else np.asarray(X)
+        if not rows.ndim:
+            raise Refusal("invalid_field", f"X is {quoted(X)}; expected lists of numbers, since no features are named")
+    if len(rows) and (np.isscalar(rows[0]) or (labels and not is_collection(rows[0]))):
+        rows = [rows]
+    if isinstance(rows, np.ndarray) and rows.dtype.kind not in "biuf":
+        rows = rows.tolist()  # so that the encoder names the row that holds something else
+    # The numbers that pandas gives to columns without names say nothing of what they hold.
+    return rows, list(labels) if all(isinstance(label, str) for label in labels) else []
+
+
+def impressions_of(n: int, arms: Any, rewards: Any) -> tuple[list[str], Floats, int]:
+    """Returns the arms that were shown, each slot's reward (-1 if it was not), and the slots in each of n contexts."""
+    ids, values = _array("arms", arms, object), _array("rewards", rewards, np.float64)
     count = ids.shape[1] if ids.ndim == 2 else 1
-    if not ids.size == values.size == len(X) * count:
-        raise Refusal("invalid_field", f"X has {len(X)} contexts, arms {ids.size} and rewards {values.size}")
+    if not ids.size == values.size == n * count:
+        raise Refusal("invalid_field", f"X has {n} contexts, arms {ids.size} and rewards {values.size}")
     ids, values = ids.ravel(), values.ravel()
     if count > 1:
-        X, values = X.repeat(count, axis=0), np.where(np.equal(ids, np.array(None)), -1, values)
+        values = np.where(np.equal(ids, np.array(None)), -1, values)
     for index in (~((values >= 0) & (values <= MAX_MAGNITUDE)) & (values != -1)).nonzero()[0]:
         raise Refusal("out_of_range", f"rewards[{index}] is {values[index]}; expected -1, or 0 to {MAX_MAGNITUDE:,.0f}")
-    return X, ids, values, count
+    if -1 not in values:
+        return texts_of("arms", ids.tolist()), values, count
+    # A filler keeps the others at their indexes, by which a refusal names them.
+    texts = texts_of("arms", np.where(values < 0, "-", ids).tolist())
+    return strings(texts)[values >= 0].tolist(), values, count
 
 
-def times_of(at_seconds: ArrayLike | None, n: int) -> Floats:
-    times = np.broadcast_to(np.asarray(at_seconds, np.float64), n)
-    if not (times >= 0).all() or not np.isfinite(times).all():
-        raise Refusal("invalid_field", "with half_life_seconds, learn needs at_seconds, such as time.time()")
-    return times
+def slots_of(slots: Any, n: int) -> Ints:
+    places = _array("slots", slots, np.float64).ravel()
+    if len(places) != n or not (np.isfinite(places) & (places >= 0) & (places == places.round())).all():
+        raise Refusal("invalid_field", f"slots is {quoted(slots)}; expected a whole number from 0 for each of {n} arms")
+    return places.astype(np.int64)
 
 
-def by_row(name: str, given: Sequence[Any] | None, n: int) -> dict[int, list[Any]]:
+def seconds_of(at_seconds: Any, n: int) -> Floats:
+    """Returns each context's Unix time, from one time for all or a time for each."""
+    given = _array("at_seconds", at_seconds, None).ravel()
+    if len(given) not in (1, n):
+        raise Refusal("invalid_field", f"X has {n} contexts and at_seconds {len(given)} times")
+    numbers = (given - np.datetime64(0, "s")) / np.timedelta64(1, "s") if given.dtype.kind == "M" else given
+    if numbers.dtype.kind not in "iuf" or not ((numbers >= 0) & (numbers < MILLISECONDS_FROM)).all():
+        numbers = np.array([as_time_ms(each, "at_seconds") for each in given]) / 1000
+    return np.broadcast_to(numbers.astype(np.float64, copy=False), n)
+
+
+def _array(name: str, given: Any, dtype: Any) -> Table:
+    """Takes values that line up with the contexts by their order."""
+    if isinstance(given, set | frozenset | Mapping):
+        raise Refusal("invalid_field", f"{name} is a {type(given).__name__}; expected a list in the order of X")
+    if (frame := as_frame(given)) is not None:
+        given = list(zip(*map(values_of, frame.iter_columns()), strict=True))
+    elif (series := as_series(given)) is not None:
+        given = values_of(series) if series.null_count() or series.dtype.is_nested() else series.to_numpy()
+        given = list(given) if len(given) and is_collection(given[0]) else given
+    elif is_collection(given) and not hasattr(given, "__len__"):
+        given = list(given)
+    try:
+        return np.asarray(given, dtype)
+    except (TypeError, ValueError) as error:
+        raise Refusal("invalid_field", f"{name} cannot be read: {error}"[:300]) from None
+
+
+def by_row(name: str, given: Any, n: int) -> tuple[dict[int, list[Any]], Forms]:
+    """Returns each context's list of arms, from one for all or one (or None) for each, and the forms of their ids."""
+    forms: Forms = {}
     if given is None:
-        return {}
-    if isinstance(given, str):
-        raise Refusal("invalid_field", f"{name} is {given!r}; expected a list of arms")
-    if not len(given) or not isinstance(given[0], list | tuple | np.ndarray | None):
-        return dict.fromkeys(range(n), _plain(given))
-    if len(given) != n:
-        raise Refusal("invalid_field", f"X has {n} contexts and {name} {len(given)} lists")
-    return {row: _plain(arms) for row, arms in enumerate(given) if arms is not None}
+        return {}, forms
+    items = list_of(name, given)
+    if not items or not _is_list(items[0]):
+        return dict.fromkeys(range(n), _arms(name, items, forms)), forms
+    if len(items) != n:
+        raise Refusal("invalid_field", f"X has {n} contexts and {name} {len(items)} lists")
+    lists = ((row, f"{name}[{row}]", arms) for row, arms in enumerate(items) if arms is not None)
+    return {row: _arms(place, list_of(place, arms), forms) for row, place, arms in lists}, forms
 
 
-def _plain(arms: Sequence[Any]) -> list[Any]:
-    return list(arms) if dict in map(type, arms) else ids_of(arms)
+def _is_list(item: Any) -> bool:
+    return item is None or (is_collection(item) and not isinstance(item, Mapping))
+
+
+def _arms(name: str, arms: list[Any], forms: Forms) -> list[Any]:
+    """Turns the ids into text, and notes their forms. An item is an id, or a dict that has one under `arm`."""
+    has_features = dict in map(type, arms)
+    ids = [arm.get("arm") if type(arm) is dict else arm for arm in arms] if has_features else arms
+    texts = texts_of(name, ids)
+    forms.update(forms_of(texts, ids))
+    if not has_features:
+        return texts
+    return [arm | {"arm": text} if type(arm) is dict else text for arm, text in zip(arms, texts, strict=True)]
 
 
 def raise_first(refusals: Mapping[int, Refusal]) -> None:

@@ -67,7 +67,7 @@ def test_a_difference_that_float32_cannot_see_still_decides():
 
     choices = bandit.recommend(X)
 
-    assert set(choices.arms) == {"17"}
+    assert set(choices.arms) == {17}
     assert set(choices.probabilities) == {1}
 
 
@@ -89,7 +89,7 @@ def test_a_batch_equals_one_at_a_time(seed, size, epsilon, count):
             X[row], candidates=[candidates[row]], exclude=[exclude[row]], count=count, event_ids=[row]
         )
         assert alone.arms[0:1].tolist() == together.arms[row : row + 1].tolist()
-        assert not set(np.ravel(alone.arms)) & set(map(str, exclude[row]))
+        assert not set(np.ravel(alone.arms)) & set(exclude[row])
         np.testing.assert_allclose(alone.scores[0], together.scores[row], atol=1e-12)
         np.testing.assert_allclose(alone.probabilities[0], together.probabilities[row], atol=1e-12)
 

@@ -30,7 +30,7 @@ def texts_of(name: str, ids: list[Any]) -> list[str]:
 
 
 def forms_of(texts: list[str], ids: list[Any]) -> Forms:
-    """Returns what valid ids are given back as: an enum as it is, and any kind of number as the `int` that equals it."""
+    """Returns what valid ids are given back as: an enum as it is, and any number as the `int` that equals it."""
     if texts is ids:
         return {}
     pairs = zip(texts, ids, strict=True)

@@ -6,7 +6,7 @@ import math
 import os
 import threading
 import weakref
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from concurrent.futures import Future
 from pathlib import Path
 from typing import Any, Literal, Self, TypedDict, Unpack
@@ -17,7 +17,7 @@ from linucb.client import outcomes
 from linucb.client.connection import Connection, Headers, Request
 from linucb.client.records import encode
 from linucb.core.codec.checks import check_arm, check_id, check_reward, to_event
-from linucb.events import Arm, Candidate, Context, Recommendation, Reward
+from linucb.events import Arm, Candidate, Context, Label, Recommendation, Reward
 from linucb.settings.loading import load_settings
 from linucb.settings.service import Settings
 
@@ -38,6 +38,9 @@ class Options(TypedDict, total=False):
     exclude: Sequence[str | int] | None
     count: int | None
     explain: bool | None
+    user_id: str | int | None
+    baseline: str | int | Sequence[str | int] | None
+    where: Mapping[str, Label | Collection[Label]] | None
 
 
 def new_event_id() -> str:

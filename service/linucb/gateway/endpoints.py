@@ -19,6 +19,7 @@ from linucb.gateway.messages import (
     HttpError,
     RecommendRequest,
     fallback_for,
+    recommend_request,
     rewards_request,
 )
 from linucb.gateway.metrics import Cause, GatewayMetrics
@@ -46,7 +47,9 @@ class Endpoints:
 
     def __init__(self, settings: Settings, client: AsyncClient, metrics: GatewayMetrics) -> None:
         self._settings, self._client, self._metrics = settings.gateway, client, metrics
-        self._contexts, self._arms = msgspec.json.Decoder(RecommendRequest), msgspec.json.Decoder(ArmRequest)
+        self._options = [name for name in _OPTIONS if name not in settings.unread_fields]
+        self._contexts = msgspec.json.Decoder(recommend_request(settings))
+        self._arms = msgspec.json.Decoder(ArmRequest)
         self._rewards = msgspec.json.Decoder(rewards_request(settings.rewards))
         # Counted apart, so that writes which wait out an outage never turn a recommendation away.
         self._waiting_contexts = self._waiting_writes = 0
@@ -64,7 +67,7 @@ class Endpoints:
         if self._waiting_contexts >= self._settings.max_requests:
             return self._fall_back(request, event_id, "overloaded", self._overloaded)
 
-        options = {name: value for name in _OPTIONS if (value := getattr(request, name)) is not None}
+        options = {name: value for name in self._options if (value := getattr(request, name)) is not None}
         self._waiting_contexts += 1
         call.connection.cancel_on_hang_up = asyncio.current_task()
         try:

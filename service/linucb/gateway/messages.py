@@ -8,7 +8,7 @@ from msgspec import Meta, Struct
 from linucb.errors import Code
 from linucb.events import Arm, Context, Id, Reward
 from linucb.settings.gateway import MAX_TIMEOUT_MS
-from linucb.settings.rules import Rewards
+from linucb.settings.rules import Rewards, Rules
 
 MAX_REWARDS = 1000  # in one request
 
@@ -66,6 +66,14 @@ class HttpError(Exception):
 
     def __init__(self, status: int, code: Code | ErrorCode, message: str, event_id: str | None = None) -> None:
         self.status, self.body = status, Error(event_id=event_id, error=ErrorReason(code, message))
+
+
+def recommend_request(rules: Rules) -> Any:
+    """The type of a context, in which a field that these settings never read may hold anything."""
+    unread = Annotated[Any, Meta(description="Ignored under the settings of this bandit.")]
+    fields = [(name, unread, None) for name in sorted(rules.unread_fields - {"baseline"})]
+    namespace = {"__doc__": RecommendRequest.__doc__}
+    return msgspec.defstruct("RecommendRequest", fields, bases=(RecommendRequest,), namespace=namespace, kw_only=True)
 
 
 def rewards_request(rules: Rewards) -> Any:

@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 
 from linucb.events import Recommendation
-from linucb.gateway.messages import Accepted, ArmRequest, Error, Fallback, RecommendRequest, rewards_request
+from linucb.gateway.messages import Accepted, ArmRequest, Error, Fallback, recommend_request, rewards_request
 from linucb.limits import MAX_ID_LENGTH, max_arm_features
 from linucb.settings.service import Settings
 
@@ -35,7 +35,8 @@ _ARM_ID = {
 
 
 def openapi_document(settings: Settings) -> Schema:
-    types = [RecommendRequest, rewards_request(settings.rewards), ArmRequest, Recommendation, Fallback, Accepted, Error]
+    requests = [recommend_request(settings), rewards_request(settings.rewards), ArmRequest]
+    types = [*requests, Recommendation, Fallback, Accepted, Error]
     references, schemas = msgspec.json.schema_components(types, ref_template="#/components/schemas/{name}")
     context, rewards, arm, recommendation, fallback, accepted, error = references
     _narrow(schemas, settings)

@@ -3,16 +3,21 @@
 from collections.abc import Iterable
 from typing import Annotated, Any, Literal, NotRequired, TypedDict
 
-from msgspec import Meta, Struct
+from msgspec import UNSET, Meta, Struct, UnsetType
+from msgspec.structs import replace
 
 from linucb.errors import Code
 from linucb.limits import MAX_ARM_FEATURES, MAX_CANDIDATES, MAX_COUNT, MAX_ID_LENGTH, MAX_MAGNITUDE
+from linucb.times import MILLISECONDS_FROM, as_time_ms
 
 Id = Annotated[str, Meta(min_length=1, max_length=MAX_ID_LENGTH)] | int
 Features = list[float] | dict[str, Any] | None
 Label = str | int | float | bool
 Group = Literal["holdout", "bandit"]
 Bounded = Annotated[float, Meta(ge=-MAX_MAGNITUDE, le=MAX_MAGNITUDE)]
+Time = Annotated[int | float | str, Meta(description="ISO 8601, or Unix milliseconds.")]
+
+PLACEMENT = ("starts_at", "ends_at", "pin")  # the fields of an arm that say when and where it is shown
 
 
 class Candidate(TypedDict):
@@ -98,11 +103,30 @@ class Reward(Struct, gc=False, omit_defaults=True):
 
 
 class Arm(Struct, omit_defaults=True):
-    """An entry of the catalogue. Without `features`, the arm keeps those that it has."""
+    """An entry of the catalogue. The arm keeps its features, schedule and pin unless they are given.
+
+    Null clears a time or the pin, and empty `features` clear those.
+    """
 
     arm: Id
     status: Literal["active", "paused", "retired"] = "active"
-    features: Annotated[list[Bounded], Meta(max_length=MAX_ARM_FEATURES)] | None = None
+    features: Annotated[list[Bounded], Meta(max_length=MAX_ARM_FEATURES)] | dict[str, Any] | None = None
+    starts_at: Time | UnsetType | None = UNSET
+    ends_at: Time | UnsetType | None = UNSET
+    pin: Annotated[int, Meta(ge=1, le=MAX_COUNT)] | UnsetType | None = UNSET
+
+    def __post_init__(self) -> None:
+        """Turns the times into Unix milliseconds, and never into so few that they would be read again as seconds."""
+        for field in ("starts_at", "ends_at"):
+            if (given := getattr(self, field)) is not None and given is not UNSET:
+                setattr(self, field, max(as_time_ms(given, field), int(MILLISECONDS_FROM)))
+
+    def after(self, earlier: "Arm") -> "Arm":
+        """Returns one record that does what `earlier` and then this one do. Compaction keeps only an arm's last."""
+        if "retired" in (self.status, earlier.status):
+            return self
+        kept = {field: getattr(earlier, field) for field in PLACEMENT if getattr(self, field) is UNSET}
+        return replace(self, features=earlier.features if self.features is None else self.features, **kept)
 
 
 def event_ids_of(events: Iterable[Context | Reward]) -> list[str]:

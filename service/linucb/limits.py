@@ -2,6 +2,8 @@
 
 MAX_DIMENSION = 1024
 MAX_ARM_FEATURES = 64
+MAX_ARM_FEATURE_BYTES = 2**14  # of one arm's named features, where a vector takes a byte for each number
+MAX_VECTOR_SIZE = 8192
 MAX_SHARED_WEIGHTS = 4096  # the hybrid model inverts a matrix with this many rows
 MAX_ID_LENGTH = 256
 MAX_CANDIDATES = 10_000

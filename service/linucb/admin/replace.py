@@ -40,7 +40,8 @@ def replace_model(
         target = with_catalogue_of(source.arms, model.arms) if with_catalogue else model.arms
         _fit_if_due(source.arms, migrated(source.arms, target, with_catalogue=False), policy)
     else:
-        source = migrated(source, Arms(model.arms.layout), with_catalogue=True)  # a prior fits only its own columns
+        blank = Arms(model.arms.layout, model.arms.arm_layout)
+        source = migrated(source, blank, with_catalogue=True)  # a prior fits only its own columns
         _fit_if_due(source, migrated(source, model.arms, with_catalogue=with_catalogue), policy)
     undo = store.write(model.to_file(policy), "undo", model.version)
     file, kind = (source.to_file(policy), Rewind) if isinstance(source, Model) else (ModelFile(source, policy), Replace)

@@ -5,9 +5,9 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Annotated
 
-import msgspec
 import numpy as np
 import typer
+from msgspec.structs import replace
 from rich import box
 from rich.console import Console
 from rich.table import Column, Table
@@ -19,6 +19,7 @@ from linucb.admin.replace import replace_model
 from linucb.admin.rollback import rolled_back
 from linucb.bandit.api import write_atomically
 from linucb.bandit.explain import TOP_FEATURES, strongest
+from linucb.bandit.features.arm_encoder import as_given
 from linucb.bandit.model.arms import Arms, Status
 from linucb.bandit.model.file import ModelFile
 from linucb.bandit.model.statistics import CLICKS, IMPRESSIONS
@@ -187,8 +188,8 @@ def _catalogue_edits(source: Arms, model: Model) -> list[Arm]:
     """Returns the records that bring the arms topic back to `source`, except for arms outside the catalogue."""
     changes = sorted(catalogue_changes(source, model.arms), key=lambda change: change[1] != Status.RETIRED)
     edits = [
-        msgspec.convert({"arm": arm, "status": status.word, "features": features}, Arm)
-        for arm, status, features in changes
+        replace(entry, status=status.word, features=as_given(entry.features))
+        for entry, status in changes
         if status != Status.UNLISTED
     ]
     check_edits(model, edits)

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from linucb.bandit.model.arms import Status
 from linucb.core.model.model import Model, genesis_for
-from linucb.core.model.updates import FORMAT, MAX_UPDATE_BYTES, Genesis, Starting
+from linucb.core.model.updates import FORMAT, MAX_UPDATE_BYTES, ArmLayout, Genesis, Starting
 from linucb.errors import Misuse
 from linucb.kafka.changelog import Changelog
 from linucb.kafka.cluster import Cluster
@@ -39,7 +39,8 @@ def load_or_blank(cluster: Cluster) -> Model:
     try:
         model = restore(cluster)
     except NoModel:
-        return Model.begin(_genesis(cluster.settings))
+        model = Model.begin(_genesis(cluster.settings))
+        model.describe_arms(cluster.settings.arm_features.layout)
     check_agreement(cluster.settings, model)
     return model
 
@@ -84,7 +85,17 @@ def starting_record(settings: Settings, model: Model) -> Starting | None:
     return None if model.starts_with(record.arms) else record
 
 
+def arm_layout_record(settings: Settings, model: Model) -> ArmLayout | None:
+    """Returns the record that puts `arm_features.named` in force, or None if they are."""
+    wanted, current = (each and each.declared() for each in (settings.arm_features.layout, model.arms.arm_layout))
+    return None if wanted == current else ArmLayout(wanted)
+
+
 def declare_arms(settings: Settings, changelog: Changelog) -> None:
+    """Gives the model this replica's named arm features and starting catalogue."""
+    if described := arm_layout_record(settings, changelog.model):
+        log.info("the arms' named features change", features=list(settings.arm_features.named))
+        changelog.append_and_wait(described)
     if record := starting_record(settings, changelog.model):
         if removed := arms_removed_by(settings, changelog.model):
             log.warning("arms leave the catalogue, as `arms` lacks them", count=len(removed), arms=removed[:_LOGGED])

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from linucb.limits import MAX_DIMENSION
+from linucb.limits import MAX_DIMENSION, MAX_VECTOR_SIZE
 from linucb.settings.section import Section
 
 
@@ -58,6 +58,14 @@ class Category(Section):
         return {value: column for column, value in enumerate(self.values or ())}
 
 
+class Vector(Section):
+    """An embedding of `size` numbers. Only its direction counts, and that is projected onto at most `columns`."""
+
+    type: Literal["vector"]
+    size: int = Field(ge=2, le=MAX_VECTOR_SIZE)
+    columns: int = Field(32, ge=1, le=256)
+
+
 class Cross(Section):
     """The product of every column of one feature with every column of another."""
 
@@ -65,12 +73,15 @@ class Cross(Section):
     of: tuple[str, str]
 
 
-Plain = Number | Boolean | Category
+Plain = Number | Boolean | Category | Vector
 Feature = Annotated[Plain | Cross, Field(discriminator="type")]
 
 
 def columns_of(name: str, feature: Plain) -> list[str]:
     """Returns the names of a feature's columns."""
+    if isinstance(feature, Vector):
+        columns = min(feature.columns, feature.size)
+        return [f"{name}~{column + 1}/{columns}" for column in range(columns)]
     if not isinstance(feature, Category):
         return [name]
     if feature.buckets:

@@ -13,7 +13,7 @@ from pydantic import Field, field_validator, model_validator
 from xxhash import xxh3_64_hexdigest
 
 from linucb.limits import MAX_DIMENSION
-from linucb.settings.features import Cross, Feature, Number, Plain, columns_of
+from linucb.settings.features import Cross, Feature, Number, Plain, Vector, columns_of
 from linucb.settings.reduction import Reduction, contents_of
 from linucb.settings.section import Section
 
@@ -21,13 +21,15 @@ ABSENT: Any = object()
 
 
 def at_path(value: Any, path: str) -> Any:
-    """Returns the value at `path`, which is one key or keys joined by dots, or ABSENT."""
-    if not isinstance(value, dict):
-        return ABSENT
-    if path in value:
-        return value[path]
+    """Returns the value at `path`, or ABSENT. A path is one step or steps joined by dots, each a key or an index."""
     head, dot, rest = path.partition(".")
-    return at_path(value.get(head), rest) if dot else ABSENT
+    if isinstance(value, dict):
+        if path in value:
+            return value[path]
+        return at_path(value.get(head), rest) if dot else ABSENT
+    if isinstance(value, list) and head.isdecimal() and int(head) < len(value):
+        return at_path(value[int(head)], rest) if dot else value[int(head)]
+    return ABSENT
 
 
 class Layout(Section):
@@ -47,11 +49,8 @@ class Layout(Section):
     def _is_consistent(self) -> Self:
         if self.named and "dimension" in self.model_fields_set:
             raise ValueError("named features replace dimension; remove one of the two")
-        for name, cross in self.crosses.items():
-            if unknown := [part for part in cross.of if part not in self.plain]:
-                raise ValueError(f"{name} crosses {unknown[0]!r}, which is not a declared plain feature")
-        if (width := len(self.raw_columns)) > MAX_DIMENSION:
-            raise ValueError(f"the named features make {width} columns; the limit is {MAX_DIMENSION}")
+        check_named(self)
+        width = len(self.raw_columns)
         if (fitted := self.reduction) and (fitted.fitted_on, len(fitted.weights)) != (self.unreduced.declared(), width):
             raise ValueError(f"the reduction was fitted on {fitted.fitted_on}; declare those features, or fit it again")
         return self
@@ -134,5 +133,15 @@ class Layout(Section):
         for name, span in self.spans.items():
             parts = [self.plain[part] for part in (self.crosses[name].of if name in self.crosses else [name])]
             ranges = tuple((part.min, part.max) for part in parts if isinstance(part, Number))
-            meanings[span] = [(column, ranges) for column in self.columns[span]]
+            sizes = tuple(part.size for part in parts if isinstance(part, Vector))
+            meanings[span] = [(column, ranges, sizes) for column in self.columns[span]]
         return meanings
+
+
+def check_named(layout: Layout) -> None:
+    """Raises ValueError unless the named features can be encoded."""
+    for name, cross in layout.crosses.items():
+        if unknown := [part for part in cross.of if part not in layout.plain]:
+            raise ValueError(f"{name} crosses {unknown[0]!r}, which is not a declared plain feature")
+    if (width := len(layout.raw_columns)) > MAX_DIMENSION:
+        raise ValueError(f"the named features make {width} columns; the limit is {MAX_DIMENSION}")

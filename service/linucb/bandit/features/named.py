@@ -11,9 +11,10 @@ import numpy as np
 from xxhash import xxh3_64_intdigest
 
 from linucb.bandit.arrays import Floats, Ints, Mask
+from linucb.bandit.features.vectors import directions, projection
 from linucb.errors import Refusal, quoted
 from linucb.limits import MAX_LIST_ITEMS
-from linucb.settings.features import Boolean, Category, Number, Plain, label_of
+from linucb.settings.features import Boolean, Category, Number, Plain, Vector, label_of
 
 Anomaly = Literal["missing", "clipped", "other"]
 
@@ -43,15 +44,21 @@ def encode_feature(name: str, feature: Plain, values: Sequence[Any], out: Floats
     if isinstance(feature, Number):
         numbers = _numbers(values)
         findings.refuse(name, "a number", values, np.isinf(numbers))
-        findings.count(name, "missing", missing := np.isnan(numbers))
+        findings.count(name, "missing", np.isnan(numbers))
         findings.count(name, "clipped", (numbers < feature.min) | (numbers > feature.max))
         scaled = (numbers.clip(feature.min, feature.max) - feature.min) / (feature.max - feature.min) * 2 - 1
-        out[:, 0] = np.where(missing, 0, scaled)
+        out[:, 0] = np.where(np.isfinite(numbers), scaled, 0)
     elif isinstance(feature, Boolean):
         signs = np.array([value * 2.0 - 1 if type(value) is bool else _sign(value) for value in values])
         findings.refuse(name, "true or false", values, np.isnan(signs))
         findings.count(name, "missing", signs == 0)
         out[:, 0] = np.nan_to_num(signs)
+    elif isinstance(feature, Vector):
+        vectors, invalid = directions(values, feature.size)
+        findings.refuse(name, f"a list of {feature.size} numbers", values, invalid)
+        findings.count(name, "missing", ~vectors.any(axis=1))
+        # `vecmat` rounds each row alike whatever else is in the batch.
+        out[:] = np.vecmat(vectors, projection(feature.size, feature.columns))
     elif feature.type == "category":
         columns = _columns(name, feature, values, findings)
         findings.refuse(name, "one category", values, columns == _INVALID)
@@ -94,7 +101,9 @@ def _column(feature: Category, value: Any) -> int:
 
 
 def _is_missing(value: Any) -> bool:
-    return value is None or (isinstance(value, float) and math.isnan(value))
+    if isinstance(value, float):
+        return math.isnan(value)
+    return value is None or type(value).__name__ in ("NAType", "NaTType")  # those of pandas
 
 
 def _numbers(values: Sequence[Any]) -> Floats:

@@ -1,4 +1,4 @@
-"""The table of arms: each one's id, status in the catalogue, features and sums.
+"""The table of arms: each one's id, entry in the catalogue and sums.
 
 The arrays are longer than the table and zero past its end, so index -1 is always a blank arm. That is the
 index of an id that the table does not hold.
@@ -8,22 +8,30 @@ from collections.abc import Sequence
 from copy import copy
 from enum import IntEnum
 from itertools import repeat
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from msgspec import UNSET
+from msgspec.structs import replace
 
-from linucb.bandit.arrays import Floats, Hashes, Ints, Mask, Strings, blocks, strings, with_rows
+from linucb.bandit.arrays import Floats, Hashes, Ints, Mask, Strings, Table, blocks, strings, with_rows
+from linucb.bandit.features.arm_encoder import ArmEncoder, Values, as_given, labels_in
 from linucb.bandit.hashing import hashes_of
 from linucb.bandit.model.forgetting import DECAY_PER_TICK, Clock
 from linucb.bandit.model.prior import Prior
 from linucb.bandit.model.retired import RetiredIds, RetiredSums
 from linucb.bandit.model.statistics import IMPRESSIONS, WEIGHT, Sums
 from linucb.bandit.model.woodbury import RecentRows
-from linucb.errors import Code, Refusal, quoted
-from linucb.limits import MAX_ARM_FEATURES, MAX_MAGNITUDE, max_arm_features
+from linucb.errors import Refusal, quoted
+from linucb.events import PLACEMENT, Arm
+from linucb.limits import MAX_COUNT
 from linucb.settings.layout import Layout
 
 UNKNOWN = -1
+
+_PLACEMENT = ("starts_ms", "ends_ms", "pins")  # the arrays of an event's PLACEMENT
+_ENTRY = ("status", "features", "values", *_PLACEMENT)
+_BY_ARM = ("ids", "hashes", "changed_at", *_ENTRY)
 
 
 class Status(IntEnum):
@@ -46,18 +54,6 @@ def is_listed(status: Ints) -> Mask:
     return (status >= Status.STARTING) & (status <= Status.PAUSED)
 
 
-def check_features(arm: str, features: Sequence[float], width: int) -> None:
-    """Refuses arm features beyond the limits, under either model, since `policy.model` can change later."""
-    name = f"the features of arm {quoted(arm)}"
-    if len(features) > (most := max_arm_features(width)):
-        code: Code = "out_of_range" if len(features) > MAX_ARM_FEATURES else "too_large"
-        raise Refusal(
-            code, f"{name} are {len(features)} values; the limit is {most} where a context has {width} columns"
-        )
-    if not all(abs(value) <= MAX_MAGNITUDE for value in features):
-        raise Refusal("out_of_range", f"{name} must be numbers within ±{MAX_MAGNITUDE:,.0f}")
-
-
 class Draft(NamedTuple):
     revision: int
     source: Floats
@@ -67,14 +63,19 @@ class Draft(NamedTuple):
 class Arms:
     """Everything that a bandit has learned, and its catalogue. It takes no locks: one thread changes it."""
 
-    def __init__(self, layout: Layout) -> None:
-        self.layout = layout
+    def __init__(self, layout: Layout, arm_layout: Layout | None = None) -> None:
+        self.layout, self.encoder = layout, ArmEncoder(arm_layout, layout.width)
         self.clock = Clock()
         self.index: dict[str, int] = {}
         self.ids: Strings = np.zeros(1, object)
         self.hashes: Hashes = np.zeros(1, np.uint64)
         self.status: Ints = np.zeros(1, np.int64)
-        self.features: Floats = np.zeros((1, 0))
+        self.features: Floats = self.encoder([[]])
+        self.values: Table = np.zeros(1, object)  # what `features` encode, or 0 where they are the list as given
+        # The schedule in Unix milliseconds, and the pinned slot from 1. Each is 0 for an arm that has none.
+        self.starts_ms: Ints = np.zeros(1, np.int64)
+        self.ends_ms: Ints = np.zeros(1, np.int64)
+        self.pins: Ints = np.zeros(1, np.int64)
         self.sums = Sums.zeros(1, layout.width)
         self.retired = RetiredIds()  # retired arms that were evicted from the table
         self.retired_sums = RetiredSums(layout.width)
@@ -88,6 +89,11 @@ class Arms:
 
     def __len__(self) -> int:
         return len(self.index)
+
+    @property
+    def arm_layout(self) -> Layout | None:
+        """The named arm features in force, or None if arms have plain lists."""
+        return self.encoder.layout
 
     def find(self, ids: Sequence[str]) -> Ints:
         """Returns the index of each id, or UNKNOWN."""
@@ -116,27 +122,82 @@ class Arms:
         hashes[new] = hashes_of([ids[each] for each in new.tolist()])
         return hashes
 
-    def set_status(self, arm: str, status: Status, features: Sequence[float] | None = None) -> None:
-        """Sets an arm's status, and its features if given. Retiring clears its own sums. Raises Refusal."""
-        if features is not None:
-            check_features(arm, features, self.layout.width)
-        self.set_entry(arm, status, features)
+    def has_ended(self, time_ms: int) -> Mask:
+        return (self.ends_ms > 0) & (self.ends_ms <= time_ms)
 
-    def set_entry(self, arm: str, status: Status, features: Sequence[float] | None) -> None:
-        """Does what `set_status` does without its checks, for an entry that was accepted and stored before."""
+    def is_live(self, time_ms: int) -> Mask:
+        """Returns which arms take up a place in the catalogue, which those that have yet to start also do."""
+        return is_listed(self.status) & ~self.has_ended(time_ms)
+
+    def labels(self, name: str) -> list[tuple[str, ...]]:
+        """Returns the exact labels that each row of the arrays has for a named feature."""
+        return [labels_in(values, name) if values else () for values in self.values.tolist()]
+
+    def values_of(self, index: int) -> Values:
+        """Returns an arm's features as the catalogue keeps them."""
+        values: Values = self.values[index] or np.trim_zeros(self.features[index].tolist(), "b")
+        return values
+
+    def entry(self, index: int, *, is_compact: bool = False) -> Arm:
+        """Returns the record that gives any arm this one's entry. An arm outside the catalogue reads as active."""
+        status = max(Status(self.status[index]), Status.ACTIVE)
+        placement = (int(getattr(self, name)[index]) or None for name in _PLACEMENT)
+        values = self.values_of(index) if is_compact else as_given(self.values_of(index))
+        return Arm(self.ids[index], status.word, values, *placement)  # type: ignore[arg-type]
+
+    def checked(self, arm: Arm) -> Arm:
+        """Returns the record as the catalogue would keep it. Raises Refusal."""
+        name = str(arm.arm)
+        if arm.pin not in (None, UNSET) and not (isinstance(arm.pin, int) and 1 <= arm.pin <= MAX_COUNT):
+            raise Refusal("invalid_field", f"the pin of arm {quoted(name)} must be a slot from 1 to {MAX_COUNT}")
+        if isinstance(arm.starts_at, int) and isinstance(arm.ends_at, int) and arm.ends_at <= arm.starts_at:
+            raise Refusal("invalid_field", f"ends_at of arm {quoted(name)} must be later than its starts_at")
+        features = None if arm.features is None else self.encoder.checked(name, arm.features)
+        return Arm(name, "retired") if arm.status == "retired" else replace(arm, arm=name, features=features)
+
+    def put(self, arm: Arm) -> None:
+        """Does what a record on the arms topic does. Raises Refusal, and then changes nothing."""
+        self.put_checked(self.checked(arm))
+
+    def put_checked(self, arm: Arm, status: Status | None = None) -> None:
+        """Applies a record that was accepted before. `status` overrides the record's."""
+        self.set_entry(str(arm.arm), Status[arm.status.upper()] if status is None else status, arm.features)
+        for name, field in zip(_PLACEMENT, PLACEMENT, strict=True):
+            if (value := getattr(arm, field)) is not UNSET:
+                getattr(self, name)[self.index[str(arm.arm)]] = value or 0
+
+    def set_status(self, arm: str, status: Status, features: Sequence[float] | dict[str, Any] | None = None) -> None:
+        """Sets an arm's status, which may be one that no record has, and its features if given. Raises Refusal."""
+        self.set_entry(arm, status, None if features is None else self.encoder.checked(arm, features))
+
+    def set_entry(self, arm: str, status: Status, values: Values | None) -> None:
+        """Does what `set_status` does without its checks. Retiring clears the arm's entry and its own sums."""
         index = self.enter([arm])
         self.retired = self.retired.without(self.hashes[index])
-        self.status[index] = status
         if status is Status.RETIRED:
-            self.retired_sums = self.retired_sums.including(self.sums, self.features, self.clock.tick, index)
+            self.retired_sums = self._retired_sums_with(index)
             self.sums[index] = Sums.zeros(1, self.layout.width)
-            features = ()
-        if features is not None:
+            for name in _ENTRY:
+                getattr(self, name)[index] = 0
+        elif values is not None:
+            (features,) = self.encoder([values])
             self.features = np.ascontiguousarray(with_rows(self.features.T, len(features)).T)
-            self.features[index] = 0
-            self.features[index, : len(features)] = features
+            self.features[index] = with_rows(features, self.features.shape[1])
+            self.values[index[0]] = values if values and (self.arm_layout or isinstance(values, dict)) else 0
+        self.status[index] = status
         self.catalogue_revision += 1
         self._changed(index)
+
+    def described(self, encoder: ArmEncoder) -> "Arms":
+        """Returns a copy with all features encoded anew. It has the same sums, and no prior."""
+        table = self.copy()
+        table.encoder, table.prior, table.copied_from = encoder, None, None
+        values = [self.values_of(index) for index in range(len(self.ids))]
+        kept = [each if each and (encoder.layout or isinstance(each, dict)) else 0 for each in values]
+        table.features, table.values = encoder(values), strings(kept)
+        table.retired_sums = self.retired_sums.encoded_by(encoder)
+        table.catalogue_revision += 1
+        return table
 
     def set_starting(self, arms: Ints) -> None:
         """Makes `arms` the ones that are active only because the settings list them. Catalogue entries prevail."""
@@ -195,18 +256,21 @@ class Arms:
         table = copy(self)
         table.index, table.sums = self.index.copy(), Sums(draft.moments, self.sums.totals.copy())
         table.recent, table.identity, table.copied_from = RecentRows(), object(), self.identity
-        for name in ("ids", "hashes", "status", "features", "changed_at"):
+        for name in _BY_ARM:
             setattr(table, name, getattr(self, name).copy())
         return table
 
-    def subset(self, arms: Ints) -> "Arms":
-        """Returns a copy that holds only `arms`, in that order. It treats the others as evicted."""
+    def subset(self, arms: Ints, time_ms: int = 0) -> "Arms":
+        """Returns a copy that holds only `arms`, in that order. It treats the others as evicted at that time."""
         table = Arms(self.layout)
         others = np.delete(np.arange(len(self)), arms)
-        table.retired = self.retired.including(self.hashes[others[self.status[others] == Status.RETIRED]])
+        retired, ended = (others[mask[others]] for mask in (self.status == Status.RETIRED, self.has_ended(time_ms)))
+        table.retired = self.retired.including(self.hashes[retired]).ending(self.hashes[ended], len(arms))
         table.fill(self.ids[arms].tolist(), self.status[arms], self.features[arms], self.sums[arms])
-        table.retired_sums = self.retired_sums.including(self.sums, self.features, self.clock.tick, others)
-        table.clock, table.prior = self.clock, self.prior
+        for name in ("values", *_PLACEMENT):
+            getattr(table, name)[: len(arms)] = getattr(self, name)[arms]
+        table.retired_sums = self._retired_sums_with(others)
+        table.clock, table.prior, table.encoder = self.clock, self.prior, self.encoder
         return table
 
     def fill(self, ids: Sequence[str], status: Ints, features: Floats, sums: Sums) -> None:
@@ -216,14 +280,16 @@ class Arms:
         all_arms = slice(0, len(ids))
         self.status[all_arms], self.features[all_arms], self.sums[all_arms] = status, features, sums
 
+    def _retired_sums_with(self, arms: Ints) -> RetiredSums:
+        return self.retired_sums.including(self.sums, self.features, self.values, self.clock.tick, arms)
+
     def _append(self, ids: Sequence[str]) -> None:
         new = slice(len(self), len(self) + len(ids))
         if new.stop >= len(self.ids):
             rows = max(new.stop + 1, len(self.ids) * 3 // 2)
-            self.ids, self.hashes = with_rows(self.ids, rows), with_rows(self.hashes, rows)
-            self.status, self.features = with_rows(self.status, rows), with_rows(self.features, rows)
+            for name in _BY_ARM:
+                setattr(self, name, with_rows(getattr(self, name), rows))
             self.sums = Sums(with_rows(self.sums.moments, rows), with_rows(self.sums.totals, rows))
-            self.changed_at = with_rows(self.changed_at, rows)
         self.index.update(zip(ids, range(new.start, new.stop), strict=True))
         self.ids[new], self.hashes[new] = strings(ids), hashes_of(ids)
         self._changed(new)

@@ -1,5 +1,6 @@
 """The model file, which `Bandit.save` and `model export` write and which a snapshot holds."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Annotated, Any
 
@@ -7,6 +8,8 @@ import msgspec
 import numpy as np
 from pydantic import ValidationError
 
+from linucb.bandit.arrays import Table, strings
+from linucb.bandit.features.arm_encoder import Values
 from linucb.bandit.model.arms import Arms, Status
 from linucb.bandit.model.forgetting import Clock
 from linucb.bandit.model.formats import Format, array_from
@@ -17,6 +20,16 @@ from linucb.errors import Damaged
 from linucb.limits import MAX_ARM_FEATURES
 from linucb.settings.layout import Layout
 from linucb.settings.policy import Policy
+
+
+class _Catalogue(msgspec.Struct):
+    """What format 2 adds. Arms without named features have no entry in `values`, and likewise in `retired_values`."""
+
+    arm_layout: dict[str, Any] | None
+    values: dict[int, Values]
+    retired_values: dict[int, Values]
+    placement: bytes  # int64: every arm's start, then every end, then every pin
+    ended: bytes  # uint64
 
 
 class _Contents(msgspec.Struct):
@@ -34,9 +47,18 @@ class _Contents(msgspec.Struct):
     prior: bytes = b""
     retired_sums: bytes = b""  # float64: for each arm, its packed sums and then its features
     retired_counts: bytes = b""  # float64
+    catalogue: _Catalogue | None = None
+    numeric_ids: list[str] = []
+    column_names: list[str] = []
 
 
-_FORMAT = Format("model file", b"LinUCB model\n", 1, msgspec.msgpack.Decoder(_Contents))
+def _version_of(contents: _Contents) -> int:
+    """Format 1 cannot hold vectors or the rest of the catalogue, and a reader of it would drop them unremarked."""
+    has_vector = any(each["type"] == "vector" for each in contents.layout.get("named", {}).values())
+    return 2 if contents.catalogue or has_vector else 1
+
+
+_FORMAT = Format("model file", b"LinUCB model\n", 2, msgspec.msgpack.Decoder(_Contents), _version_of)
 
 
 @dataclass(frozen=True)
@@ -46,6 +68,8 @@ class ModelFile:
     arms: Arms
     policy: Policy
     progress: bytes = b""  # how far the service had read; a file that `Bandit` wrote has none
+    numeric_ids: Sequence[str] = ()  # the ids that `Bandit` was given as numbers
+    column_names: Sequence[str] = ()  # the columns of the data frame that `Bandit` was first given
 
     def to_bytes(self) -> bytes:
         arms, held, m = self.arms, slice(0, len(self.arms)), self.arms.features.shape[1]
@@ -65,6 +89,9 @@ class ModelFile:
             arms.prior.to_bytes() if arms.prior else b"",
             np.hstack([retired.packed(), features]).astype("<f8", copy=False).tobytes(),
             arms.retired_sums.counts.astype("<f8").tobytes(),
+            _catalogue_of(arms),
+            list(self.numeric_ids),
+            list(self.column_names),
         )
         return _FORMAT.encode(contents)
 
@@ -72,8 +99,10 @@ class ModelFile:
     def from_bytes(cls, data: bytes) -> "ModelFile":
         """Raises Damaged or TooNew."""
         contents = _FORMAT.decode(data)
+        catalogue = contents.catalogue or _Catalogue(None, {}, {}, bytes(24 * len(contents.ids)), b"")
         try:
-            arms, policy = Arms(Layout(**contents.layout)), _policy_of(contents)
+            arm_layout = Layout(**catalogue.arm_layout) if catalogue.arm_layout else None
+            arms, policy = Arms(Layout(**contents.layout), arm_layout), _policy_of(contents)
         except ValidationError as error:
             raise Damaged(f"damaged model file: {error}") from None
         k, width = len(contents.ids), arms.layout.width
@@ -82,14 +111,34 @@ class ModelFile:
         features = array_from(contents.features, "<f8", k, contents.feature_count)
         sums = Sums.unpacked(array_from(contents.sums, "<f8", k, packed_length(width)), width)
         arms.fill(contents.ids, np.array(contents.status, np.int64), features, sums)
-        arms.clock, arms.retired = contents.clock, RetiredIds(array_from(contents.retired, "<u8", -1))
+        arms.values[:k], arms.clock = _column_of(catalogue.values, k), contents.clock
+        arms.starts_ms[:k], arms.ends_ms[:k], arms.pins[:k] = array_from(catalogue.placement, "<i8", 3, k)
+        arms.retired = RetiredIds(*(array_from(each, "<u8", -1) for each in (contents.retired, catalogue.ended)))
         arms.prior = Prior.from_bytes(contents.prior, width) if contents.prior else None
         if contents.retired_counts:
             rows = array_from(contents.retired_sums, "<f8", -1, packed_length(width) + contents.feature_count)
             packed, features = np.hsplit(rows, [packed_length(width)])
-            kept = arms.retired_sums.including(Sums.unpacked(packed, width), features, arms.clock.tick)
+            values = _column_of(catalogue.retired_values, len(rows))
+            kept = arms.retired_sums.including(Sums.unpacked(packed, width), features, values, arms.clock.tick)
             arms.retired_sums = replace(kept, counts=array_from(contents.retired_counts, "<f8", COUNTS))
-        return cls(arms, policy, contents.progress)
+        return cls(arms, policy, contents.progress, contents.numeric_ids, contents.column_names)
+
+
+def _catalogue_of(arms: Arms) -> _Catalogue | None:
+    """Returns None if the table has nothing that format 1 lacks."""
+    values, retired_values = (
+        {row: each for row, each in enumerate(column.tolist()) if each}
+        for column in (arms.values, arms.retired_sums.values)
+    )
+    placement = np.array([arms.starts_ms, arms.ends_ms, arms.pins], "<i8")[:, : len(arms)]
+    layout, ended = arms.arm_layout.declared() if arms.arm_layout else None, arms.retired.ended.astype("<u8").tobytes()
+    if not (layout or values or placement.any() or ended):
+        return None
+    return _Catalogue(layout, values, retired_values, placement.tobytes(), ended)
+
+
+def _column_of(values: dict[int, Values], rows: int) -> Table:
+    return strings([values.get(row, 0) for row in range(rows)])
 
 
 def _policy_of(contents: _Contents) -> Policy:

@@ -3,9 +3,10 @@
 import numpy as np
 
 from linucb.bandit.arrays import Ints
-from linucb.bandit.model.arms import Arms, is_listed
+from linucb.bandit.model.arms import Arms
 
 _ARM_BYTES = 2**29
+ENDED_GRACE_MS = 86_400_000  # for its last clicks to arrive, and for an editor to extend it
 
 
 def arm_limit_for(width: int) -> int:
@@ -13,8 +14,15 @@ def arm_limit_for(width: int) -> int:
     return min(max(_ARM_BYTES // (18 * width**2 + 1024), 256), 2**17)
 
 
-def arms_to_evict(arms: Arms, used_at: Ints, limit: int) -> Ints:
-    """If the arms outside the catalogue exceed the limit, returns the least recently used, leaving 90% of it."""
-    spare = np.flatnonzero(~is_listed(arms.status[: len(arms)]))
-    excess = len(spare) - limit * 9 // 10 if len(spare) > limit else 0
-    return spare[used_at[spare].argsort(kind="stable")[:excess]]
+def arms_to_evict(arms: Arms, used_at: Ints, limit: int, time_ms: int) -> Ints:
+    """Returns the arms that ended long enough ago, and the least recently used ones if too many are not live.
+
+    Evicting copies the table, so ended arms wait until they are a tenth of it, and an overflow leaves 90% of the limit.
+    """
+    is_due = arms.has_ended(time_ms - ENDED_GRACE_MS)
+    spare = np.flatnonzero(~(arms.is_live(time_ms) | is_due)[: len(arms)])
+    due = np.flatnonzero(is_due)
+    if len(spare) + len(due) <= limit:
+        return due if 10 * len(due) >= len(arms) else due[:0]
+    excess = max(len(spare) - limit * 9 // 10, 0)
+    return np.concatenate([due, spare[used_at[spare].argsort(kind="stable")[:excess]]])

@@ -3,25 +3,29 @@
 from dataclasses import replace
 
 import numpy as np
+from msgspec.structs import astuple
 
-from linucb.bandit.model.arms import Arms, Status, check_features, is_listed
+from linucb.bandit.features.arm_encoder import check_numbers
+from linucb.bandit.model.arms import Arms, Status
 from linucb.bandit.model.retired import RetiredSums
 from linucb.bandit.model.statistics import Sums
 from linucb.errors import Refusal
+from linucb.events import Arm
 from linucb.settings.layout import Layout
 
 
-def misfit(source: Arms, target: Arms, arm_limit: int) -> str | None:
+def misfit(source: Arms, target: Arms, arm_limit: int, time_ms: int = 0) -> str | None:
     """Returns why `source` cannot be migrated, or None. Unnamed columns fit only an identical layout."""
     theirs, ours = source.layout, target.layout
     by_name = all(each.named and not each.reduction for each in (theirs, ours))
     if not by_name and theirs.declared() != ours.declared():
         return f"it has {theirs} and the settings have {ours}; only named features without a reduction carry over"
-    if (listed := np.count_nonzero(is_listed(source.status))) > arm_limit:
+    if (listed := np.count_nonzero(source.is_live(time_ms))) > arm_limit:
         return f"its catalogue has {listed:,} arms; with these features the limit is {arm_limit:,}"
     try:
-        for index in np.flatnonzero(source.features.any(axis=1)).tolist():
-            check_features(source.ids[index], source.features[index].tolist(), ours.width)
+        for arm, index in source.index.items():
+            if isinstance(values := source.values_of(index), list):
+                check_numbers(arm, values, ours.width)
     except Refusal as refusal:
         return refusal.message
     return None
@@ -34,15 +38,15 @@ def columns_left(source: Layout, target: Layout) -> tuple[list[str], list[str]]:
     return dropped, new
 
 
-def catalogue_changes(source: Arms, target: Arms) -> list[tuple[str, Status, list[float]]]:
-    """Returns the (arm, status, features) edits that restore `source`'s entries in `target`. Newer arms stay."""
+def catalogue_changes(source: Arms, target: Arms) -> list[tuple[Arm, Status]]:
+    """Returns the compact entries, each with its status, that restore `source`'s in `target`. Newer arms stay."""
     ids, changes = list(source.index), []
     for arm, then, now in zip(ids, source.status_of(ids).tolist(), target.status_of(ids).tolist(), strict=True):
         if then == Status.UNLISTED and now != Status.RETIRED:
             continue
-        old, new = (np.trim_zeros(table.features[table.find([arm])[0]].tolist(), "b") for table in (source, target))
-        if Status(then).word != Status(now).word or old != new:
-            changes.append((arm, Status.ACTIVE if then == Status.STARTING else Status(then), old))
+        old, new = (table.entry(table.find([arm])[0], is_compact=True) for table in (source, target))
+        if Status(then).word != Status(now).word or astuple(old)[2:] != astuple(new)[2:]:
+            changes.append((old, Status.ACTIVE if then == Status.STARTING else Status(then)))
     return changes
 
 
@@ -50,7 +54,7 @@ def with_catalogue_of(source: Arms, target: Arms) -> Arms:
     """Returns a copy of `target` after `catalogue_changes`."""
     result = target.copy()
     for change in catalogue_changes(source, target):
-        result.set_entry(*change)
+        result.put_checked(*change)
     return result
 
 
@@ -58,18 +62,19 @@ def migrated(source: Arms, target: Arms, *, with_catalogue: bool) -> Arms:
     """Returns arms with `target`'s catalogue and layout and `source`'s sums, which are not decayed for their age.
 
     A column that `source` lacks starts at zero, and a retired arm stays empty. With `with_catalogue`, an arm
-    that `target`'s catalogue does not mention takes its status and features from `source`.
+    that `target`'s catalogue does not mention takes its entry from `source`.
 
     The prior and the retired arms' sums are `source`'s too, with those of the arms that only `target` has retired.
-    A prior does not carry over to other columns.
+    A prior does not carry over to other columns, or to other arm features.
     """
+    if not source.encoder.is_like(target.encoder):
+        source = source.described(target.encoder)
     result, ids = target.copy(), source.ids[: len(source)].tolist()
     if with_catalogue:
-        result.retired = result.retired.including(source.retired.hashes)
+        result.retired = result.retired.including(source.retired.hashes).ending(source.retired.ended, len(source))
         unmentioned = target.status[target.find(ids)] == Status.UNLISTED
         for index in (unmentioned & (source.status[: len(ids)] != Status.UNLISTED)).nonzero()[0].tolist():
-            status = max(Status(source.status[index]), Status.ACTIVE)
-            result.set_entry(ids[index], status, source.features[index].tolist())
+            result.put_checked(source.entry(index, is_compact=True))
     arms = result.enter(ids)
     result.forget(slice(len(result)))
 
@@ -78,11 +83,11 @@ def migrated(source: Arms, target: Arms, *, with_catalogue: bool) -> Arms:
 
     old_sums, old_features = source.retired_sums.table(source.clock.tick, source.features.shape[1])
     kept = RetiredSums(target.layout.width).including(
-        _in_layout(old_sums, source.layout, target.layout), old_features, tick
+        _in_layout(old_sums, source.layout, target.layout), old_features, source.retired_sums.values, tick
     )
     retired_since = np.flatnonzero(result.status[arms] == Status.RETIRED)
     kept = replace(kept, counts=source.retired_sums.counts)
-    result.retired_sums = kept.including(sums, source.features, tick, retired_since)
+    result.retired_sums = kept.including(sums, source.features, source.values, tick, retired_since)
     result.prior = source.prior if source.layout.declared() == target.layout.declared() else None
     return result
 

@@ -16,6 +16,7 @@ import numpy as np
 from msgspec import Struct
 
 from linucb.bandit.arrays import Floats, Ints, with_rows
+from linucb.bandit.features.arm_encoder import ArmEncoder
 from linucb.bandit.model.arms import UNKNOWN, Arms, Draft, Status
 from linucb.bandit.model.file import ModelFile
 from linucb.bandit.model.forgetting import DECAY_PER_TICK
@@ -34,6 +35,7 @@ from linucb.settings.layout import Layout
 from linucb.settings.policy import Policy
 
 _REMEMBERED_REPLACEMENTS = 100
+_SWEEP_MS = 60_000  # how often the model looks for ended arms
 
 # The cache makes the prior that a replica has prepared for the very object that the model then takes.
 _decode_prior = lru_cache(maxsize=1)(Prior.from_bytes)
@@ -43,6 +45,7 @@ class _Progress(Struct):
     state: State
     floors: bytes
     used_at: bytes
+    described_at: int = 0
 
 
 def genesis_for(layout: Layout, partitions: int) -> Genesis:
@@ -52,9 +55,10 @@ def genesis_for(layout: Layout, partitions: int) -> Genesis:
 class Model:
     """The arms and the state after some record of the updates topic. The offset of that record is its version."""
 
-    def __init__(self, arms: Arms, state: State, floors: Ints, used_at: Ints) -> None:
+    def __init__(self, arms: Arms, state: State, floors: Ints, used_at: Ints, described_at: int = 0) -> None:
         self.arms, self.state = arms, state
         self._floors, self._used_at = floors, used_at
+        self._described_at = described_at  # the version at which the arm layout last changed
 
     @classmethod
     def begin(cls, genesis: Genesis, version: int = 0) -> "Model":
@@ -77,13 +81,14 @@ class Model:
             state.click_feed = ClickFeed(state.impressions - dry, state.clicks, dry, 0, dry)
         floors = array_from(progress.floors, "<i8", k, len(state.positions))
         used_at = array_from(progress.used_at, "<i8", k)
-        return cls(file.arms, state, with_rows(floors, k + 1), with_rows(used_at, k + 1))
+        return cls(file.arms, state, with_rows(floors, k + 1), with_rows(used_at, k + 1), progress.described_at)
 
     def to_file(self, policy: Policy, draft: Draft | None = None) -> ModelFile:
         """Returns a copy, which another thread may encode while this model keeps changing."""
         k = len(self.arms)
         floors, used_at = (array[:k].astype("<i8").tobytes() for array in (self._floors, self._used_at))
-        return ModelFile(self.arms.copy(draft), policy, msgspec.msgpack.encode(_Progress(self.state, floors, used_at)))
+        progress = _Progress(self.state, floors, used_at, self._described_at)
+        return ModelFile(self.arms.copy(draft), policy, msgspec.msgpack.encode(progress))
 
     @property
     def version(self) -> int:
@@ -108,7 +113,7 @@ class Model:
         """Returns the prior that this record would give the model, if any."""
         if not isinstance(record, Update) or not record.prior:
             return None
-        if any(version > record.fitted_at for version, _ in self.state.replacements):
+        if record.fitted_at < max([self._described_at, *(version for version, _ in self.state.replacements)]):
             return None
         try:
             return _decode_prior(record.prior, self.arms.layout.width)
@@ -117,7 +122,7 @@ class Model:
 
     def apply(self, version: int, record: ModelRecord | None, fetch: Callable[[str], ModelFile]) -> bool:
         """Applies a record, or None for a damaged one, and returns whether it counted. `fetch` reads a snapshot."""
-        known = len(self.arms)
+        known, time_ms = len(self.arms), self.state.time_ms
         replacement = fetch(record.snapshot) if isinstance(record, updates.Replace | updates.Rewind) else None
         self.state.version = version
         match record:
@@ -132,6 +137,8 @@ class Model:
             case updates.Starting():
                 self.arms.set_starting(self._enter(record.arms))
                 counted = True
+            case updates.ArmLayout():
+                counted = self.describe_arms(Layout(**record.layout) if record.layout else None)
             case updates.Pause() | updates.Resume():
                 counted = self.state.pause_or_resume(record)
             case updates.Replace() if replacement is not None:
@@ -140,11 +147,16 @@ class Model:
                 counted = self._rewind(record, Model.from_file(replacement))
             case _:
                 counted = False
-        limit = self.state.arm_limit
-        may_overflow = len(self.arms) > max(known, limit) or isinstance(record, updates.Catalogue)
-        if may_overflow and len(evicted := arms_to_evict(self.arms, self._used_at, limit)):
-            self.keep_only(np.delete(np.arange(len(self.arms)), evicted))
+        is_sweep_due = self.state.time_ms // _SWEEP_MS > time_ms // _SWEEP_MS
+        if isinstance(record, updates.Catalogue):
+            self._evict(max(record.time_ms, self.state.time_ms))
+        elif len(self.arms) > max(known, self.state.arm_limit) or (is_sweep_due and self.arms.ends_ms.any()):
+            self._evict(self.state.time_ms)
         return counted
+
+    def _evict(self, time_ms: int) -> None:
+        if len(evicted := arms_to_evict(self.arms, self._used_at, self.state.arm_limit, time_ms)):
+            self.keep_only(np.delete(np.arange(len(self.arms)), evicted), time_ms)
 
     def _learn(self, update: Update) -> bool:
         state = self.state
@@ -213,8 +225,16 @@ class Model:
             if arm.status == "retired" or self.arms.status[index] == Status.RETIRED:
                 self._floors[index] = state.positions
                 state.epoch += 1
-            self.arms.set_entry(str(arm.arm), Status[arm.status.upper()], arm.features)
+            self.arms.put_checked(arm)
             self._used_at[index] = state.version
+        return True
+
+    def describe_arms(self, layout: Layout | None) -> bool:
+        """Puts these named arm features in force, and returns whether that changed anything."""
+        encoder = ArmEncoder(layout, self.arms.layout.width)
+        if encoder.is_like(self.arms.encoder):
+            return False
+        self.arms, self._described_at = self.arms.described(encoder), self.version
         return True
 
     def starts_with(self, ids: Sequence[str]) -> bool:
@@ -247,9 +267,9 @@ class Model:
         state.epoch += 1
         state.replacements = [*state.replacements, (state.version, snapshot)][-_REMEMBERED_REPLACEMENTS:]
 
-    def keep_only(self, arms: Ints) -> None:
+    def keep_only(self, arms: Ints, time_ms: int = 0) -> None:
         """Drops all other arms, with what they have learned."""
-        self.arms = self.arms.subset(arms)
+        self.arms = self.arms.subset(arms, time_ms)
         self._floors, self._used_at = (with_rows(array[arms], len(arms) + 1) for array in (self._floors, self._used_at))
         self.state.epoch += 1
 

@@ -102,6 +102,12 @@ class Starting(Struct, tag="starting"):
     arms: list[str]
 
 
+class ArmLayout(Struct, tag="arm_layout"):
+    """Sets the named arm features to those of a replica that has just started. Every arm keeps its sums."""
+
+    layout: dict[str, Any] | None
+
+
 class Catalogue(Struct, tag="catalogue"):
     """The valid records of one partition of the arms topic, from offset `start` up to `end`."""
 
@@ -109,6 +115,7 @@ class Catalogue(Struct, tag="catalogue"):
     start: int
     end: int
     arms: list[Arm]
+    time_ms: int = 0  # when they were read, since a model that has learned nothing knows no time
 
 
 class Pause(Struct, tag="pause"):
@@ -145,12 +152,15 @@ class Rewind(Struct, tag="rewind"):
     catalogue: bool
 
 
-ModelRecord = Genesis | Update | Gap | NewTopic | Starting | Catalogue | Pause | Resume | Replace | Rewind
+ModelRecord = Genesis | Update | Gap | NewTopic | Starting | ArmLayout | Catalogue | Pause | Resume | Replace | Rewind
 
 
 def _version_of(record: ModelRecord) -> int:
     """Returns the format version. Older replicas must stop at version 2, as skipping it would split the model."""
-    return 2 if isinstance(record, NewTopic | Rewind) else 1
+    if isinstance(record, Catalogue):
+        is_new = any(isinstance(arm.features, dict) or arm.starts_at or arm.ends_at or arm.pin for arm in record.arms)
+        return 2 if is_new else 1
+    return 2 if isinstance(record, NewTopic | Rewind | ArmLayout) else 1
 
 
 FORMAT: Format[ModelRecord] = Format("update", b"LU", 2, msgspec.msgpack.Decoder(ModelRecord), _version_of)

@@ -34,7 +34,7 @@ class Context(Struct, gc=False, omit_defaults=True):
     features: Features = None
     candidates: Annotated[list[Id | Candidate], Meta(max_length=MAX_CANDIDATES)] | None = None
     exclude: Annotated[list[Id], Meta(max_length=MAX_CANDIDATES)] | None = None
-    count: Annotated[int, Meta(ge=1, le=MAX_COUNT)] | None = None
+    count: Annotated[int, Meta(ge=0, le=MAX_COUNT)] | None = None
     deadline_ms: float | None = None
     explain: bool | None = None
     user_id: Id | None = None

@@ -1,5 +1,6 @@
 """`linucb model` and `linucb snapshots`. A command that replaces the model shows the change and asks first."""
 
+import time
 from collections.abc import Iterator
 from datetime import UTC, datetime
 from pathlib import Path
@@ -8,9 +9,6 @@ from typing import Annotated
 import numpy as np
 import typer
 from msgspec.structs import replace
-from rich import box
-from rich.console import Console
-from rich.table import Column, Table
 
 from linucb.admin.arms import check_edits
 from linucb.admin.handover import refresh_bookmarks, take_over_inputs
@@ -18,17 +16,17 @@ from linucb.admin.rebuild import RebuildReader
 from linucb.admin.replace import replace_model
 from linucb.admin.rollback import rolled_back
 from linucb.bandit.api import write_atomically
-from linucb.bandit.explain import TOP_FEATURES, strongest
 from linucb.bandit.features.arm_encoder import as_given
 from linucb.bandit.model.arms import Arms, Status
 from linucb.bandit.model.file import ModelFile
 from linucb.bandit.model.statistics import CLICKS, IMPRESSIONS
 from linucb.cli.common import AsJson, Config, connect, existing_topic, print_json, printable
+from linucb.cli.summary import print_summary
 from linucb.core.history.period import Period
 from linucb.core.model.migration import catalogue_changes, columns_left, migrated, misfit, with_catalogue_of
 from linucb.core.model.model import Model
 from linucb.core.model.snapshots import restorable
-from linucb.core.model.summary import ctr_interval, summary_of
+from linucb.core.model.summary import summary_of
 from linucb.errors import Failure, Misuse
 from linucb.events import Arm
 from linucb.kafka.bootstrap import load_or_blank, load_or_create
@@ -46,7 +44,6 @@ Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")]
 
 _LINE = "{:>12}  {:20}  {:8}  {:>7}  {:>11}"
 _LISTED = 10
-_ROUNDING = 1e-9
 
 
 @model_app.command()
@@ -57,32 +54,15 @@ def show(
 ) -> None:
     """Print the current model, read from Kafka, whether or not a replica is running."""
     cluster = connect(config)
-    summary = summary_of(restore(cluster), cluster.settings.policy)
+    summary = summary_of(restore(cluster), cluster.settings.policy, _now_ms())
     if as_json:
         print_json(summary)
-        return
-    numbers = (Column(title, justify="right") for title in ("impressions", "CTR", "95% interval"))
-    table = Table(Column("arm", overflow="fold"), "status", *numbers, "strongest features", box=box.SIMPLE_HEAD)
-    shown = sorted(summary.arms.items(), key=lambda item: -item[1].impressions)[:top]
-    for name, arm in shown:
-        (weights,) = strongest(np.array([arm.theta]), summary.columns, 3)
-        low, high = ctr_interval(arm.clicks, arm.impressions)
-        rates = (f"{arm.clicks / arm.impressions:.2%}", f"{low:.2%} to {high:.2%}") if arm.impressions else ("", "")
-        features = ", ".join(f"{printable(column)} {weight:+.3f}" for column, weight in weights.items())
-        table.add_row(printable(name), arm.status, f"{arm.impressions:,}", *rates, features)
-    console = Console(markup=False, emoji=False, highlight=False)
-    if not console.is_terminal:
-        console.width = 200
-    paused = f", learning paused by {'the guard' if summary.paused == 'guard' else 'hand'}" if summary.paused else ""
-    console.print(f"Version {summary.version}: {len(summary.arms):,} arms, alpha {summary.alpha:.3g}{paused}")
-    if prior := summary.prior:
-        console.print(f"A new arm is expected to earn {prior['new_arm_reward']:.3g} an impression.")
-        columns = [f"{printable(name)} ±{size:.2g}" for name, size in prior["influence"].items() if size > _ROUNDING]
-        if columns:
-            console.print(f"Arms differ most in the effect of {', '.join(columns[:TOP_FEATURES])}.")
-    console.print(table)
-    if len(summary.arms) > top:
-        console.print(f"and {len(summary.arms) - top:,} more; see --top and --json")
+    else:
+        print_summary(summary, top)
+
+
+def _now_ms() -> int:
+    return round(time.time() * 1000)
 
 
 @app.command()
@@ -136,7 +116,7 @@ def import_(
     contents, cluster = ModelFile.from_bytes(file.read_bytes()), connect(config)
     source, model = contents.arms, load_or_blank(cluster)
     exported = Model.from_file(contents).state if contents.progress else None
-    if cause := misfit(source, model.arms, model.state.arm_limit):
+    if cause := misfit(source, model.arms, model.state.arm_limit, _now_ms()):
         raise Failure(f"{file} cannot be imported: {cause}")
     print(f"Importing {file} into {cluster.settings.name}.")
     dropped, new = columns_left(source.layout, model.arms.layout)
@@ -157,7 +137,7 @@ def import_(
 def rollback(
     version: Annotated[int, typer.Argument(min=0, help="From `linucb snapshots`, or a recent `model_version`.")],
     catalogue: Annotated[
-        bool, typer.Option("--catalogue", help="Also give that version's arms back their status and features.")
+        bool, typer.Option("--catalogue", help="Also give that version's arms back their catalogue entries.")
     ] = False,
     config: Config = None,
     dry_run: DryRun = False,

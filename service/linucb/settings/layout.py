@@ -138,6 +138,11 @@ class Layout(Section):
         return meanings
 
 
+def has_vector(declared: dict[str, Any]) -> bool:
+    """Returns whether a declared layout has a feature of the type that the first release lacks."""
+    return any(feature["type"] == "vector" for feature in declared.get("named", {}).values())
+
+
 def check_named(layout: Layout) -> None:
     """Raises ValueError unless the named features can be encoded."""
     for name, cross in layout.crosses.items():

@@ -55,11 +55,14 @@ class ArmEncoder:
     def checked(self, arm: str, features: Sequence[float] | dict[str, Any]) -> Values:
         """Returns the values to keep, or raises Refusal. Undeclared ones are kept too, for a later declaration."""
         name = f"the features of arm {quoted(arm)}"
+        if not len(features):
+            return []
         if not isinstance(features, dict):
-            if self.layout and len(features):
+            if self.layout:
                 raise Refusal("invalid_field", f"{name} are a list; expected an object, as arm_features.named is set")
-            check_numbers(arm, features, self._context_width)
-            return list(features)
+            numbers = list(features)
+            check_numbers(arm, numbers, self._context_width)
+            return numbers
         if self.layout and (refusal := self._encoder([features])[1].refusals.get(0)):
             raise Refusal(refusal.code, f"arm {quoted(arm)}: {refusal.message}")
         try:
@@ -120,12 +123,12 @@ def _plain(value: Any) -> Any:
 def _narrowing(layout: Layout, most: int) -> tuple[Floats, dict[str, slice]]:
     """Returns a matrix that maps the layout's columns to at most `most`, and the columns that each feature gets."""
     widths = np.array([span.stop - span.start for span in layout.spans.values()])
-    share = np.count_nonzero(np.minimum(widths, np.arange(1, most)[:, None]).sum(axis=1) < most)
+    share = int(np.count_nonzero(np.minimum(widths, np.arange(1, most)[:, None]).sum(axis=1) < most))
     if not share:  # there are more features than columns, so all of them share all
         return projection(layout.width, most), {}
     matrix, spans, start = np.eye(layout.width, 1 + np.minimum(widths, share).sum()), {}, 1
     matrix[1:] = 0
     for (name, span), width in zip(layout.spans.items(), widths.tolist(), strict=True):
         spans[name] = slice(start, start := start + min(width, share))
-        matrix[span, spans[name]] = projection(width, int(share))
+        matrix[span, spans[name]] = projection(width, share)
     return matrix, spans

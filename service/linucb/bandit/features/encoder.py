@@ -80,6 +80,8 @@ class Encoder:
         return X
 
     def _object(self, row: int, item: Any, findings: Findings) -> dict[str, Any]:
+        if type(item) is list and not item:  # how PHP writes an empty object
+            return {}
         if not isinstance(item, Mapping):
             message = f"features is {quoted(item)}; expected an object of named features"
             findings.refusals[row] = Refusal("invalid_field", message)

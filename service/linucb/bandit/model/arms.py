@@ -211,8 +211,8 @@ class Arms:
         self._changed(arms)
 
     def clear_catalogue(self) -> None:
-        """Makes every arm unlisted."""
-        self.status[:] = Status.UNLISTED
+        """Makes every arm unlisted, and one that never ends."""
+        self.status[:], self.ends_ms[:] = Status.UNLISTED, 0
         self.catalogue_revision += 1
 
     def learn(self, ids: Sequence[str], X: Floats, amounts: Floats) -> None:

@@ -18,7 +18,7 @@ from linucb.bandit.model.retired import RetiredIds
 from linucb.bandit.model.statistics import COUNTS, Sums, packed_length
 from linucb.errors import Damaged
 from linucb.limits import MAX_ARM_FEATURES
-from linucb.settings.layout import Layout
+from linucb.settings.layout import Layout, has_vector
 from linucb.settings.policy import Policy
 
 
@@ -54,8 +54,7 @@ class _Contents(msgspec.Struct):
 
 def _version_of(contents: _Contents) -> int:
     """Format 1 cannot hold vectors or the rest of the catalogue, and a reader of it would drop them unremarked."""
-    has_vector = any(each["type"] == "vector" for each in contents.layout.get("named", {}).values())
-    return 2 if contents.catalogue or has_vector else 1
+    return 2 if contents.catalogue or has_vector(contents.layout) else 1
 
 
 _FORMAT = Format("model file", b"LinUCB model\n", 2, msgspec.msgpack.Decoder(_Contents), _version_of)

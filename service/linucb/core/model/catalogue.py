@@ -6,7 +6,7 @@ import numpy as np
 from msgspec import UNSET
 
 from linucb.bandit.arrays import portions
-from linucb.core.codec.decode import read_arm
+from linucb.core.codec.arms import read_arm
 from linucb.core.model.model import Model
 from linucb.core.model.updates import MAX_UPDATE_BYTES
 from linucb.errors import Refusal

@@ -1,5 +1,7 @@
 """Bounds the model's memory by limiting the number of arms, and chooses the arms to evict."""
 
+import sys
+
 import numpy as np
 
 from linucb.bandit.arrays import Ints
@@ -19,6 +21,8 @@ def arms_to_evict(arms: Arms, used_at: Ints, limit: int, time_ms: int) -> Ints:
 
     Evicting copies the table, so ended arms wait until they are a tenth of it, and an overflow leaves 90% of the limit.
     """
+    if limit == sys.maxsize:  # a rollback keeps every arm in its place
+        return np.zeros(0, np.int64)
     is_due = arms.has_ended(time_ms - ENDED_GRACE_MS)
     spare = np.flatnonzero(~(arms.is_live(time_ms) | is_due)[: len(arms)])
     due = np.flatnonzero(is_due)

@@ -9,6 +9,7 @@ from linucb.bandit.model.forgetting import Clock
 from linucb.bandit.model.formats import Format
 from linucb.bandit.model.prior import Prior
 from linucb.events import Arm
+from linucb.settings.layout import has_vector
 
 MAX_UPDATE_BYTES = 950_000
 
@@ -160,6 +161,8 @@ def _version_of(record: ModelRecord) -> int:
     if isinstance(record, Catalogue):
         is_new = any(isinstance(arm.features, dict) or arm.starts_at or arm.ends_at or arm.pin for arm in record.arms)
         return 2 if is_new else 1
+    if isinstance(record, Genesis):
+        return 2 if has_vector(record.layout) else 1
     return 2 if isinstance(record, NewTopic | Rewind | ArmLayout) else 1
 
 

@@ -1,4 +1,4 @@
-"""Writes what is derived from the source: the JSON Schemas, and the tables of settings and metrics."""
+"""Writes what is derived from the source: the schemas, and the tables of settings and metrics."""
 
 import json
 from pathlib import Path
@@ -8,6 +8,7 @@ from pydantic import BaseModel
 
 from linucb import events
 from linucb.gateway.metrics import GatewayMetrics
+from linucb.registry import answer_schemas
 from linucb.settings.service import Settings
 from linucb.telemetry.metrics import Metrics
 
@@ -60,6 +61,9 @@ def generated():
     http = ROOT / "docs/reference/http.md"
     return {
         **{ROOT / f"schemas/{name}.json": schema_of(kind) for name, kind in EVENTS.items()},
+        ROOT / "schemas/answer.avsc": answer_schemas.avro_schema(),
+        ROOT / "schemas/answer.proto": answer_schemas.protobuf_schema(),
+        ROOT / "schemas/answer.json": answer_schemas.json_schema(),
         settings: with_table(settings, ["setting", "default", "meaning"], settings_rows()),
         metrics: with_table(metrics, ["metric", "type", "meaning"], metric_rows(Metrics())),
         http: with_table(http, ["metric", "type", "meaning"], metric_rows(GatewayMetrics())),

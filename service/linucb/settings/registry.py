@@ -7,17 +7,12 @@ from pydantic import SecretStr
 
 from linucb.settings.section import Section
 
-Format = Literal["avro", "protobuf", "json-schema"]
-
 
 class Answers(Section):
-    format: Literal["json", Format] = "json"
-    """`avro`, `protobuf` or `json-schema` writes answers through the [schema registry](../guides/schema-registry.md)."""
+    format: Literal["json", "avro", "protobuf", "json-schema"] = "json"
+    """`avro`, `protobuf` or `json-schema` needs a [schema registry](../guides/schema-registry.md#answers)."""
     json_topics: tuple[str, ...] = ()
     """Those of `topics.replies` that get plain JSON whatever the format, as the Python client and the gateway need."""
-
-    def is_json(self, topic: str) -> bool:
-        return self.format == "json" or topic in self.json_topics
 
 
 def check_registry(properties: Mapping[str, SecretStr], answers: Answers, replies: Collection[str]) -> None:

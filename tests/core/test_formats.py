@@ -75,6 +75,7 @@ def test_the_sample_updates_are_read():
     stored = READERS["model"](SAMPLES["model"][0]).state
     assert msgspec.structs.replace(model.state, click_feed=stored.click_feed) == stored
     assert {type(record) for record in (genesis, *records)} == set(get_args(updates.ModelRecord)) - {
+        updates.ArmLayout,
         updates.NewTopic,
         updates.Rewind,
     }

@@ -1,7 +1,7 @@
 """The model file, which `Bandit.save` and `model export` write and which a snapshot holds."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Annotated, Any
 
 import msgspec
@@ -50,6 +50,7 @@ class _Contents(msgspec.Struct):
     catalogue: _Catalogue | None = None
     numeric_ids: list[str] = []
     column_names: list[str] = []
+    at_most: dict[str, int] = {}
 
 
 def _version_of(contents: _Contents) -> int:
@@ -69,6 +70,7 @@ class ModelFile:
     progress: bytes = b""  # how far the service had read; a file that `Bandit` wrote has none
     numeric_ids: Sequence[str] = ()  # the ids that `Bandit` was given as numbers
     column_names: Sequence[str] = ()  # the columns of the data frame that `Bandit` was first given
+    at_most: Mapping[str, int] = field(default_factory=dict)  # the `ranking.at_most` of a `Bandit`
 
     def to_bytes(self) -> bytes:
         arms, held, m = self.arms, slice(0, len(self.arms)), self.arms.features.shape[1]
@@ -91,6 +93,7 @@ class ModelFile:
             _catalogue_of(arms),
             list(self.numeric_ids),
             list(self.column_names),
+            dict(self.at_most),
         )
         return _FORMAT.encode(contents)
 
@@ -120,7 +123,7 @@ class ModelFile:
             values = _column_of(catalogue.retired_values, len(rows))
             kept = arms.retired_sums.including(Sums.unpacked(packed, width), features, values, arms.clock.tick)
             arms.retired_sums = replace(kept, counts=array_from(contents.retired_counts, "<f8", COUNTS))
-        return cls(arms, policy, contents.progress, contents.numeric_ids, contents.column_names)
+        return cls(arms, policy, contents.progress, contents.numeric_ids, contents.column_names, contents.at_most)
 
 
 def _catalogue_of(arms: Arms) -> _Catalogue | None:

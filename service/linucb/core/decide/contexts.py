@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from linucb.bandit.arrays import Floats, Ints, Mask, strings
+from linucb.bandit.arrays import Floats, Ints, Mask, Table, strings
 from linucb.bandit.engine import Engine
 from linucb.bandit.explain import explain
 from linucb.bandit.features.encoder import Encoder
@@ -18,7 +18,9 @@ from linucb.bandit.learner import position_weights
 from linucb.bandit.model.outliers import OutlierLimit
 from linucb.bandit.model.prior import Prior
 from linucb.bandit.requests import Requests, encode_requests, overlong
-from linucb.bandit.select.picks import Picks, features_of
+from linucb.bandit.select.picks import Picks, features_of, in_order
+from linucb.core.decide.holdout import Holdout
+from linucb.core.experiment.labels import Labels, group_names
 from linucb.core.journal.packing import Entries, PackedRecord, offers_of, pack
 from linucb.core.journal.records import MAX_BATCH_BYTES, ROW, Flag
 from linucb.core.model.model import Model
@@ -49,6 +51,7 @@ class Decide:
     def __init__(self, rules: Rules) -> None:
         self._rules, self._paused_policy = rules, rules.policy.greedy
         self._encoder = Encoder(rules.features)
+        self._holdout = None if rules.experiment.holdout is None else Holdout(rules, self._encoder)
         self._refuse_unknown = rules.unknown_arms == "refuse"
         self._engine: Engine | None = None
 
@@ -84,11 +87,12 @@ class Decide:
         requests, findings, rankings, to_explain = self._requests(contexts, event_ids)
         where = {row: context.where for row, context in enumerate(contexts) if context.where}
         requests = replace(requests, where=where, times_ms=times_ms)
-        picks, unanswerable = engine.recommend(requests)
-        findings.refusals.update(unanswerable)
+        picks, X, labels = self._pick(engine, contexts, requests, findings.refusals)
 
         is_stale = np.isnan(deadlines_ms) & (times_ms < now_ms - rules.contexts.max_age_ms)
-        entries = self._entries(model, requests, picks, event_ids, times_ms, is_stale)
+        journaled = self._rows(model, requests, picks, times_ms, is_stale)
+        offers, by_pick = offers_of(requests, picks), None if labels is None else labels[picks.rows]
+        entries = Entries(journaled, strings(event_ids)[picks.rows], picks.arms, X, offers, by_pick)
         if (scales := self._outliers.scales(entries.X)) is not None:
             entries.rows["weight"] *= scales
         clock = model.arms.clock.at(now_ms / 1000, rules.policy.half_life_seconds)
@@ -96,7 +100,7 @@ class Decide:
 
         to_explain = [row for row in to_explain if row not in findings.refusals]
         explanations = explain(engine, requests, to_explain) if to_explain else {}
-        rows, answers = _recommendations(picks, event_ids, model.version, rankings, explanations)
+        rows, answers = _recommendations(picks, event_ids, model.version, rankings, explanations, labels)
         outliers = 0 if scales is None else int(np.count_nonzero(scales < 1))
         return Decision(records, rows, answers, findings.refusals, is_stale, findings.anomalies, outliers)
 
@@ -124,9 +128,25 @@ class Decide:
             counts[list(findings.refusals)] = 0
         return requests, findings, list(rankings), [row for row, context in optional if context.explain]
 
-    def _entries(
-        self, model: Model, requests: Requests, picks: Picks, event_ids: list[str], times_ms: Ints, is_stale: Mask
-    ) -> Entries:
+    def _pick(
+        self, engine: Engine, contexts: list[Context], requests: Requests, refusals: dict[int, Refusal]
+    ) -> tuple[Picks, Floats, Labels | None]:
+        """Returns the picks, their features and, in an experiment, each row's label. It adds to `refusals`.
+
+        The engine answers the holdout too, so that both groups are checked alike and a shadow run bears the full load.
+        """
+        assignment = self._holdout and self._holdout.assign(contexts, requests, refusals)
+        picks, unanswerable = engine.recommend(requests)
+        refusals.update(unanswerable)
+        X = features_of(picks, requests)
+        if self._holdout and assignment and (pages := self._holdout.served(assignment, refusals)):
+            kept = ~np.isin(picks.rows, list(pages))
+            baselines, their_X = self._holdout.picks(engine.solver, contexts, requests, pages)
+            order = np.concatenate([picks.rows[kept], baselines.rows]).argsort(kind="stable")
+            picks, X = in_order([picks.select(kept), baselines]), np.concatenate([X[kept], their_X])[order]
+        return picks, X, assignment.labels if assignment else None
+
+    def _rows(self, model: Model, requests: Requests, picks: Picks, times_ms: Ints, is_stale: Mask) -> Table:
         rows = np.empty(len(picks.rows), ROW)
         rows["key"], rows["time_ms"] = requests.seeds[picks.rows], times_ms[picks.rows]
         rows["value"], rows["weight"] = picks.probabilities, position_weights(self._rules.policy, picks.slots)
@@ -134,8 +154,7 @@ class Decide:
         ignores_silence = self._rules.rewards.silence == "ignore"
         shared = Flag.IGNORE_SILENCE * ignores_silence | Flag.PAUSED * bool(model.state.pause)
         rows["flags"] = picks.random * Flag.RANDOM.value | is_stale[picks.rows] * _STALE | shared
-        offers = offers_of(requests, picks)
-        return Entries(rows, strings(event_ids)[picks.rows], picks.arms, features_of(picks, requests), offers)
+        return rows
 
 
 def _fitting(
@@ -155,7 +174,12 @@ def _fitting(
 
 
 def _recommendations(
-    picks: Picks, event_ids: list[str], version: int, rankings: list[int], explanations: Mapping[int, list[Explanation]]
+    picks: Picks,
+    event_ids: list[str],
+    version: int,
+    rankings: list[int],
+    explanations: Mapping[int, list[Explanation]],
+    labels: Labels | None,
 ) -> tuple[Ints, Iterable[Recommendation]]:
     """Returns the rows that have picks, and their recommendations. `rankings` lists those that want several arms."""
     scores = picks.scores.round(_SCORE_DECIMALS)
@@ -165,7 +189,8 @@ def _recommendations(
         event_ids = strings(event_ids)[rows].tolist()
     # Memory views and a lazy map let each answer be encoded and freed before the next is made.
     columns = picks.arms[first].tolist(), scores[first].data, picks.probabilities[first].data
-    answers = map(Recommendation, event_ids, *columns, repeat(version), picks.random[first].data)
+    grouping = () if labels is None else (repeat(None), repeat(None), group_names(labels[rows]).tolist())
+    answers = map(Recommendation, event_ids, *columns, repeat(version), picks.random[first].data, *grouping)
     if not rankings and not explanations:
         return rows, answers
     by_row = dict(zip(rows.tolist(), answers, strict=True))

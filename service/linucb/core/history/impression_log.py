@@ -13,7 +13,9 @@ from msgspec import Struct, field
 
 from linucb.bandit.arrays import Table
 from linucb.bandit.model.statistics import REWARD, WEIGHT
+from linucb.core.experiment.labels import group_names
 from linucb.core.history.period import Period
+from linucb.core.join.arrivals import labels_in
 from linucb.core.join.changes import CANCELLED, VOID, Changes, Outcome
 from linucb.core.join.join import Join
 from linucb.core.journal.records import (
@@ -26,6 +28,7 @@ from linucb.core.journal.records import (
     offset_of,
     position_of,
 )
+from linucb.events import Group
 
 _MARGIN_WINDOWS = 3
 _LEFT_OUT = {CANCELLED: "cancelled", VOID: "void"}
@@ -44,6 +47,7 @@ class Impression(Struct, gc=False):
     exclude: list[str]
     candidate_features: list[list[float]] | None
     features: list[float]  # without the slot's weight
+    group: Group | None = None
 
 
 class _Held(NamedTuple):
@@ -114,12 +118,15 @@ def _impressions_in(batch: EventBatch, width: int) -> list[Impression]:
     """Returns the impressions, without rewards. Each slot of an answer gets the offer stored with the first."""
     details, rows = details_of(batch), np.frombuffer(batch.rows, ROW)[["time_ms", "slot", "value", "flags"]].tolist()
     offers = {o.row: (o.candidates, o.exclude, _vectors(o.features, width) or None) for o in details.offers}
-    columns = zip(details.event_ids, batch.arms, rows, _vectors(batch.features, width), strict=True)
+    groups = group_names(labels_in([batch])).tolist()
+    columns = zip(details.event_ids, batch.arms, rows, _vectors(batch.features, width), groups, strict=True)
     impressions = []
-    for row, (event_id, arm, (time_ms, slot, probability, flags), x) in enumerate(columns):
+    for row, (event_id, arm, (time_ms, slot, probability, flags), x, group) in enumerate(columns):
         offered, is_random = offers.get(row - slot, (None, [], None)), bool(flags & Flag.RANDOM)
         impressions.append(
-            Impression(event_id, time_ms, arm, slot, 0.0, probability, is_random, batch.model_version, *offered, x)
+            Impression(
+                event_id, time_ms, arm, slot, 0.0, probability, is_random, batch.model_version, *offered, x, group
+            )
         )
     return impressions
 

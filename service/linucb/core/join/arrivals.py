@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from linucb.bandit.arrays import Floats, Ints, Mask, Strings, Table
+from linucb.core.experiment.labels import LABEL, Labels
 from linucb.core.join.changes import SILENT, VOID, effective_rewards
 from linucb.core.join.window import IMPRESSION, REWARD, UNUSED
 from linucb.core.journal.records import FALLBACK_WEIGHT, ROW, ROW_BITS, EventBatch
@@ -28,6 +29,7 @@ class Arrivals(NamedTuple):
     ticks: Ints
     caps: Ints
     is_reward: Mask
+    labels: Labels
     X: Floats
 
     def impressions(self) -> tuple[Table, Strings, Floats]:
@@ -36,6 +38,7 @@ class Arrivals(NamedTuple):
         events = np.zeros(len(self.X), IMPRESSION)
         events["position"], events["tick"], events["effective"] = self.positions[which], self.ticks[which], SILENT
         events["slots"], events["flags"] = self.rows["slots"][which], self.rows["flags"][which]
+        events["label"] = self.labels[which]
         return events, self.arms[which], self.X
 
     def rewards(self) -> tuple[Table, Strings, Floats]:
@@ -66,11 +69,18 @@ def unpack(records: Sequence[DecodedBatch], width: int) -> tuple[Arrivals, Ints]
     if ((weights := rows["weight"][~is_reward]) != 1).any():
         X = X * weights[:, None]
 
-    columns = rows, positions, arms, ticks, caps, is_reward
+    columns = rows, positions, arms, ticks, caps, is_reward, labels_in(batches)
     expired = (rows["time_ms"] < oldest_ms) & ~is_reward
     if expired.any():
         return Arrivals._make([*(column[~expired] for column in columns), X[~expired[~is_reward]]]), positions[expired]
     return Arrivals(*columns, X), positions[:0]
+
+
+def labels_in(batches: Sequence[EventBatch]) -> Labels:
+    """Returns the label of each row, which is 0 where there was no experiment."""
+    return np.frombuffer(
+        b"".join([batch.labels or bytes(LABEL.itemsize * len(batch.arms)) for batch in batches]), LABEL
+    )
 
 
 @lru_cache(maxsize=2**17)

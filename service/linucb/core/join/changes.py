@@ -19,7 +19,16 @@ UNSEEN, SILENT, NO_CLICK, CANCELLED = -3.0, -2.0, -1.0, 0.0  # a positive reward
 VOID = math.inf  # the id was answered with different arms, or a fallback was shown, so no reward can be credited
 
 CHANGE = np.dtype(
-    [("at", "i8"), ("impression", "i8"), ("before", "f8"), ("after", "f8"), ("tick", "i8"), ("flags", "u1")]
+    [
+        ("at", "i8"),
+        ("impression", "i8"),
+        ("before", "f8"),
+        ("after", "f8"),
+        ("tick", "i8"),
+        ("flags", "u1"),
+        ("label", "u4"),
+        ("contexts", "i1"),  # in an experiment, 1 if the answer now counts as shown, and -1 if it no longer does
+    ]
 )
 COUNT = np.dtype([("at", "i8"), ("outcome", "u1")])
 
@@ -80,6 +89,15 @@ class Changes(NamedTuple):
 
     def first_clicks(self) -> Mask:
         return (self.rows["before"] <= 0) & _is_click(self.rows["after"])
+
+    def rises(self) -> Floats:
+        """Returns by how much each row raises a reward. As with `first_clicks`, a void event takes nothing back."""
+        return np.where(_is_click(self.rows["after"]), self.rows["after"] - self.rows["before"].clip(0), 0)
+
+    def measures(self) -> Floats:
+        """Returns the contexts, clicks and reward that each row adds to its group, whether or not it teaches."""
+        before, after = (np.where(_is_click(self.rows[each]), self.rows[each], 0) for each in ("before", "after"))
+        return np.column_stack([self.rows["contexts"], np.sign(after) - np.sign(before), after - before])
 
 
 def _amounts_at(effective: Floats, flags: Table) -> Floats:

@@ -10,6 +10,7 @@ from linucb.core.join.changes import CANCELLED, CHANGE, COUNT, VOID, Changes, Ou
 from linucb.core.join.window import UNUSED, OpenImpression, OpenReward, Window
 
 DUPLICATE = 64  # a flag of open impressions; its bit is higher than every journal `Flag`
+_NOT_SHOWN = CANCELLED, VOID
 
 
 class Matching:
@@ -25,7 +26,7 @@ class Matching:
         self.duplicates: list[int] = []
         self.depends_on: list[int] = []  # positions of closed impressions that a recovery must still see
         self._changed: list[int] = []
-        self._rows: list[tuple[int, int, float, float, int, int]] = []
+        self._rows: list[tuple[int, int, float, float, int, int, int, int]] = []
         self._counts: list[tuple[int, Outcome]] = []
 
     def reward(self, number: int, last_impression: int, last_reward: int, tail: int, reward_tail: int) -> None:
@@ -79,8 +80,8 @@ class Matching:
             outcome = Outcome.CONTEXT_SAME
         else:
             outcome = Outcome.CONTEXT_VOID
-            for slot in range(original, original + first.slots):
-                self._improve(slot, window.event(slot), VOID, repeat.position)
+            for slot in (answer := range(original, original + first.slots)):
+                self._improve(slot, answer, window.event(slot), VOID, repeat.position)
         self._counts.append((repeat.position, outcome))
 
     def _credit_early_rewards(self, number: int, first: OpenImpression, last_reward: int, reward_tail: int) -> None:
@@ -103,25 +104,34 @@ class Matching:
     def _credit(self, original: int, first: OpenImpression, arm: str | None, effective: float, at: int) -> Outcome:
         if first.effective == VOID:
             return Outcome.REWARD_VOID
-        window, cancels = self._impressions, effective in (CANCELLED, VOID)
+        window, cancels = self._impressions, effective in _NOT_SHOWN
         if arm is None and first.slots > 1 and not cancels:
             return Outcome.WRONG_ARM
         outcome = Outcome.WRONG_ARM
-        for slot in range(original, original + first.slots):
+        for slot in (answer := range(original, original + first.slots)):
             if arm is None or arm == window.arm(slot):
-                if self._improve(slot, first if slot == original else window.event(slot), effective, at):
+                if self._improve(slot, answer, first if slot == original else window.event(slot), effective, at):
                     outcome = Outcome.CANCELLED if cancels else Outcome.CREDITED
                 elif outcome is Outcome.WRONG_ARM:
                     outcome = Outcome.REPEAT
         return outcome
 
-    def _improve(self, number: int, event: OpenImpression, effective: float, at: int) -> bool:
+    def _improve(self, number: int, answer: range, event: OpenImpression, effective: float, at: int) -> bool:
         if effective <= event.effective:
             return False
         self._impressions.set(number, "effective", effective)
         self._changed.append(number)
-        self._rows.append((at, event.position, event.effective, effective, event.tick, event.flags))
+        contexts = (event.effective in _NOT_SHOWN) - (effective in _NOT_SHOWN) if event.label else 0
+        if contexts and self._shows_another(number, answer):
+            contexts = 0
+        row = at, event.position, event.effective, effective, event.tick, event.flags, event.label, contexts
+        self._rows.append(row)
         return True
+
+    def _shows_another(self, number: int, answer: range) -> bool:
+        """An answer counts as shown while any slot does. Slots are cancelled in order, so the last is tried first."""
+        others = (slot for slot in reversed(answer) if slot != number)
+        return any(self._impressions.event(slot).effective not in _NOT_SHOWN for slot in others)
 
     def _arms(self, number: int, first: OpenImpression) -> list[str | None]:
         return [self._impressions.arm(slot) for slot in range(number, number + first.slots)]

@@ -14,6 +14,7 @@ import numpy as np
 
 from linucb.bandit.arrays import Floats, Ints, Mask, Strings, Table
 from linucb.bandit.model.forgetting import Clock
+from linucb.core.experiment.labels import LABEL
 from linucb.core.join.arrivals import Arrivals, DecodedBatch, unpack
 from linucb.core.join.changes import CHANGE, COUNT, SILENT, UNSEEN, Changes, Outcome
 from linucb.core.join.credit import DUPLICATE, Matching
@@ -76,7 +77,7 @@ class Join:
             return record
         n = len(record.arms)
         fits = len(record.rows) == n * ROW.itemsize and len(record.features) in (0, 8 * self._width * n)
-        return record if n and fits else None
+        return record if n and fits and len(record.labels) in (0, n * LABEL.itemsize) else None
 
     def _take(self, batches: list[DecodedBatch]) -> list[Changes]:
         if not batches:
@@ -98,7 +99,8 @@ class Join:
         matching = self._match(arrivals, np.where(is_reward, reward_ends, ends) - 1, tails, reward_tails)
         self._note_dependency(int(arrivals.positions[0]), offset_of(min([self._oldest(), *matching.depends_on])))
         self._note_expiries(batches)
-        parts.append(self._openings(*shown, np.array(matching.duplicates, np.int64) - first))
+        is_head = arrivals.rows["slot"][~is_reward] == 0
+        parts.append(self._openings(*shown, is_head, np.array(matching.duplicates, np.int64) - first))
         parts += matching.changes(self._width)
         if tails[-1] > impressions.tail or reward_tails[-1] > rewards.tail:
             closed_at = (
@@ -138,14 +140,15 @@ class Join:
                 last_impression = number
         return matching
 
-    def _openings(self, events: Table, arms: Strings, X: Floats, duplicates: Ints) -> Changes:
+    def _openings(self, events: Table, arms: Strings, X: Floats, is_head: Mask, duplicates: Ints) -> Changes:
         if len(duplicates):
-            events, arms, X = np.delete(events, duplicates), np.delete(arms, duplicates), np.delete(X, duplicates, 0)
+            events, arms, X, is_head = (np.delete(each, duplicates, 0) for each in (events, arms, X, is_head))
         self.pending += len(events)
         rows = np.empty(len(events), CHANGE)
         rows["at"] = rows["impression"] = events["position"]
         rows["before"], rows["after"] = UNSEEN, SILENT
         rows["tick"], rows["flags"] = events["tick"], events["flags"]
+        rows["label"], rows["contexts"] = events["label"], is_head
         return Changes(rows, arms, X, np.zeros(0, COUNT))
 
     def _mark(self, mark: Mark, at: Ints) -> Changes:

@@ -13,7 +13,15 @@ from linucb.bandit.arrays import Floats, Strings, Table
 from linucb.core.join.index import Index
 
 IMPRESSION = np.dtype(
-    [("position", "i8"), ("effective", "f8"), ("tick", "i8"), ("link", "i4"), ("slots", "u1"), ("flags", "u1")]
+    [
+        ("position", "i8"),
+        ("effective", "f8"),
+        ("tick", "i8"),
+        ("link", "i4"),
+        ("slots", "u1"),
+        ("flags", "u1"),
+        ("label", "u4"),
+    ]
 )
 REWARD = np.dtype([("position", "i8"), ("effective", "f8"), ("used_by", "i8"), ("link", "i4")])
 UNUSED = -1
@@ -29,6 +37,7 @@ class OpenImpression(Struct, gc=False):
     link: int  # how far back a duplicate's original is; 0 for an original
     slots: int
     flags: int
+    label: int
 
 
 class OpenReward(Struct, gc=False):

@@ -13,6 +13,7 @@ import numpy as np
 from linucb.bandit.arrays import Ints
 from linucb.bandit.model.forgetting import DECAY_PER_TICK, Clock
 from linucb.bandit.model.statistics import CLICKS, DECAYING, IMPRESSIONS, REWARD, TOTALS, Sums, packed_length
+from linucb.core.experiment.counts import increments_of
 from linucb.core.join.changes import Changes, Outcome
 from linucb.core.join.join import Join
 from linucb.core.journal.records import Flag, JournalRecord
@@ -29,6 +30,7 @@ class Tally(NamedTuple):
     clicks: Ints
     random_impressions: int
     random_clicks: int
+    reward: float = 0.0
 
 
 class _Slice(NamedTuple):
@@ -117,7 +119,8 @@ class _UpdateBuilder:
         as_rows, as_sums = np.bincount(self._arms) * (8 * (width + TOTALS) + 4), 8 * packed_length(width) + 4
         self._is_summed = as_rows > as_sums
         names = len("".join(index).encode()) + 3 * len(index)
-        self.size = int(np.minimum(as_rows, as_sums).sum()) + names + 40 * len(ranges)
+        self._increments = self._experiment_increments()
+        self.size = int(np.minimum(as_rows, as_sums).sum()) + names + 40 * len(ranges) + len(self._increments)
 
     def finish(self, clock: Clock, now_ms: int) -> tuple[Update, Tally]:
         changes, arms, tally = self._changes, self._arms, self._tally()
@@ -150,8 +153,20 @@ class _UpdateBuilder:
             arms[in_rows].astype("<i4").tobytes(),
             changes.X.take(in_rows, axis=0).astype("<f8", copy=False).tobytes(),
             amounts.take(in_rows, axis=0).astype("<f8", copy=False).tobytes(),
+            reward=tally.reward,
+            experiment=self._increments,
         )
         return update, tally
+
+    def _experiment_increments(self) -> bytes:
+        """The experiment counts what users saw, so pauses, floors and holes do not matter to it."""
+        rows = self._changes.rows
+        if not rows["label"].any():
+            return b""
+        counts = (rows["label"] != 0) & (rows["flags"] & Flag.STALE.value == 0)
+        for partition, position in self._model.state.counted_below.items():
+            counts &= (self._partitions != partition) | (rows["at"] >= position)
+        return increments_of(rows["label"][counts], self._changes.measures()[counts])
 
     def _tally(self) -> Tally:
         changes = self._changes
@@ -165,4 +180,5 @@ class _UpdateBuilder:
             np.bincount(self._arms[clicked], minlength=len(self._ids)),
             int(np.count_nonzero(opened & random)),
             int(np.count_nonzero(clicked & random)),
+            float(changes.rises() @ seen),
         )

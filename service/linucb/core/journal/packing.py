@@ -32,6 +32,7 @@ class Entries(NamedTuple):
     arms: Strings
     X: Floats
     offers: Mapping[int, Offer]
+    labels: Table | None = None  # in an experiment
 
 
 def offers_of(requests: Requests, picks: Picks) -> dict[int, Offer]:
@@ -58,7 +59,8 @@ def pack(entries: Entries, rules: Rules, model_version: int, clock: Clock) -> li
         members = order[start:end]
         details = msgspec.Raw(msgspec.msgpack.encode(Details(event_ids[start:end], _offers_among(entries, members))))
         features = X.take(members, axis=0).ravel().data
-        value = FORMAT.encode(EventBatch(*terms, rows[start:end].tobytes(), arms[start:end], features, details))
+        labels = b"" if entries.labels is None else entries.labels[members].tobytes()
+        value = FORMAT.encode(EventBatch(*terms, rows[start:end].tobytes(), arms[start:end], features, details, labels))
         if len(value) <= MAX_BATCH_BYTES or rows["slots"][start] == end - start:
             records.append(PackedRecord(partition, value, int(members[0])))
         else:

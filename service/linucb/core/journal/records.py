@@ -77,6 +77,7 @@ class EventBatch(Struct, array_like=True, tag=1, gc=False):
     arms: list[str | None]
     features: memoryview  # little-endian float64; none for rewards
     details: Raw  # Details, which Join skips unparsed
+    labels: bytes = b""  # in an experiment, a little-endian uint32 for each impression
 
 
 class Mark(Struct, array_like=True, tag=2):

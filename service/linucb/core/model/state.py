@@ -4,6 +4,7 @@ from typing import Literal, NamedTuple
 
 from msgspec import Struct, field
 
+from linucb.core.experiment.counts import Counts
 from linucb.core.journal.records import position_of
 from linucb.core.model.click_feed import ClickFeed
 from linucb.core.model.updates import Bookmark, Pause, PauseEnd, PositionRange, Resume, Update
@@ -45,6 +46,15 @@ class State(Struct):
     pause_until: PauseEnd = "reward"  # what lifts the guard's pause
     holes: list[Hole] = field(default_factory=list)  # only those that may still have open impressions
     rewinds: int = 0  # how often `positions` were set anew, after which every writer starts again
+    recent_reward: float = 0.0
+    experiment: Counts = field(default_factory=Counts)
+    # By partition, how far `experiment` had counted when a rewind set the positions back.
+    counted_below: dict[int, int] = field(default_factory=dict)
+
+    @property
+    def mean_reward(self) -> float:
+        """The reward for each impression over all replicas, with a half-life of five minutes."""
+        return self.recent_reward / self.recent_impressions if self.recent_impressions else 0.0
 
     def is_next(self, covered: PositionRange) -> bool:
         return covered.partition < len(self.positions) and self.positions[covered.partition] == covered.start
@@ -52,10 +62,17 @@ class State(Struct):
     def advance(self, covered: PositionRange) -> None:
         self.positions[covered.partition] = covered.end
         self.recovery_offsets[covered.partition] = covered.recovery_offset
+        if covered.end >= self.counted_below.get(covered.partition, 0):
+            self.counted_below.pop(covered.partition, None)
         self.holes = [hole for hole in self.holes if hole.end > position_of(self.recovery_offsets[hole.partition])]
 
     def rewind_to(self, earlier: "State") -> None:
-        """Takes the journal positions of another state, from which learning then goes on."""
+        """Takes the journal positions of another state, from which learning then goes on.
+
+        The experiment keeps its counts, since what users saw stays true.
+        """
+        for partition, position in enumerate(self.positions):
+            self.counted_below[partition] = max(position, self.counted_below.get(partition, 0))
         self.positions, self.recovery_offsets, self.holes = earlier.positions, earlier.recovery_offsets, earlier.holes
         self.rewinds += 1
 
@@ -72,6 +89,9 @@ class State(Struct):
         self.time_ms = max(self.time_ms, update.time_ms)
         self.recent_impressions = self.recent_impressions * fading + update.impressions
         self.recent_clicks = self.recent_clicks * fading + update.clicks
+        self.recent_reward = self.recent_reward * fading + update.reward
+        if update.experiment:
+            self.experiment.add(update.experiment, self.time_ms)
         self.impressions += update.impressions
         self.clicks += update.clicks
         self.credited += update.credited

@@ -31,6 +31,7 @@ _COMMANDS = {
     "ask": ("ask", "Send one context and print its answer. The service learns from it, as from any other."),
     "reward": ("ask", "Send one reward, and print it as it was sent."),
     "arms": ("arms", "List the catalogue, or edit it through the arms topic."),
+    "lift": ("lift", "Compare the bandit with the holdout, which gets the application's own baseline."),
     "snapshots": ("model", "List the snapshots, newest first. Each can be exported or rolled back to."),
     "learning": ("learning", "Pause or resume learning. Recommendations go on."),
     "log": ("log", "Work with the log of impressions."),

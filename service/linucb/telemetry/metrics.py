@@ -18,6 +18,7 @@ from linucb.core.join.changes import Outcome
 from linucb.core.join.writer import Tally
 from linucb.core.model.model import Model
 from linucb.errors import Code
+from linucb.telemetry.experiment import ExperimentMetrics
 
 MAX_ARM_SERIES = 200
 _RANKED_ARMS = 10 * MAX_ARM_SERIES
@@ -126,6 +127,7 @@ class Metrics:
 
         self._impressions = counter("impressions", "Impressions opened, each once however often it was answered.")
         self._clicks = counter("clicks", "Impressions that got a reward above 0.")
+        self._reward = counter("reward", "The sum of the rewards of those clicks.")
         self._random_impressions = counter("random_impressions", "The impressions that came from the random share.")
         self._random_clicks = counter("random_clicks", "The clicks on impressions from the random share.")
         capped = f"The {MAX_ARM_SERIES} most shown arms have a series; the rest share {_OTHER_ARMS}."
@@ -155,6 +157,9 @@ class Metrics:
         }
 
         self.ctr = gauge("ctr", "Clicks by impressions over all replicas, with a half-life of five minutes.")
+        self.mean_reward = gauge("mean_reward", "Reward by impressions, measured likewise.")
+        self._experiment = ExperimentMetrics()
+        self.registry.register(self._experiment)
         self.expected_ctr = gauge("expected_ctr", "The CTR that the guard expects, from before any fall in clicks.")
         self.working = gauge("working", "1 while this replica reaches Kafka and is in its groups, as /readyz says.")
         self.clock_skew = gauge("clock_skew_seconds", "How far this replica's clock is ahead of the broker's.")
@@ -179,6 +184,8 @@ class Metrics:
     def follow(self, model: Callable[[], Model]) -> None:
         """Has the gauges that describe the model read it at each scrape."""
         self.ctr.set_function(lambda: model().ctr)
+        self.mean_reward.set_function(lambda: model().state.mean_reward)
+        self._experiment.counts = lambda: model().state.experiment
         self.expected_ctr.set_function(lambda: model().expected_ctr)
         self.model_version.set_function(lambda: model().version)
         self.learning_paused.set_function(lambda: model().state.pause is not None)
@@ -194,6 +201,7 @@ class Metrics:
         """Counts an update that this replica wrote and the model accepted."""
         self._impressions.inc(int(tally.impressions.sum()))
         self._clicks.inc(int(tally.clicks.sum()))
+        self._reward.inc(tally.reward)
         self._random_impressions.inc(tally.random_impressions)
         self._random_clicks.inc(tally.random_clicks)
         for outcome in tally.outcomes.nonzero()[0].tolist():

@@ -52,7 +52,7 @@ class Decide:
         self._rules, self._paused_policy = rules, rules.policy.greedy
         self._encoder = Encoder(rules.features)
         self._holdout = None if rules.experiment.holdout is None else Holdout(rules, self._encoder)
-        self._refuse_unknown = rules.unknown_arms == "refuse"
+        self._refuse_unknown, self._at_most = rules.unknown_arms == "refuse", rules.ranking.at_most
         self._engine: Engine | None = None
 
     def engine(self, model: Model) -> Engine:
@@ -60,13 +60,14 @@ class Decide:
         policy = self._policy_for(model)
         if self._engine is None or self._engine.arms is not model.arms or self._engine.policy is not policy:
             self._engine = None  # so that two solutions are never in memory at once
-            self._engine = Engine(model.arms, policy, refuse_unknown=self._refuse_unknown)
+            self._engine = Engine(model.arms, policy, refuse_unknown=self._refuse_unknown, at_most=self._at_most)
             self._outliers = OutlierLimit(model.arms, policy, self._rules.contexts.outlier_factor)
         return self._engine
 
     def prepared(self, model: Model, prior: Prior) -> Engine:
         """Solves every arm under the model's next prior. Any thread may call it, while the model stands still."""
-        return Engine.prepared(model.arms.copy(), prior, self._policy_for(model), refuse_unknown=self._refuse_unknown)
+        copy, policy = model.arms.copy(), self._policy_for(model)
+        return Engine.prepared(copy, prior, policy, refuse_unknown=self._refuse_unknown, at_most=self._at_most)
 
     def adopt(self, prepared: Engine, model: Model) -> None:
         """Answers with a prepared engine from now on. Call it just before the model takes that engine's prior."""
@@ -92,7 +93,7 @@ class Decide:
         is_stale = np.isnan(deadlines_ms) & (times_ms < now_ms - rules.contexts.max_age_ms)
         journaled = self._rows(model, requests, picks, times_ms, is_stale)
         offers, by_pick = offers_of(requests, picks), None if labels is None else labels[picks.rows]
-        entries = Entries(journaled, strings(event_ids)[picks.rows], picks.arms, X, offers, by_pick)
+        entries = Entries(journaled, strings(event_ids)[picks.rows], picks.arms, X, offers, picks.eligible, by_pick)
         if (scales := self._outliers.scales(entries.X)) is not None:
             entries.rows["weight"] *= scales
         clock = model.arms.clock.at(now_ms / 1000, rules.policy.half_life_seconds)

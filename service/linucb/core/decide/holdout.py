@@ -70,14 +70,15 @@ class Holdout:
         X = self._features(contexts, requests, rows, arms)
         scores = score_pairs(X, each, solver.arms.find(arms), solver)
         slots = each - (lengths.cumsum() - lengths).repeat(lengths)
-        return Picks(rows, slots, strings(arms), scores, np.ones(len(X)), np.zeros(len(X), bool), slots), X
+        none = np.zeros(len(X), np.int64)
+        return Picks(rows, slots, strings(arms), scores, np.ones(len(X)), none > 0, columns=none, eligible=none), X
 
     def _features(self, contexts: Sequence[Context], requests: Requests, rows: Ints, arms: list[str]) -> Floats:
         """Returns an arm's own features where it is a candidate that has them, and otherwise the context's."""
         X, own = requests.X.take(rows, axis=0), requests.candidate_features
         if not own:
             return X
-        columns = {row: {arm: nth for nth, arm in enumerate(requests.candidates[row])} for row in own.keys() & {*rows}}
+        columns = {row: {arm: nth for nth, arm in enumerate(requests.candidates[row])} for row in own}
         others = []
         for pick, (row, arm) in enumerate(zip(rows.tolist(), arms, strict=True)):
             if arm in columns.get(row, ()):
@@ -87,8 +88,8 @@ class Holdout:
         if others:
             # Such a context need not have valid features itself. Zeros teach nothing.
             shared, findings = self._encoder([contexts[row].features for row in rows[others].tolist()])
-            shared[list(findings.refusals)] = 0
             X[others] = shared
+            X[[others[nth] for nth in findings.refusals]] = 0
         return X
 
 

@@ -9,7 +9,7 @@ from itertools import groupby
 from typing import NamedTuple, cast
 
 import numpy as np
-from msgspec import Struct, field
+from msgspec import Struct, field, json
 
 from linucb.bandit.arrays import Table
 from linucb.bandit.model.statistics import REWARD, WEIGHT
@@ -28,7 +28,7 @@ from linucb.core.journal.records import (
     offset_of,
     position_of,
 )
-from linucb.events import Group
+from linucb.events import Group, Label
 
 _MARGIN_WINDOWS = 3
 _LEFT_OUT = {CANCELLED: "cancelled", VOID: "void"}
@@ -48,6 +48,8 @@ class Impression(Struct, gc=False):
     candidate_features: list[list[float]] | None
     features: list[float]  # without the slot's weight
     group: Group | None = None
+    eligible: int | None = None  # how many arms the slot was chosen from; 0 if a pin or a baseline decided it
+    where: dict[str, list[Label]] | None = None
 
 
 class _Held(NamedTuple):
@@ -118,17 +120,20 @@ def _impressions_in(batch: EventBatch, width: int) -> list[Impression]:
     """Returns the impressions, without rewards. Each slot of an answer gets the offer stored with the first."""
     details, rows = details_of(batch), np.frombuffer(batch.rows, ROW)[["time_ms", "slot", "value", "flags"]].tolist()
     offers = {o.row: (o.candidates, o.exclude, _vectors(o.features, width) or None) for o in details.offers}
+    filters = {offer.row: _filter(offer.where) for offer in details.offers if offer.where}
     groups = group_names(labels_in([batch])).tolist()
-    columns = zip(details.event_ids, batch.arms, rows, _vectors(batch.features, width), groups, strict=True)
+    eligible = np.frombuffer(details.eligible, "<u4").tolist() or [None] * len(rows)
+    columns = zip(details.event_ids, batch.arms, rows, _vectors(batch.features, width), strict=True)
     impressions = []
-    for row, (event_id, arm, (time_ms, slot, probability, flags), x, group) in enumerate(columns):
-        offered, is_random = offers.get(row - slot, (None, [], None)), bool(flags & Flag.RANDOM)
-        impressions.append(
-            Impression(
-                event_id, time_ms, arm, slot, 0.0, probability, is_random, batch.model_version, *offered, x, group
-            )
-        )
+    for row, (event_id, arm, (time_ms, slot, probability, flags), x) in enumerate(columns):
+        shown = event_id, time_ms, arm, slot, 0.0, probability, bool(flags & Flag.RANDOM), batch.model_version
+        offered = offers.get(row - slot, (None, [], None))
+        impressions.append(Impression(*shown, *offered, x, groups[row], eligible[row], filters.get(row - slot)))
     return impressions
+
+
+def _filter(where: bytes) -> dict[str, list[Label]]:
+    return {name: each if isinstance(each, list) else [each] for name, each in json.decode(where).items()}
 
 
 def _vectors(data: bytes | memoryview, width: int) -> list[list[float]]:

@@ -32,18 +32,20 @@ class Entries(NamedTuple):
     arms: Strings
     X: Floats
     offers: Mapping[int, Offer]
+    eligible: Ints | None = None
     labels: Table | None = None  # in an experiment
 
 
 def offers_of(requests: Requests, picks: Picks) -> dict[int, Offer]:
     """Returns the offer of each request that has one, keyed by the request's first pick."""
     own, offers = requests.candidate_features, {}
-    if offering := requests.candidates.keys() | requests.exclude.keys():
+    if offering := requests.candidates.keys() | requests.exclude.keys() | requests.where.keys():
         firsts = (picks.slots == 0).nonzero()[0]
         for pick, row in zip(firsts.tolist(), picks.rows[firsts].tolist(), strict=True):
             if row in offering:
                 features = own[row].astype("<f8", copy=False).tobytes() if row in own else b""
-                offers[pick] = Offer(0, requests.candidates.get(row), requests.exclude.get(row, []), features)
+                where = msgspec.json.encode(requests.where[row]) if row in requests.where else b""
+                offers[pick] = Offer(0, requests.candidates.get(row), requests.exclude.get(row, []), features, where)
     return offers
 
 
@@ -52,15 +54,19 @@ def pack(entries: Entries, rules: Rules, model_version: int, clock: Clock) -> li
     order, partitions, bounds = grouped((entries.rows["key"] % np.uint64(rules.journal.partitions)).view(np.int64))
     rows, X = entries.rows.take(order), entries.X.astype("<f8", copy=False)
     event_ids, arms = entries.event_ids[order].tolist(), entries.arms[order].tolist()
+    eligible, labels = (
+        b"" if each is None else each[order].astype("<u4").tobytes() for each in (entries.eligible, entries.labels)
+    )
     terms = rules.rewards.window_ms, rules.cap, model_version, clock
     records, extents = [], deque(zip(partitions.tolist(), pairwise(bounds.tolist()), strict=True))
     while extents:
         partition, (start, end) = extents.popleft()
         members = order[start:end]
-        details = msgspec.Raw(msgspec.msgpack.encode(Details(event_ids[start:end], _offers_among(entries, members))))
+        described = Details(event_ids[start:end], _offers_among(entries, members), eligible[4 * start : 4 * end])
+        details = msgspec.Raw(msgspec.msgpack.encode(described))
         features = X.take(members, axis=0).ravel().data
-        labels = b"" if entries.labels is None else entries.labels[members].tobytes()
-        value = FORMAT.encode(EventBatch(*terms, rows[start:end].tobytes(), arms[start:end], features, details, labels))
+        columns = rows[start:end].tobytes(), arms[start:end], features, details, labels[4 * start : 4 * end]
+        value = FORMAT.encode(EventBatch(*terms, *columns))
         if len(value) <= MAX_BATCH_BYTES or rows["slots"][start] == end - start:
             records.append(PackedRecord(partition, value, int(members[0])))
         else:
@@ -73,4 +79,4 @@ def pack(entries: Entries, rules: Rules, model_version: int, clock: Clock) -> li
 
 def _offers_among(entries: Entries, members: Ints) -> list[Offer]:
     offers = map(entries.offers.get, members.tolist()) if entries.offers else ()
-    return [Offer(row, each.candidates, each.exclude, each.features) for row, each in enumerate(offers) if each]
+    return [msgspec.structs.replace(each, row=row) for row, each in enumerate(offers) if each]

@@ -51,12 +51,13 @@ ROW = np.dtype(
 
 
 class Offer(Struct, array_like=True):
-    """The arms that a context offered or excluded. It is absent if the whole catalogue was on offer."""
+    """The arms that a context offered, excluded or filtered for. It is absent if the whole catalogue was on offer."""
 
     row: int
     candidates: list[str] | None
     exclude: list[str]
     features: bytes  # a row for each candidate, if any had its own
+    where: bytes = b""  # JSON
 
 
 class Details(Struct, array_like=True):
@@ -64,6 +65,7 @@ class Details(Struct, array_like=True):
 
     event_ids: list[str]
     offers: list[Offer]
+    eligible: bytes = b""  # a little-endian uint32 for each impression: how many arms it was chosen from
 
 
 class EventBatch(Struct, array_like=True, tag=1, gc=False):

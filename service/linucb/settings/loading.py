@@ -80,7 +80,7 @@ def _faults(error: ValidationError) -> list[str]:
 def _cause(key: str, detail: ErrorDetails) -> str:
     if detail["type"] != "extra_forbidden":
         cause = detail["msg"].removeprefix("Value error, ").removeprefix("Input ")
-        is_shown = isinstance(detail["input"], str | int | float) and not key.startswith("kafka")
+        is_shown = isinstance(detail["input"], str | int | float) and not key.startswith(("kafka", "schema_registry"))
         return f"{cause} (it is {detail['input']!r})" if is_shown else cause
     leaf, keys = key.rpartition(".")[2], list(known_keys())
     if key.startswith("features.named."):

@@ -7,6 +7,7 @@ from pydantic import Field, model_validator
 from linucb.limits import MAX_ID_LENGTH, MAX_MAGNITUDE
 from linucb.settings.catalogue import ArmFeatures, Ranking
 from linucb.settings.experiment import Experiment
+from linucb.settings.features import Boolean, Category
 from linucb.settings.layout import Layout
 from linucb.settings.policy import Policy
 from linucb.settings.section import Section
@@ -150,6 +151,15 @@ class Rules(Section):
     def _arm_features_are_used(self) -> Self:
         if self.arm_features.named and "model" not in self.policy.model_fields_set:
             self.__dict__["policy"] = self.policy.changed(model="hybrid")
+        return self
+
+    @model_validator(mode="after")
+    def _limits_name_categories(self) -> Self:
+        for name in self.ranking.at_most:
+            if not isinstance(self.arm_features.named.get(name), Category | Boolean):
+                raise ValueError(
+                    f"ranking.at_most names {name!r}, which is no category or boolean of arm_features.named"
+                )
         return self
 
     def reward_events(self, topic: str | None = None) -> list[RewardEvent]:

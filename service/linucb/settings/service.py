@@ -7,6 +7,7 @@ from typing import Any, Literal, Self
 from pydantic import AliasChoices, Field, SecretStr, field_validator, model_validator
 
 from linucb.settings.gateway import Gateway
+from linucb.settings.registry import Answers, check_registry
 from linucb.settings.rules import Rules, Snapshots
 from linucb.settings.section import Section
 from linucb.settings.streams import RewardEvent, TopicName
@@ -54,13 +55,17 @@ class Settings(Rules):
     kafka: dict[str, SecretStr] = Field(default_factory=dict)
     """Any librdkafka property. `bootstrap.servers` is `localhost:9092` unless set.
     `sasl.oauthbearer.provider` takes tokens from `aws` or `gcp`; see [Kafka](kafka.md)."""
+    schema_registry: dict[str, SecretStr] = Field(default_factory=dict)
+    """Any property of confluent-kafka's registry client, such as `url`.
+    See [Schema registry](../guides/schema-registry.md)."""
+    answers: Answers = Answers()
     topics: Topics = Topics()
     snapshots: Snapshots = Snapshots()
     http: Http = Http()
     gateway: Gateway = Gateway()
     log: Log = Log()
 
-    @field_validator("kafka", mode="before")
+    @field_validator("kafka", "schema_registry", mode="before")
     @classmethod
     def _as_properties(cls, given: Any) -> Any:
         return dict(_properties(given)) if isinstance(given, Mapping) else given
@@ -81,6 +86,11 @@ class Settings(Rules):
         for name in self.topics.replies:
             if roles.get(name, "recommendations") != "recommendations":
                 raise ValueError(f"{name} is the {roles[name]} topic, so answers cannot go there; see topics.replies")
+        return self
+
+    @model_validator(mode="after")
+    def _registry_is_usable(self) -> Self:
+        check_registry(self.schema_registry, self.answers, self.topics.replies)
         return self
 
     def topic(self, role: str) -> str:

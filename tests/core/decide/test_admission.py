@@ -44,7 +44,7 @@ def test_shedding_leaves_bad_records_to_the_dead_letters_and_reads_mapped_fields
     loop = Loop(fields={"event_id": "request.id", "deadline_ms": "request.until"})
     late, bad, good = (
         {"request": {"id": 1, "until": 5}, "features": [0] * 6},
-        {"request": {"id": 2, "until": []}, "features": [0] * 6},
+        {"request": {"id": 2, "until": [5]}, "features": [0] * 6},
         {"request": {"id": 3}, "features": [0] * 6},
     )
     for _ in range(2):  # the second batch finds the service shedding

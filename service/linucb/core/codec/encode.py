@@ -3,7 +3,23 @@
 from collections.abc import Mapping
 from typing import Any
 
-from linucb.settings.rules import Fields
+from linucb.settings.features import label_of
+from linucb.settings.layout import at_path
+from linucb.settings.rules import Fields, Rules
+
+
+def shaped_context(values: Mapping[str, Any], rules: Rules) -> dict[str, Any]:
+    """Returns a context that has the service's shape, and that `contexts.when` does not skip."""
+    event = shaped(values, rules.fields, is_reward=False)
+    for path, labels in rules.contexts.when.items():
+        if label_of(at_path(event, path)) not in labels:
+            _put(event, path, labels[0])
+    return event
+
+
+def shaped_reward(values: Mapping[str, Any], rules: Rules) -> dict[str, Any]:
+    """Returns a reward for the rewards topic. Beside reward events, the service understands the plain form."""
+    return dict(values) if rules.rewards.events else shaped(values, rules.fields, is_reward=True)
 
 
 def shaped(values: Mapping[str, Any], fields: Fields, *, is_reward: bool) -> dict[str, Any]:
@@ -14,11 +30,15 @@ def shaped(values: Mapping[str, Any], fields: Fields, *, is_reward: bool) -> dic
     for name, path in sorted(paths.items(), key=lambda item: -1 if item[1] == "." else item[1].count(".")):
         if path == ".":
             event.update(values[name])
-            continue
-        *outer, last = path.split(".")
-        place = event
-        for key in outer:
-            place[key] = dict(place.get(key, {}))
-            place = place[key]
-        place[last] = values[name]
+        else:
+            _put(event, path, values[name])
     return event
+
+
+def _put(event: dict[str, Any], path: str, value: Any) -> None:
+    """Sets a value, and copies the objects on the way, which may be the caller's. An index is written as a key."""
+    *outer, last = path.split(".")
+    for key in outer:
+        event[key] = dict(event.get(key, {}))
+        event = event[key]
+    event[last] = value

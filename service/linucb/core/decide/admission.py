@@ -90,7 +90,7 @@ class Admission:
             run = next(portions(lengths[waiting[:most]], PORTION_BYTES))
             contexts, loads, inputs = self._decode(values, np.sort(waiting[run]), refusals)
             waiting = waiting[run.stop :]
-            deadlines_ms[inputs] = [context.deadline_ms for context in contexts]
+            deadlines_ms[inputs] = [context.deadline_ms or None for context in contexts]
             if event_ids is None:
                 for late, refusal in self._late(times_ms[inputs], deadlines_ms[inputs], now(), lead_ms):
                     shed.append(Shed(inputs[late], event_ids_of(strings(contexts)[late]), refusal))

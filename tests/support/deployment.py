@@ -22,9 +22,15 @@ X = [1, 0, 0, 0, 0, 0]
 LINUCB = [sys.executable, "-m", "linucb"]
 
 
+def inline(value):
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{json.dumps(key)} = {inline(each)}" for key, each in value.items()) + "}"
+    return f"[{', '.join(map(inline, value))}]" if isinstance(value, list | tuple) else json.dumps(value)
+
+
 def toml(settings, path=""):
     tables = {key: value for key, value in settings.items() if isinstance(value, dict)}
-    lines = [f"{json.dumps(key)} = {json.dumps(value)}\n" for key, value in settings.items() if key not in tables]
+    lines = [f"{json.dumps(key)} = {inline(value)}\n" for key, value in settings.items() if key not in tables]
     for key, table in tables.items():
         lines.append(f"[{path}{json.dumps(key)}]\n{toml(table, f'{path}{json.dumps(key)}.')}")
     return "".join(lines)

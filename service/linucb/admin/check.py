@@ -167,7 +167,8 @@ def model_problems(cluster: Cluster) -> Iterator[Problem]:
         names = ", ".join(map(quoted, removed[:_NAMED_ARMS])) + ", ..." * (len(removed) > _NAMED_ARMS)
         cause = f"a start would remove {len(removed):,} of the catalogue's arms ({names})"
         yield Problem(f"{cause}; to keep them, add them to `arms` or leave it unset", is_fatal=False)
-    if cluster.settings.rewards.default and (evidence := _sign_that_all_are_clicks(cluster, model)):
+    rewards = cluster.settings.rewards
+    if rewards.default and not rewards.events and (evidence := _sign_that_all_are_clicks(cluster, model)):
         cause = f"rewards.default makes a click of every event in {cluster.topic('rewards')}, and {evidence}"
         yield Problem(f"{cause}; if it has an event for each impression, use a topic with clicks alone", is_fatal=False)
 

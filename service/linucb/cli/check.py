@@ -7,12 +7,13 @@ from typing import Annotated
 import typer
 
 from linucb.admin import check as checks
+from linucb.admin.filters import filter_problems
 from linucb.cli.common import AsJson, Config, print_json, settings_from
 from linucb.errors import Failure
 from linucb.kafka.cluster import Cluster
 from linucb.kafka.topics.acls import acls_of
 from linucb.kafka.topics.checks import Problem, problems
-from linucb.kafka.topics.specs import topics_of
+from linucb.kafka.topics.specs import others_topics, topics_of
 from linucb.settings.service import Settings
 
 app = typer.Typer()
@@ -62,6 +63,8 @@ def _findings(settings: Settings) -> Iterator[tuple[str, list[Problem]]]:
         yield "groups", list(checks.join_problems(cluster))
         if skew := list(checks.clock_problems(cluster)):  # never "ok", since it cannot always tell
             yield "clock", skew
+    if settings.contexts.when or settings.rewards.events:
+        yield "events", list(filter_problems(cluster))
     yield "model", list(checks.model_problems(cluster))
 
 
@@ -74,7 +77,7 @@ def _print_requirements(settings: Settings, as_json: bool) -> None:
     print("# Topics. On three brokers or more, add --replication-factor 3 --config min.insync.replicas=2.")
     print("# Where a policy refuses segment.*, unclean.leader.election.enable or min.insync.replicas, leave it out.")
     print(*(topic.command for topic in topics), sep="\n")
-    if settings.topics.replies:
-        print(f"# The applications' reply topics must exist too: {', '.join(settings.topics.replies)}")
+    if others := others_topics(settings):
+        print(f"# These topics of the applications must exist too: {', '.join(others)}")
     print("\n# Rights. Put the service's user in place of PRINCIPAL.")
     print(*(right.command for right in rights), sep="\n")

@@ -1,6 +1,6 @@
 """Reads topics: as a member of a consumer group, or one partition to its end without a group."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import closing, suppress
 
 from confluent_kafka import Consumer, KafkaError, KafkaException, Message, TopicPartition
@@ -9,6 +9,7 @@ from linucb.errors import Failure
 from linucb.kafka.cluster import TIMEOUT_SECONDS, Cluster
 from linucb.kafka.config import PROMPT, TO_THE_END, Properties
 from linucb.kafka.retry import report
+from linucb.settings.service import Settings, kind_of
 from linucb.telemetry.health import UNREADY_AFTER_SECONDS
 from linucb.telemetry.logs import log
 
@@ -47,9 +48,9 @@ class GroupConsumer:
         self.topic = cluster.topic(role)
         self.owned: set[int] = set()
         self._revoked: set[int] = set()
-        self._group, self._has_joined = cluster.group(GROUPS[role]), False
+        self._group, self._has_joined = cluster.group(group_of(role)), False
         self._set_unready(f"not yet in group {self._group}")
-        self.client = cluster.consumer(GROUPS[role], fixed, pace=pace)
+        self.client = cluster.consumer(group_of(role), fixed, pace=pace)
         self._callback_error: Exception | None = None
         callbacks: list[_Callback] = [self._on_assign, self._on_revoke, self._on_lost]
         self.client.subscribe([self.topic], *map(self._guarded, callbacks))
@@ -166,10 +167,31 @@ def read_partition(cluster: Cluster, topic: str, partition: int, offset: int) ->
                 report(error)
 
 
+def group_of(role: str) -> str:
+    """Returns the group that reads a role's topic. Each further reward topic has one, named `forward.TOPIC`."""
+    kind = kind_of(role)
+    return GROUPS[kind] + role.removeprefix(kind)
+
+
+def bookmark_name(settings: Settings, role: str) -> str:
+    """Returns the name of an input's bookmark. A topic of both contexts and rewards is read twice, and has two."""
+    topic = settings.topic(role)
+    return f"{topic} (rewards)" if role != "contexts" and topic == settings.topic("contexts") else topic
+
+
+def input_ends(cluster: Cluster, roles: Iterable[str]) -> dict[str, dict[int, int]]:
+    return {role: cluster.ends(cluster.topic(role)) for role in roles}
+
+
+def is_behind(cluster: Cluster, ends: Mapping[str, dict[int, int]]) -> bool:
+    """Returns whether Decide has yet to commit a record of any input before those `input_ends`."""
+    return any(unread(cluster, role, offsets) for role, offsets in ends.items())
+
+
 def unread(cluster: Cluster, role: str, ends: dict[int, int]) -> int:
     """Returns how many of an input's records before `ends` Decide has not yet committed."""
     topic = cluster.topic(role)
-    committed, starts = cluster.committed(GROUPS[role], topic, ends), cluster.starts(topic, ends)
+    committed, starts = cluster.committed(group_of(role), topic, ends), cluster.starts(topic, ends)
     return sum(max(end - max(committed.get(each, 0), starts[each]), 0) for each, end in ends.items())
 
 

@@ -10,7 +10,7 @@ from linucb.core.journal.records import offset_of
 from linucb.errors import Failure
 from linucb.kafka.changelog import Changelog
 from linucb.kafka.cluster import Cluster
-from linucb.kafka.consumer import INPUTS, unread
+from linucb.kafka.consumer import input_ends, unread
 from linucb.telemetry.health import Health
 from linucb.telemetry.logs import log
 from linucb.telemetry.metrics import Metrics
@@ -45,8 +45,8 @@ def repeating(
 
 
 def measure_lags(cluster: Cluster, changelog: Changelog, metrics: Metrics) -> None:
-    for role in INPUTS:
-        metrics.input_lag.labels(role).set(unread(cluster, role, cluster.ends(cluster.topic(role))))
+    for kind, roles in (("contexts", ["contexts"]), ("rewards", cluster.settings.reward_roles)):
+        metrics.input_lag.labels(kind).set(sum(unread(cluster, *each) for each in input_ends(cluster, roles).items()))
     ends = cluster.ends(cluster.topic("journal"), range(cluster.settings.journal.partitions))
     positions = changelog.model.state.positions
     metrics.journal_lag.set(sum(max(end - offset_of(positions[each]), 0) for each, end in ends.items()))

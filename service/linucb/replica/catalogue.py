@@ -6,18 +6,18 @@ harm, because the model accepts each range of that topic only once.
 
 import time
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 
 from confluent_kafka import KafkaError, KafkaException, Message
 
 from linucb.core.journal.records import position_of
-from linucb.core.model.catalogue import RECORDS_PER_EDIT, valid_arms
+from linucb.core.model.catalogue import RECORDS_PER_EDIT, edits_in, valid_arms
 from linucb.core.model.guard import Guard
 from linucb.core.model.updates import Catalogue
 from linucb.kafka.changelog import Changelog
 from linucb.kafka.cluster import Cluster
 from linucb.kafka.config import SELDOM_ASSIGNED, Properties
-from linucb.kafka.consumer import GroupConsumer, unread
+from linucb.kafka.consumer import GroupConsumer, input_ends, is_behind
 from linucb.kafka.retry import report, retry
 from linucb.replica.decide.outputs import Outputs
 from linucb.replica.scheduler import idle
@@ -68,7 +68,9 @@ class CatalogueTask:
                 else:
                     by_partition[message.partition() or 0].append(message)
             for partition, messages in by_partition.items():
-                yield from self._edit(partition, messages)
+                for part in edits_in([None if each.error() else each.value() for each in messages]):
+                    if not (yield from self._edit(partition, messages[part])):
+                        break
             next(guard)
             while not by_partition and time.monotonic() < due:
                 yield False
@@ -93,27 +95,31 @@ class CatalogueTask:
     def _await_backlogs(self) -> Iterator[bool]:
         """Yields until the model has every reward that is in Kafka now."""
         cluster = self._cluster
-        ends = cluster.ends(cluster.topic("rewards"))
-        while unread(cluster, "rewards", ends):
+        reward_ends = input_ends(cluster, cluster.settings.reward_roles)
+        while is_behind(cluster, reward_ends):
             yield from idle(_BACKLOG_POLL_SECONDS)
         ends = cluster.ends(cluster.topic("journal"), range(len(self._changelog.model.state.positions)))
         while any(self._changelog.model.state.positions[each] < position_of(end) for each, end in ends.items()):
             yield False
 
-    def _edit(self, partition: int, messages: list[Message]) -> Iterator[bool]:
+    def _edit(self, partition: int, messages: list[Message]) -> Generator[bool, None, bool]:
+        """Appends one Catalogue record. Returns False if the model stands elsewhere, so that the rest is read again."""
         start, end = self._offsets[partition], (messages[-1].offset() or 0) + (not messages[-1].error())
         if end == start:
-            return
+            return True
         yield from identify(self._cluster, self._changelog, "arms")
         if self._taken(partition) == start:
             records = [message for message in messages if not message.error()]
-            arms, refusals = valid_arms(self._changelog.model, [(each.key(), each.value()) for each in records])
+            pairs, now_ms = [(each.key(), each.value()) for each in records], self._cluster.clock.now_ms()
+            arms, refusals = valid_arms(self._changelog.model, pairs, now_ms)
             self._outputs.send_dead_letters(records, refusals)
             self._outputs.flush()
-            yield from self._changelog.append_and_yield(Catalogue(partition, start, end, arms))
+            yield from self._changelog.append_and_yield(Catalogue(partition, start, end, arms, now_ms))
         self._offsets[partition] = end
-        if self._taken(partition) != end:
-            self.consumer.reassign([partition])
+        if self._taken(partition) == end:
+            return True
+        self.consumer.reassign([partition])
+        return False
 
     def _taken(self, partition: int) -> int:
         return self._changelog.model.state.arms_offsets.get(partition, 0)

@@ -18,7 +18,7 @@ from linucb.kafka.bootstrap import declare_arms, load_or_create
 from linucb.kafka.changelog import Changelog
 from linucb.kafka.cluster import Cluster
 from linucb.kafka.config import LONGER_SESSION_TIMEOUTS_MS
-from linucb.kafka.consumer import INPUTS, SessionTimeoutRefused
+from linucb.kafka.consumer import SessionTimeoutRefused
 from linucb.kafka.producer import ReliableProducer, discard_unsent
 from linucb.kafka.snapshot_store import SnapshotStore
 from linucb.kafka.topics.checks import prepare
@@ -200,7 +200,10 @@ class Replica:
         repeat("survey", survey, _SURVEY_SECONDS)
         while not catalogue.has_catalogue and health.sleep(0 if tasks.is_busy else ACTIVE_WAIT_SECONDS):
             tasks.run(0)
-        inputs = [parts.enter_context(closing(InputConsumer(cluster, role, outputs, changelog))) for role in INPUTS]
+        inputs = [
+            parts.enter_context(closing(InputConsumer(cluster, role, outputs, changelog)))
+            for role in cluster.settings.inputs
+        ]
         decide = DecideTask(cluster, changelog, inputs, router, metrics)
         prior.decide = decide.decide
         return decide, tasks

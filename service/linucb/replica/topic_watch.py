@@ -29,7 +29,8 @@ class TopicWatch:
     """Recreates deleted topics, and stops a run whose topics were made anew. It outlives the runs."""
 
     def __init__(self, cluster: Cluster) -> None:
-        self._names = {topic.role: topic.name for topic in topics_of(cluster.settings)}
+        self._own = [topic.role for topic in topics_of(cluster.settings)]
+        self._names = {role: cluster.topic(role) for role in (*self._own, *cluster.settings.further_reward_roles)}
         self._missing_since: dict[str, float] = {}
         retry(cluster, lambda: self.remember(cluster))
 
@@ -40,7 +41,7 @@ class TopicWatch:
     def create_missing(self, cluster: Cluster) -> list[str]:
         """Creates all missing topics once one has been gone for GRACE_SECONDS. Until then, returns their roles."""
         now = time.monotonic()
-        missing = [role for role, name in self._names.items() if not cluster.has(name)]
+        missing = [role for role in self._own if not cluster.has(self._names[role])]
         for role in set(missing) - self._missing_since.keys():
             log.error("a topic has been deleted, and will be created again", topic=self._names[role])
         self._missing_since = {role: self._missing_since.get(role, now) for role in missing}

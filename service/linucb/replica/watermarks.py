@@ -2,7 +2,7 @@
 
 from linucb.core.journal.records import FORMAT, Mark
 from linucb.kafka.cluster import Cluster
-from linucb.kafka.consumer import INPUTS, unread
+from linucb.kafka.consumer import input_ends, is_behind
 from linucb.kafka.producer import ReliableProducer
 
 
@@ -11,8 +11,8 @@ def write_marks(cluster: Cluster, producer: ReliableProducer, closable: dict[int
     if not closable:
         return
     # Contexts count too: an early reward must not close while its context waits in a backlog.
-    ends = {role: cluster.ends(cluster.topic(role)) for role in INPUTS}
-    while any(unread(cluster, role, ends[role]) for role in INPUTS) and cluster.health.sleep(0.1):
+    ends = input_ends(cluster, cluster.settings.inputs)
+    while is_behind(cluster, ends) and cluster.health.sleep(0.1):
         pass
     if cluster.health.stopping.is_set():
         return

@@ -105,7 +105,11 @@ class Settings(Rules):
     @property
     def inputs(self) -> list[str]:
         """The roles of the topics that Decide reads: the contexts first, and then every topic with rewards."""
-        return ["contexts", "rewards", *self.further_reward_roles]
+        return ["contexts", *self.reward_roles]
+
+    @property
+    def reward_roles(self) -> list[str]:
+        return ["rewards", *self.further_reward_roles]
 
     @property
     def further_reward_roles(self) -> list[str]:

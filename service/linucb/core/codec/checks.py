@@ -70,5 +70,5 @@ def check_reward(reward: Reward, most: float) -> None:
 def check_arm(arm: Arm, width: int) -> None:
     """Raises Refusal if the service would not take the arm where a context has `width` columns."""
     check_id("arm", arm.arm)
-    if (count := len(arm.features or ())) > (most := max_arm_features(width)):
+    if isinstance(arm.features, list) and (count := len(arm.features)) > (most := max_arm_features(width)):
         raise Refusal("too_large", f"features has {count} values; the limit is {most} with {width} context columns")

@@ -115,12 +115,15 @@ def _is_unset(name: str, value: Any) -> bool:
 
 
 def _flat_decoder(kind: type[msgspec.Struct], fields: Mapping[str, Field], unread: Collection[str]) -> _Decoder:
-    """Returns a decoder for fields that are all at the top level. It parses straight into a subclass of the event."""
-    members = [
-        (name, each.type, msgspec.field(default=each.default, name=f"(unread) {name}" if name in unread else each.path))
-        for name, each in fields.items()
-    ]
-    decode = msgspec.json.Decoder(msgspec.defstruct(kind.__name__, members, bases=(kind,)), strict=False).decode
+    """Returns a decoder for fields that are all at the top level. It parses straight into the event or a subclass."""
+    changed = []
+    for declared in msgspec.structs.fields(kind):
+        key, _, default = fields[name := declared.name]
+        key = f"(unread) {name}" if name in unread else key
+        if key != name or default is not declared.default:
+            changed.append((name, declared.type, msgspec.field(default=default, name=key)))
+    renamed = msgspec.defstruct(kind.__name__, changed, bases=(kind,)) if changed else kind
+    decode = msgspec.json.Decoder(renamed, strict=False).decode
     return lambda texts: try_each(decode, texts, None)  # type: ignore[arg-type]
 
 
@@ -164,4 +167,4 @@ def read_arm(key: bytes | None, value: bytes | None) -> Arm:
         raise refusals[0]
     if str(arms[0].arm) != arm_id:
         raise Refusal("invalid_field", f"arm is {quoted(arms[0].arm)}, but the key is {quoted(arm_id)}")
-    return Arm(arm_id, arms[0].status, arms[0].features)
+    return msgspec.structs.replace(arms[0], arm=arm_id)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from linucb.kafka.consumer import GROUPS
+from linucb.kafka.consumer import GROUPS, group_of
 from linucb.settings.service import Settings
 
 # As `kafka-acls.sh` and Strimzi spell them. Read, Write and Delete each imply Describe.
@@ -38,10 +38,13 @@ class Acl:
 
 def acls_of(settings: Settings) -> list[Acl]:
     """Returns the ACLs. All are literal, since the prefix `shop.` would also cover a bandit named `shop.eu`."""
+    by_role = _BY_ROLE | dict.fromkeys(settings.further_reward_roles, _BY_ROLE["rewards"])
+    by_topic = {settings.topic(role): operations for role, operations in by_role.items()}  # inputs may share a topic
+    groups = map(group_of, (*GROUPS, *settings.further_reward_roles))
     return [
-        *(Acl("topic", settings.topic(role), "literal", operations) for role, operations in _BY_ROLE.items()),
+        *(Acl("topic", name, "literal", operations) for name, operations in by_topic.items()),
         *(Acl("topic", name, "literal", ("Write",)) for name in settings.topics.replies),
-        *(Acl("group", settings.group(role), "literal", ("Read",)) for role in GROUPS.values()),
+        *(Acl("group", settings.group(group), "literal", ("Read",)) for group in groups),
         # A reader never joins or commits, but its client looks up the group's coordinator.
         Acl("group", settings.group("reader"), "literal", ("Describe",)),
     ]

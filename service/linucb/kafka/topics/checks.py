@@ -13,7 +13,7 @@ from linucb.errors import Failure
 from linucb.kafka.cluster import TIMEOUT_SECONDS, Cluster
 from linucb.kafka.retry import report, retry_until
 from linucb.kafka.topics.creation import REPLICAS, create_topic
-from linucb.kafka.topics.specs import Topic, topics_of
+from linucb.kafka.topics.specs import Topic, others_topics, topics_of
 from linucb.settings.service import Settings
 from linucb.telemetry.logs import log
 
@@ -38,7 +38,7 @@ def prepare(cluster: Cluster) -> None:
     """Creates the missing topics and checks the rest. Raises Failure with every problem that forbids a start."""
     if cluster.is_embedded:
         creator = cluster.producer()
-        for name in (*(topic.name for topic in topics_of(cluster.settings)), *cluster.settings.topics.replies):
+        for name in (*(topic.name for topic in topics_of(cluster.settings)), *others_topics(cluster.settings)):
             creator.list_topics(name, TIMEOUT_SECONDS)
         return
     found = list(problems(cluster, create=True))
@@ -63,12 +63,13 @@ def problems(cluster: Cluster, *, create: bool) -> Iterator[Problem]:
             yield Problem(_unreachable(topic.name, error))
             if error.args[0].code() in _RETRIABLE:
                 return
-    for name in cluster.settings.topics.replies:
+    for name, setting in others_topics(cluster.settings).items():
+        is_fatal = not create or name not in cluster.settings.topics.replies
         try:
             if not cluster.has(name):
-                yield Problem(f"topic {name} is in topics.replies but does not exist; create it", not create)
+                yield Problem(f"topic {name} is in {setting} but does not exist; create it", is_fatal)
         except KafkaException as error:
-            yield Problem(_unreachable(name, error), not create)
+            yield Problem(_unreachable(name, error), is_fatal)
 
 
 def _unreachable(name: str, error: KafkaException) -> str:

@@ -40,7 +40,7 @@ def topics_of(settings: Settings) -> list[Topic]:
     compacted = {policy: "compact", "segment.ms": 3_600_000, "segment.bytes": 2**27}
     return [
         topic("contexts", public, {**week}),
-        topic("rewards", public, {**week}),
+        *([topic("rewards", public, {**week})] if settings.topic("rewards") != settings.topic("contexts") else []),
         topic("arms", 1, {policy: "compact"}),
         topic("recommendations", public, {"retention.ms": _DAY_MS}, policy),
         topic("dead-letters", 1, {"retention.ms": 7 * _DAY_MS}, policy),
@@ -48,3 +48,11 @@ def topics_of(settings: Settings) -> list[Topic]:
         topic("updates", 1, {**forever, **sized}, policy, "retention.ms", "retention.bytes"),
         topic("snapshots", 2, {**compacted, **sized}, policy),
     ]
+
+
+def others_topics(settings: Settings) -> dict[str, str]:
+    """Returns the topics that the service uses but never creates, each with the setting that names it."""
+    tracked = [
+        name for name in map(settings.topic, settings.further_reward_roles) if name != settings.topic("contexts")
+    ]
+    return dict.fromkeys(settings.topics.replies, "topics.replies") | dict.fromkeys(tracked, "rewards.events")

@@ -1,4 +1,4 @@
-"""Consumes the contexts or the rewards at least once."""
+"""Consumes the contexts, or one topic of rewards, at least once."""
 
 import time
 from operator import itemgetter
@@ -24,6 +24,7 @@ class InputConsumer:
 
     def __init__(self, cluster: Cluster, role: str, outputs: Outputs, changelog: Changelog) -> None:
         self._cluster, self._outputs = cluster, outputs
+        self.topic = cluster.topic(role)
         self._positions = InputPositions(cluster, role, changelog)
         self._handled: dict[int, int] = {}
         self._unstored: tuple[int, dict[int, int]] | None = None  # offsets that wait for a checkpoint of the outputs

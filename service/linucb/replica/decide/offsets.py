@@ -6,7 +6,7 @@ from linucb.core.model.updates import Bookmark, bookmark_update
 from linucb.errors import Failure
 from linucb.kafka.changelog import Changelog
 from linucb.kafka.cluster import Cluster
-from linucb.kafka.consumer import GROUPS
+from linucb.kafka.consumer import bookmark_name, group_of
 from linucb.telemetry.logs import log
 
 _BOOKMARK_SECONDS = 1
@@ -15,9 +15,10 @@ _BOOKMARK_SECONDS = 1
 class InputPositions:
     def __init__(self, cluster: Cluster, role: str, changelog: Changelog) -> None:
         self._cluster, self._role, self._changelog, self._topic = cluster, role, changelog, cluster.topic(role)
+        self._group, self._name = group_of(role), bookmark_name(cluster.settings, role)
         self._topic_id, state = cluster.topic_id(self._topic), changelog.model.state
         self._started_ms, self._last_update_ms = cluster.clock.now_ms(), state.time_ms
-        bookmark = state.bookmarks.get(self._topic)
+        bookmark = state.bookmarks.get(self._name)
         self._is_made_anew = bookmark is not None and not self._is_of_this_topic(bookmark)
         self._next_bookmark = 0.0
 
@@ -29,7 +30,7 @@ class InputPositions:
         """Writes the offsets to the updates topic, unless the model has them already. It does not block."""
         if not offsets.items() <= self._bookmarked().items():
             self._next_bookmark = time.monotonic() + _BOOKMARK_SECONDS
-            self._changelog.append(bookmark_update({self._topic: Bookmark(self._topic_id, dict(offsets))}))
+            self._changelog.append(bookmark_update({self._name: Bookmark(self._topic_id, dict(offsets))}))
 
     def starting_offsets(self, partitions: list[int], handled: dict[int, int]) -> dict[int, int]:
         """Returns where to start. `handled` holds this replica's own positions, which are ahead of the commits."""
@@ -51,7 +52,7 @@ class InputPositions:
 
     def _known_offsets(self, partitions: list[int]) -> dict[int, int]:
         """Returns the later of the committed offset and the bookmark. Neither counts if the topic was made anew."""
-        offsets, bookmarked = self._cluster.committed(GROUPS[self._role], self._topic, partitions), self._bookmarked()
+        offsets, bookmarked = self._cluster.committed(self._group, self._topic, partitions), self._bookmarked()
         if missing := sorted(bookmarked.keys() & partitions - offsets.keys()):
             log.warning("the group has no offsets; going on from the bookmark", topic=self._topic, partitions=missing)
         # A group commits nothing while it rebalances, but its members go on answering and bookmarking.
@@ -64,7 +65,7 @@ class InputPositions:
     def _first_wanted_ms(self) -> int:
         """Returns the time from which a partition with neither an offset nor a bookmark is read."""
         cluster, topic, window_ms = self._cluster, self._topic, self._cluster.settings.rewards.window_ms
-        if self._bookmarked() or cluster.committed(GROUPS[self._role], topic, cluster.partitions(topic)):
+        if self._bookmarked() or cluster.committed(self._group, topic, cluster.partitions(topic)):
             # The partition was added to a topic in use, and may have been unread for long. So reading starts a
             # window before the oldest journal record or update, which precedes every open event and any outage.
             roles = () if cluster.is_embedded else ("journal", "updates")
@@ -73,10 +74,10 @@ class InputPositions:
             return self._started_ms - window_ms
         log.warning("the group has no offsets; going on from the time of the last update", topic=topic)
         # A reward that is read twice does no harm, but a context would be answered twice.
-        return self._last_update_ms - window_ms if self._role == "rewards" else self._last_update_ms
+        return self._last_update_ms if self._role == "contexts" else self._last_update_ms - window_ms
 
     def _bookmarked(self) -> dict[int, int]:
-        bookmark = self._changelog.model.state.bookmarks.get(self._topic)
+        bookmark = self._changelog.model.state.bookmarks.get(self._name)
         return bookmark.offsets if bookmark and self._is_of_this_topic(bookmark) else {}
 
     def _is_of_this_topic(self, bookmark: Bookmark) -> bool:

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from confluent_kafka import Message
 
 from linucb.core.codec.json_codec import JsonCodec
+from linucb.core.codec.protocol import Values
 from linucb.core.decide.responder import Answers, DecidedPortion, Responder
 from linucb.core.decide.rewards import Forward
 from linucb.errors import Refusal
@@ -19,6 +20,8 @@ from linucb.telemetry.metrics import Metrics
 _REWARDS_EVERY_SECONDS = 0.02  # rewards are batched, since no caller waits for them
 _REWARDS_A_TURN = 2000  # about 5 ms of work; a turn takes more if it has more contexts
 
+RewardBatches = dict[InputConsumer, list[Message]]
+
 
 class DecideTask:
     """Feeds contexts and rewards to the core's Decide, and writes what it returns."""
@@ -27,46 +30,66 @@ class DecideTask:
         self, cluster: Cluster, changelog: Changelog, inputs: list[InputConsumer], router: Router, metrics: Metrics
     ) -> None:
         self._changelog, self._router, self._outputs, self._metrics = changelog, router, router.outputs, metrics
-        codec = JsonCodec(cluster.settings)
+        self._codec = codec = JsonCodec(cluster.settings)
         self._responder, self._forward = Responder(cluster.settings, codec), Forward(cluster.settings, codec)
         self.decide = self._responder.decide
         self.decide.engine(changelog.model)
         self._journal, self._keeps_expired = JournalWriter(cluster), cluster.settings.contexts.keep_expired
-        self._contexts, self._rewards = inputs
+        self._inputs, self._is_filtered = inputs, bool(cluster.settings.contexts.when)
+        self._contexts, *self._rewards = inputs
         self._health, self._now_ms = cluster.health, cluster.clock.now_ms
         self._rewards_are_behind, self._rewards_due = False, 0.0
 
-    def consume(self, timeout_seconds: float) -> tuple[list[Message], list[Message]]:
-        """Returns contexts and rewards for `handle`. A turn takes some of both, so neither starves the other."""
+    def consume(self, timeout_seconds: float) -> tuple[list[Message], RewardBatches]:
+        """Returns contexts and rewards for `handle`. A turn takes some of every input, so none starves another."""
         contexts = self._contexts.consume(0 if self._rewards_are_behind else timeout_seconds)
         if not self._rewards_are_behind and time.monotonic() < self._rewards_due:
-            return contexts, []
+            return contexts, {}
         most = _REWARDS_A_TURN + len(contexts)
-        rewards = self._rewards.consume(0, most)
-        self._rewards_are_behind = len(rewards) >= most
+        rewards = {consumer: batch for consumer in self._rewards if (batch := consumer.consume(0, most))}
+        self._rewards_are_behind = any(len(batch) >= most for batch in rewards.values())
         self._rewards_due = time.monotonic() + _REWARDS_EVERY_SECONDS
         return contexts, rewards
 
-    def handle(self, contexts: list[Message], rewards: list[Message], while_waiting: Callable[[float], None]) -> None:
+    def handle(self, contexts: list[Message], rewards: RewardBatches, while_waiting: Callable[[float], None]) -> None:
         """Handles a batch. While the journal is written, it calls `while_waiting` with the seconds just spent."""
-        started, refusals = time.monotonic(), dict[int, Refusal]()
-        if rewards:
-            records, refusals = self._forward(list(map(Message.value, rewards)), times_of(rewards, self._now_ms()))
-            self._journal.send(records)
+        started = time.monotonic()
+        refused = [(batch, self._forward_rewards(consumer, batch)) for consumer, batch in rewards.items()]
+        contexts, values = self._wanted(contexts)
         if contexts:
-            self._answer(contexts, while_waiting, started)
+            self._answer(contexts, values, while_waiting, started)
         else:
             while_waiting(time.monotonic() - started)
             self._store_offsets()
         self._cancel(self._router.undelivered())
         self._journal.flush()
-        self._outputs.send_dead_letters(rewards, refusals)
-        self._contexts.handled()
-        self._rewards.handled()
+        for batch, refusals in refused:
+            self._outputs.send_dead_letters(batch, refusals)
+        for consumer in self._inputs:
+            consumer.handled()
 
-    def _answer(self, messages: list[Message], while_waiting: Callable[[float], None], started: float) -> None:
+    def _forward_rewards(self, consumer: InputConsumer, messages: list[Message]) -> dict[int, Refusal]:
+        """Sends a batch's rewards to the journal, and returns its refusals."""
+        rewards = self._codec.decode_rewards(list(map(Message.value, messages)), consumer.topic)
+        self._journal.send(self._forward.records_of(rewards, times_of(messages, self._now_ms())))
+        if rewards.skipped:
+            self._metrics.skipped.labels("rewards").inc(rewards.skipped)
+        return rewards.refusals
+
+    def _wanted(self, messages: list[Message]) -> tuple[list[Message], Values]:
+        """Returns the contexts and their values. Other records go no further, so none is shed, answered or refused."""
+        values = list(map(Message.value, messages))
+        if not (self._is_filtered and messages):
+            return messages, values
+        wanted = self._codec.contexts_among(values)
+        self._metrics.skipped.labels("contexts").inc(len(messages) - len(wanted))
+        return list(map(messages.__getitem__, wanted)), list(map(values.__getitem__, wanted))
+
+    def _answer(
+        self, messages: list[Message], values: Values, while_waiting: Callable[[float], None], started: float
+    ) -> None:
         responder, envelopes = self._responder, self._router.envelopes(messages)
-        values, times_ms = list(map(Message.value, messages)), times_of(messages, self._now_ms())
+        times_ms = times_of(messages, self._now_ms())
         for draft in responder.decided_portions(
             lambda: self._changelog.model, values, times_ms, envelopes.refusals, self._now_ms
         ):
@@ -96,8 +119,8 @@ class DecideTask:
             self._journal.send(self._forward.cancel(event_ids, self._now_ms()))
 
     def _store_offsets(self) -> None:
-        self._contexts.store_if_due()
-        self._rewards.store_if_due()
+        for consumer in self._inputs:
+            consumer.store_if_due()
 
     def _count(self, draft: DecidedPortion, outputs: Answers) -> None:
         metrics = self._metrics

@@ -1,0 +1,59 @@
+"""Tries `contexts.when` and the reward events on the latest records, since a wrong one skips them without a word."""
+
+from collections.abc import Iterator
+from itertools import islice
+
+from confluent_kafka import KafkaException
+
+from linucb.core.codec.json_codec import JsonCodec
+from linucb.core.codec.protocol import Values
+from linucb.errors import Failure
+from linucb.kafka.cluster import Cluster
+from linucb.kafka.consumer import read_partition
+from linucb.kafka.topics.checks import Problem
+from linucb.settings.service import Settings
+from linucb.settings.streams import RewardEvent
+
+_RECORDS, _PARTITIONS = 5000, 12
+
+
+def filter_problems(cluster: Cluster) -> Iterator[Problem]:
+    """Yields only warnings, since an event may be too rare for the sample. Records of a registry are not tried."""
+    settings = cluster.settings
+    if settings.schema_registry:
+        return
+    contexts = settings.topic("contexts") if settings.contexts.when else None
+    topics = [event.topic or settings.topic("rewards") for event in settings.rewards.events]
+    try:
+        samples = {topic: _latest(cluster, topic) for topic in {contexts, *topics} if topic}
+    except (KafkaException, Failure) as error:
+        yield Problem(f"the latest records cannot be read: {error}", is_fatal=False)
+        return
+    if contexts and (values := samples[contexts]) and not JsonCodec(settings).contexts_among(values):
+        yield Problem(f"contexts.when skips all of the latest {len(values):,} records of {contexts}", is_fatal=False)
+    for nth, (event, topic) in enumerate(zip(settings.rewards.events, topics, strict=True)):
+        if (values := samples[topic]) and (cause := _fault(settings, event, values)):
+            where = f"of the latest {len(values):,} records of {topic}"
+            yield Problem(f"{where}, rewards.events.{nth} {cause}", is_fatal=False)
+
+
+def _fault(settings: Settings, event: RewardEvent, values: Values) -> str | None:
+    alone = settings.model_copy(update={"rewards": settings.rewards.model_copy(update={"events": (event,)})})
+    rewards = JsonCodec(alone).decode_rewards(values, event.topic)
+    if rewards.refusals:
+        return f"refuses {len(rewards.refusals):,}, such as: {next(iter(rewards.refusals.values())).message}"
+    return None if len(rewards.inputs) else f"finds no reward; look at its when, and at its event_id ({event.event_id})"
+
+
+def _latest(cluster: Cluster, topic: str) -> Values:
+    if not cluster.has(topic):
+        return []
+    ends = cluster.ends(topic)
+    starts = cluster.starts(topic, ends)
+    partitions = [partition for partition in ends if ends[partition] > starts[partition]][:_PARTITIONS]
+    values = []
+    for partition in partitions:
+        share = _RECORDS // len(partitions)
+        messages = read_partition(cluster, topic, partition, max(ends[partition] - share, starts[partition]))
+        values += [message.value() for message in islice(messages, share)]
+    return values

@@ -22,6 +22,7 @@ from linucb.core.model import snapshots, updates
 from linucb.core.model.model import Model
 from linucb.core.model.summary import summary_of
 from linucb.errors import Damaged, TooNew
+from linucb.events import Arm
 from linucb.settings.policy import Policy
 from tests.support.fuzzing import mutations
 from tests.support.memory import Loop
@@ -95,6 +96,17 @@ def test_the_sample_model_file_is_read_as_a_snapshot_and_by_the_library(tmp_path
     assert (faults_of(model), paused.status, paused.features) == ([], "paused", [0.5, 2])
     (tmp_path / "model").write_bytes(SAMPLES["model"][0])
     assert Bandit.load(tmp_path / "model").theta("d") == pytest.approx([1.2, 0])
+
+
+def test_the_sample_catalogue_of_version_2_is_read_from_updates_and_from_a_model_file():
+    folder = Path(__file__).parent / "samples"
+    genesis, *records = map(updates.FORMAT.decode, map(b64decode, (folder / "catalogue-2.b64").read_text().split()))
+    replayed = Model.begin(genesis)
+    assert all(replayed.apply(version, record, None) for version, record in enumerate(records, 1))
+    features, start = {"category": "sport", "embedding": [0, -1, 0]}, 1_800_000_000_000
+    for table in (replayed.arms, READERS["model"](b64decode((folder / "model-2.b64").read_text())).arms):
+        assert table.entry(0) == Arm("a", "active", features, start, start + 3_600_000, 2)
+        assert (table.features[0].tolist(), len(table.retired.ended)) == ([1, 1, 0, 0, 0, -1, 0], 1)
 
 
 def test_the_sample_manifest_is_read():

@@ -108,6 +108,11 @@ class Layout(Section):
         return {name: feature for name, feature in sorted(self.named.items()) if not isinstance(feature, Cross)}
 
     @cached_property
+    def keys(self) -> frozenset[str]:
+        """The keys of an object under which the features may be found."""
+        return frozenset(self.plain) | {name.partition(".")[0] for name in self.plain}
+
+    @cached_property
     def crosses(self) -> dict[str, Cross]:
         return {name: feature for name, feature in sorted(self.named.items()) if isinstance(feature, Cross)}
 

@@ -20,7 +20,6 @@ class Encoder:
 
     def __init__(self, layout: Layout) -> None:
         self.layout, self._pack = layout, struct.Struct(f"{layout.dimension}d").pack
-        self._keys = frozenset(layout.plain) | {name.partition(".")[0] for name in layout.plain}
         if layout.reduction:
             self._weights, self._offsets = np.array(layout.reduction.weights), np.array(layout.reduction.offsets)
 
@@ -60,7 +59,7 @@ class Encoder:
         return [0.0] * self.layout.dimension
 
     def _named(self, items: Sequence[Any] | Floats, findings: Findings) -> Floats:
-        layout, keys = self.layout, self._keys
+        layout, keys = self.layout, self.layout.keys
         objects = [
             item if type(item) is dict and not keys.isdisjoint(item) else self._object(row, item, findings)
             for row, item in enumerate(items)
@@ -86,7 +85,7 @@ class Encoder:
             message = f"features is {quoted(item)}; expected an object of named features"
             findings.refusals[row] = Refusal("invalid_field", message)
             return {}
-        if item and self._keys.isdisjoint(item):
+        if item and self.layout.keys.isdisjoint(item):
             message = f"features has {quoted(list(item))}, and none of the declared {quoted(list(self.layout.plain))}"
             findings.refusals[row] = Refusal("unknown_features", message)
         return dict(item)

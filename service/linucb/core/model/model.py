@@ -214,6 +214,7 @@ class Model:
         state.positions[partition], state.recovery_offsets[partition] = position_of(offset), offset
         self._floors[:, partition] = position_of(offset)
         state.holes = [hole for hole in state.holes if hole.partition != partition]
+        state.counted_below.pop(partition, None)
 
     def _edit_catalogue(self, edit: updates.Catalogue) -> bool:
         state = self.state

@@ -87,7 +87,8 @@ def starting_record(settings: Settings, model: Model) -> Starting | None:
 
 def arm_layout_record(settings: Settings, model: Model) -> ArmLayout | None:
     """Returns the record that puts `arm_features.named` in force, or None if they are."""
-    wanted, current = (each and each.declared() for each in (settings.arm_features.layout, model.arms.arm_layout))
+    layouts = settings.arm_features.layout, model.arms.arm_layout
+    wanted, current = (each.declared() if each else None for each in layouts)
     return None if wanted == current else ArmLayout(wanted)
 
 

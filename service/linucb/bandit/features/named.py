@@ -56,7 +56,7 @@ def encode_feature(name: str, feature: Plain, values: Sequence[Any], out: Floats
     elif isinstance(feature, Vector):
         vectors, invalid = directions(values, feature.size)
         findings.refuse(name, f"a list of {feature.size} numbers", values, invalid)
-        findings.count(name, "missing", ~vectors.any(axis=1))
+        findings.count(name, "missing", np.count_nonzero(vectors, axis=1) == 0)
         # `vecmat` rounds each row alike whatever else is in the batch.
         out[:] = np.vecmat(vectors, projection(feature.size, feature.columns))
     elif feature.type == "category":

@@ -29,7 +29,7 @@ def directions(values: Sequence[Any], size: int) -> tuple[Floats, Mask]:
     for row, value in enumerate(values):
         if value is not None:
             vectors[row] = _numbers(value, size)
-    invalid = ~np.isfinite(vectors).all(axis=1)
+    invalid: Mask = np.count_nonzero(np.isfinite(vectors), axis=1) < size
     vectors[invalid] = 0
     vectors /= np.abs(vectors).max(axis=1, keepdims=True).clip(1e-300)  # so that the squares cannot overflow
     return vectors / np.linalg.norm(vectors, axis=1, keepdims=True).clip(1), invalid

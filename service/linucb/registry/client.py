@@ -21,7 +21,7 @@ _NUMBERS = (
 )
 # The registry's own codes for a missing subject, version and schema. Any other 404 may come from a proxy.
 _NOT_FOUND = (40401, 40402, 40403)
-_INCOMPATIBLE, _INVALID = 409, 422
+_NO_SUCH_PATH, _INCOMPATIBLE, _INVALID = 404, 409, 422
 _UNUSED_ID = 2**31 - 1
 
 
@@ -104,11 +104,17 @@ class Client:
 
     def _schema(self, schema_id: int | str, form: str | None) -> Schema:
         client = self._clients[form]
-        if isinstance(schema_id, str):
+        if isinstance(schema_id, int):
+            if schema_id > _UNUSED_ID:  # the registry's ids are signed, so it would not take this for one
+                raise NotFound
+            return client.get_schema(schema_id, None, form)
+        try:
             return client.get_schema_by_guid(schema_id, form)
-        if schema_id > _UNUSED_ID:  # the registry's ids are signed, so it would not take this for one
-            raise NotFound
-        return client.get_schema(schema_id, None, form)
+        except SchemaRegistryError as error:
+            if error.http_status_code != _NO_SUCH_PATH or error.error_code in _NOT_FOUND:
+                raise
+        self.probe()  # if this passes, the registry is up and has no GUIDs, so waiting would not help
+        raise NotFound
 
 
 @contextmanager
@@ -116,7 +122,7 @@ def _asking(registered_subject: str | None = None) -> Iterator[None]:
     """Sorts the client's errors. Their own words are left out, since they may quote a header or a URL."""
     try:
         yield
-    except NotFound:
+    except Failure:
         raise
     except SchemaRegistryError as error:
         status = error.http_status_code

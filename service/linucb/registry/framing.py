@@ -1,7 +1,7 @@
 """Finds which schema a record names.
 
-Confluent's serializers put a zero byte and a 4-byte id before the payload, or a one and a 16-byte GUID. Either may be in
-a header instead. Those bytes are the schema's *key*.
+Confluent's serializers put a zero byte and a 4-byte id before the payload, or a one and a 16-byte GUID. Either may be
+in a header instead. Those bytes are the schema's *key*.
 """
 
 from collections.abc import Iterable, Sequence

@@ -64,6 +64,8 @@ def _file_of(fetched: Fetched) -> Any:
     references: list[Any] = [reference for schema in reversed(schemas) for reference in schema.references or ()]
     texts = {each.name: fetched.get_version(each.subject, each.version).schema.schema_str for each in references}
     texts["default"] = fetched.schema.schema_str
+    if "{" in (texts["default"] or ""):
+        raise ValueError("the registry gives Protobuf schemas as text, and must support format=serialized")
 
     def add(name: str) -> Any:
         if name not in added:

@@ -35,9 +35,8 @@ class LocalRegistry:
         self._server.server_close()
 
     def client(self):
-        return SchemaRegistryClient(
-            {"url": self.url} | ({"basic.auth.user.info": self._user_info} if self._user_info else {})
-        )
+        secret = {"basic.auth.user.info": self._user_info} if self._user_info else {}
+        return SchemaRegistryClient({"url": self.url, "ssl.ca.location": False, **secret})  # certificates load slowly
 
     def avro(self, schema, topic="topic", **config):
         """Returns a function from a dict to a record's value. `schema` is a dict, or Confluent's `Schema`."""

@@ -79,7 +79,9 @@ def _messages() -> dict[str, list[_Field]]:
 
 
 def json_schema() -> str:
-    kinds, definitions = msgspec.json.schema_components([Recommendation, Refused], "#/definitions/{name}")
+    kinds, definitions = msgspec.json.schema_components([Recommendation, Refused], ref_template="#/definitions/{name}")
+    for definition in definitions.values():
+        definition["additionalProperties"] = False  # a registry lets a later version add fields only to a closed object
     schema = {"$schema": "http://json-schema.org/draft-07/schema#", "title": "Answer", "oneOf": kinds}
     return json.dumps(schema | {"definitions": definitions}, indent=2) + "\n"
 

@@ -6,7 +6,7 @@ from confluent_kafka import ConsumerGroupState
 
 from linucb.core.journal.records import offset_of
 from linucb.kafka.cluster import Cluster
-from linucb.kafka.consumer import GROUPS, INPUTS, unread
+from linucb.kafka.consumer import group_of, unread
 from linucb.kafka.restore import restore
 from linucb.kafka.retry import retry
 from linucb.settings.loading import load_settings
@@ -28,9 +28,9 @@ def taking_input(service):
 
     def has_begun(role):
         partitions = cluster.partitions(topic := cluster.topic(role))
-        return len(cluster.committed(GROUPS[role], topic, partitions)) == len(partitions)
+        return len(cluster.committed(group_of(role), topic, partitions)) == len(partitions)
 
-    until(lambda: retry(cluster, lambda: all(map(has_begun, INPUTS))))
+    until(lambda: retry(cluster, lambda: all(map(has_begun, cluster.settings.inputs))))
 
 
 def is_committed(cluster, role):
@@ -41,7 +41,7 @@ def is_committed(cluster, role):
 def at_rest(service):
     """Returns once the inputs are committed, and then the model has passed all of the journal."""
     cluster = Cluster(load_settings(service.config()))
-    until(lambda: all(is_committed(cluster, role) for role in INPUTS), 120)
+    until(lambda: all(is_committed(cluster, role) for role in cluster.settings.inputs), 120)
     ends = cluster.ends(cluster.topic("journal"))
     until(lambda: all(offset_of(at) >= ends[each] for each, at in enumerate(restore(cluster).state.positions)), 120)
 

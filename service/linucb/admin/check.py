@@ -19,6 +19,7 @@ from confluent_kafka import (
 from confluent_kafka.admin import ConsumerGroupDescription  # type: ignore[attr-defined]
 
 from linucb.core.model.model import Model
+from linucb.core.model.summary import unused_arm_features
 from linucb.errors import Damaged, Failure, Misuse, TooNew, quoted
 from linucb.kafka.bootstrap import arms_removed_by, load_or_blank, starting_record
 from linucb.kafka.cluster import DENIED, TIMEOUT_SECONDS, UNSUPPORTED, Cluster
@@ -167,6 +168,8 @@ def model_problems(cluster: Cluster) -> Iterator[Problem]:
         names = ", ".join(map(quoted, removed[:_NAMED_ARMS])) + ", ..." * (len(removed) > _NAMED_ARMS)
         cause = f"a start would remove {len(removed):,} of the catalogue's arms ({names})"
         yield Problem(f"{cause}; to keep them, add them to `arms` or leave it unset", is_fatal=False)
+    if unused := unused_arm_features(model, cluster.settings):
+        yield Problem(unused, is_fatal=False)
     rewards = cluster.settings.rewards
     if rewards.default and not rewards.events and (evidence := _sign_that_all_are_clicks(cluster, model)):
         cause = f"rewards.default makes a click of every event in {cluster.topic('rewards')}, and {evidence}"

@@ -14,6 +14,7 @@ from linucb.kafka.cluster import Cluster
 from linucb.kafka.topics.acls import acls_of
 from linucb.kafka.topics.checks import Problem, problems
 from linucb.kafka.topics.specs import others_topics, topics_of
+from linucb.registry import registry_problems
 from linucb.settings.service import Settings
 
 app = typer.Typer()
@@ -63,6 +64,8 @@ def _findings(settings: Settings) -> Iterator[tuple[str, list[Problem]]]:
         yield "groups", list(checks.join_problems(cluster))
         if skew := list(checks.clock_problems(cluster)):  # never "ok", since it cannot always tell
             yield "clock", skew
+    if settings.schema_registry:
+        yield "registry", list(map(Problem, registry_problems(settings)))
     if settings.contexts.when or settings.rewards.events:
         yield "events", list(filter_problems(cluster))
     yield "model", list(checks.model_problems(cluster))

@@ -24,6 +24,7 @@ from linucb.kafka.snapshot_store import SnapshotStore
 from linucb.kafka.topics.checks import prepare
 from linucb.replica.background import measure_lags, repeating
 from linucb.replica.catalogue import CatalogueTask
+from linucb.replica.decide.delay import Delay, answer_writer, open_registry
 from linucb.replica.decide.inputs import InputConsumer
 from linucb.replica.decide.journal_writer import set_clock
 from linucb.replica.decide.outputs import Outputs
@@ -79,6 +80,7 @@ class Replica:
 
     def __init__(self, settings: Settings, health: Health, metrics: Metrics) -> None:
         self._settings, self._health, self._metrics = settings, health, metrics
+        self._registry = open_registry(settings)
         self._session_timeouts = iter(() if _SESSION_TIMEOUT in settings.kafka else LONGER_SESSION_TIMEOUTS_MS)
         self._cluster = cluster = Cluster(settings, health.new_run("starting"))
         prepare(cluster)
@@ -184,7 +186,7 @@ class Replica:
             outputs.drop_stalled()
 
         repeat("topics", lambda: self._topics.check(cluster), _SURVEY_SECONDS)
-        router = Router(cluster, outputs, metrics)
+        router = Router(cluster, outputs, metrics, answer_writer(self._registry, cluster))
         catalogue = CatalogueTask(cluster, changelog, outputs)
         parts.callback(catalogue.consumer.close)
         join = JoinTask(cluster, changelog, metrics)
@@ -200,10 +202,10 @@ class Replica:
         repeat("survey", survey, _SURVEY_SECONDS)
         while not catalogue.has_catalogue and health.sleep(0 if tasks.is_busy else ACTIVE_WAIT_SECONDS):
             tasks.run(0)
-        inputs = [
-            parts.enter_context(closing(InputConsumer(cluster, role, outputs, changelog)))
-            for role in cluster.settings.inputs
-        ]
+        inputs = []
+        for role in cluster.settings.inputs:
+            delay = Delay(self._registry, role, health, metrics)
+            inputs.append(parts.enter_context(closing(InputConsumer(cluster, role, outputs, changelog, delay))))
         decide = DecideTask(cluster, changelog, inputs, router, metrics)
         prior.decide = decide.decide
         return decide, tasks

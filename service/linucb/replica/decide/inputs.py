@@ -12,6 +12,7 @@ from linucb.kafka.cluster import Cluster
 from linucb.kafka.config import Properties
 from linucb.kafka.consumer import GroupConsumer
 from linucb.kafka.retry import retry
+from linucb.replica.decide.delay import Delay
 from linucb.replica.decide.offsets import InputPositions
 from linucb.replica.decide.outputs import Outputs
 
@@ -22,9 +23,9 @@ _COMMIT_SECONDS = 0.1
 class InputConsumer:
     """Stores a record's offset once all its outputs have settled. librdkafka commits it, outside rebalances."""
 
-    def __init__(self, cluster: Cluster, role: str, outputs: Outputs, changelog: Changelog) -> None:
+    def __init__(self, cluster: Cluster, role: str, outputs: Outputs, changelog: Changelog, delay: Delay) -> None:
         self._cluster, self._outputs = cluster, outputs
-        self.topic = cluster.topic(role)
+        self.topic, self.delay = cluster.topic(role), delay
         self._positions = InputPositions(cluster, role, changelog)
         self._handled: dict[int, int] = {}
         self._unstored: tuple[int, dict[int, int]] | None = None  # offsets that wait for a checkpoint of the outputs
@@ -35,10 +36,10 @@ class InputConsumer:
     def consume(self, timeout_seconds: float, most: int = BATCH_RECORDS) -> list[Message]:
         """Returns the next batch. Call `handled` before asking for another."""
         records, out_of_range = self._consumer.without_errors(self._consumer.consume(most, timeout_seconds))
-        if not out_of_range:
-            return records
-        self._consumer.reassign(sorted(out_of_range))
-        return [record for record in records if record.partition() not in out_of_range]
+        if out_of_range:
+            self._consumer.reassign(sorted(out_of_range))
+            records = [record for record in records if record.partition() not in out_of_range]
+        return self.delay.admit(records, self._consumer.client)
 
     def handled(self) -> None:
         """Notes that the last batch is in the journal, and that its answers have been sent."""
@@ -46,6 +47,7 @@ class InputConsumer:
         owned = [TopicPartition(self._consumer.topic, partition) for partition in self._handled]
         positions = self._consumer.client.position(owned) if owned else []
         self._handled.update({each.partition: each.offset for each in positions if each.offset >= 0})
+        self._handled.update({partition: offset for (_, partition), offset in self.delay.first_offsets().items()})
 
     def store_if_due(self) -> None:
         """Stores the offsets when they are due and no output is in flight. If they are overdue, it flushes first."""
@@ -78,6 +80,7 @@ class InputConsumer:
 
     def _on_assign(self, partitions: list[int]) -> dict[int, int]:
         offsets = retry(self._cluster, lambda: self._positions.starting_offsets(partitions, self._handled))
+        self._drop_delayed(partitions)
         self._handled.update(offsets)
         self._unstored = None
         return offsets
@@ -90,8 +93,12 @@ class InputConsumer:
                 if not self._cluster.health.error:
                     self._positions.bookmark(self._handled)
         finally:
+            self._drop_delayed(partitions)
             for partition in partitions:
                 del self._handled[partition]
+
+    def _drop_delayed(self, partitions: list[int]) -> None:
+        self.delay.drop([(self.topic, partition) for partition in partitions], self._consumer.client)
 
 
 def times_of(messages: list[Message], now: int) -> Ints:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from itertools import chain
 from operator import itemgetter
-from typing import Any, NamedTuple, cast
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 import orjson
 from confluent_kafka import KafkaException, Message
@@ -16,6 +16,9 @@ from linucb.kafka.retry import retry
 from linucb.replica.decide.outputs import Outputs
 from linucb.telemetry.logs import log
 from linucb.telemetry.metrics import Metrics
+
+if TYPE_CHECKING:
+    from linucb.registry.answers import AnswerWriter
 
 MAX_KEY_BYTES = MAX_HEADER_BYTES = 100_000
 _HEADER_FRAMING_BYTES = 10
@@ -34,8 +37,10 @@ class Envelopes(NamedTuple):
 class Router:
     """Addresses each answer by its context's key, partition and reply headers, and sends it."""
 
-    def __init__(self, cluster: Cluster, outputs: Outputs, metrics: Metrics) -> None:
-        self.outputs, self._metrics = outputs, metrics
+    def __init__(
+        self, cluster: Cluster, outputs: Outputs, metrics: Metrics, writer: "AnswerWriter | None" = None
+    ) -> None:
+        self.outputs, self._metrics, self._writer = outputs, metrics, writer
         self._topic = cluster.topic("recommendations")
         self._partition_counts = dict.fromkeys((self._topic, *cluster.settings.topics.replies), 1)
         retry(cluster, self.refresh)
@@ -73,12 +78,13 @@ class Router:
         topics, keys, partitions, headers = columns
         if len(inputs) < len(keys):
             topics, keys, partitions, headers = (list(map(each.__getitem__, inputs)) for each in columns)
-        self.outputs.send_answers(zip(topics, answers, keys, partitions, headers, strict=True))
+        records = zip(topics, answers, keys, partitions, headers, strict=True)
+        self.outputs.send_answers(self._writer.framed(records) if self._writer else records)
 
     def undelivered(self) -> list[str]:
         """Returns and forgets the event ids of the recommendations that Kafka refused."""
-        dropped = self.outputs.undelivered
-        answers = [orjson.loads(dropped.popleft()) for _ in range(len(dropped))]
+        dropped, read = self.outputs.undelivered, self._writer.read if self._writer else orjson.loads
+        answers = [read(dropped.popleft()) for _ in range(len(dropped))]
         return [answer["event_id"] for answer in answers if "error" not in answer]
 
     def _reply_address(self, message: Message, named: dict[str, bytes | None]) -> tuple[str, int]:

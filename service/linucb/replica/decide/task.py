@@ -55,9 +55,9 @@ class DecideTask:
         """Handles a batch. While the journal is written, it calls `while_waiting` with the seconds just spent."""
         started = time.monotonic()
         refused = [(batch, self._forward_rewards(consumer, batch)) for consumer, batch in rewards.items()]
-        contexts, values = self._wanted(contexts)
+        contexts, values, unreadable = self._wanted(contexts)
         if contexts:
-            self._answer(contexts, values, while_waiting, started)
+            self._answer(contexts, values, unreadable, while_waiting, started)
         else:
             while_waiting(time.monotonic() - started)
             self._store_offsets()
@@ -70,28 +70,42 @@ class DecideTask:
 
     def _forward_rewards(self, consumer: InputConsumer, messages: list[Message]) -> dict[int, Refusal]:
         """Sends a batch's rewards to the journal, and returns its refusals."""
-        rewards = self._codec.decode_rewards(list(map(Message.value, messages)), consumer.topic)
+        values, unreadable = consumer.delay.values_of(messages)
+        rewards = self._codec.decode_rewards(values, consumer.topic)
         self._journal.send(self._forward.records_of(rewards, times_of(messages, self._now_ms())))
-        if rewards.skipped:
-            self._metrics.skipped.labels("rewards").inc(rewards.skipped)
-        return rewards.refusals
+        if skipped := rewards.skipped - len(unreadable.keys() - rewards.refusals.keys()):
+            self._metrics.skipped.labels("rewards").inc(skipped)
+        return rewards.refusals | unreadable
 
-    def _wanted(self, messages: list[Message]) -> tuple[list[Message], Values]:
-        """Returns the contexts and their values. Other records go no further, so none is shed, answered or refused."""
-        values = list(map(Message.value, messages))
-        if not (self._is_filtered and messages):
-            return messages, values
+    def _wanted(self, messages: list[Message]) -> tuple[list[Message], Values, dict[int, Refusal]]:
+        """Returns the contexts, their JSON, and the refusals of those that do not fit their schema.
+
+        The records that `contexts.when` skips go no further, so none of them is shed, answered or refused.
+        """
+        if not messages:
+            return [], [], {}
+        values, unreadable = self._contexts.delay.values_of(messages)
+        if not self._is_filtered:
+            return messages, values, unreadable
         wanted = self._codec.contexts_among(values)
+        if unreadable:
+            wanted = sorted({*wanted, *unreadable})
+            unreadable = {nth: unreadable[index] for nth, index in enumerate(wanted) if index in unreadable}
         self._metrics.skipped.labels("contexts").inc(len(messages) - len(wanted))
-        return list(map(messages.__getitem__, wanted)), list(map(values.__getitem__, wanted))
+        return list(map(messages.__getitem__, wanted)), list(map(values.__getitem__, wanted)), unreadable
 
     def _answer(
-        self, messages: list[Message], values: Values, while_waiting: Callable[[float], None], started: float
+        self,
+        messages: list[Message],
+        values: Values,
+        unreadable: dict[int, Refusal],
+        while_waiting: Callable[[float], None],
+        started: float,
     ) -> None:
         responder, envelopes = self._responder, self._router.envelopes(messages)
         times_ms = times_of(messages, self._now_ms())
         for draft in responder.decided_portions(
-            lambda: self._changelog.model, values, times_ms, envelopes.refusals, self._now_ms
+            lambda: self._changelog.model, values, times_ms, envelopes.refusals | unreadable, self._now_ms
         ):
             self._journal.send(draft.decision.records)
             while_waiting(time.monotonic() - started)

@@ -41,6 +41,21 @@ class Cells(NamedTuple):
 NO_CELLS = Cells(np.zeros(0, np.int64), np.zeros(0, np.int64))
 
 
+def within(cells: Cells | Mask, rows: slice | Ints) -> Cells | Mask:
+    return cells.within(rows) if isinstance(cells, Cells) else cells[rows]
+
+
+def cells_of(mask: Mask) -> Cells:
+    """Does what `nonzero` does for a matrix, several times faster."""
+    return Cells(*np.divmod(mask.ravel().nonzero()[0], mask.shape[1]))
+
+
+def count_by_row(mask: Mask) -> Ints:
+    """Does what `count_nonzero` does along rows, several times faster."""
+    counts: Ints = np.bitwise_count(np.packbits(mask, axis=1)).sum(axis=1, dtype=np.int64)
+    return counts
+
+
 def blocks(rows: int, values_per_row: int, least: int = 1) -> list[slice]:
     """Cuts the rows into slices that fit in the CPU cache, but have at least `least` rows."""
     step = max(CACHED_VALUES // max(values_per_row, 1), least)

@@ -15,7 +15,9 @@ from linucb.bandit.model.ridge import Solver
 from linucb.bandit.requests import Requests
 from linucb.bandit.select.candidates import pick_candidates
 from linucb.bandit.select.catalogue import Catalogue
+from linucb.bandit.select.filters import refusals_of
 from linucb.bandit.select.picks import Picks, in_order
+from linucb.bandit.select.rulebook import Rulebook
 from linucb.errors import Refusal
 from linucb.settings.policy import Policy
 
@@ -30,7 +32,7 @@ class Engine:
         self.at_most = at_most or {}
         self.solver = Solver(arms, policy)
         self.solver.refresh()
-        self._catalogue = Catalogue(self.solver)
+        self._catalogue, self.rules = Catalogue(self.solver), Rulebook(self.solver, self.at_most)
 
     @classmethod
     def prepared(
@@ -58,23 +60,26 @@ class Engine:
         self.arms = self.solver.arms = arms
         return True
 
-    def recommend(self, requests: Requests) -> tuple[Picks, dict[int, Refusal]]:
+    def recommend(self, requests: Requests, *, ignore_rules: bool = False) -> tuple[Picks, dict[int, Refusal]]:
         """Returns picks for the rows with a count above 0, and a refusal for each of them that gets none."""
         self.solver.refresh()
         if self._catalogue.revision != self.arms.catalogue_revision:
-            self._catalogue = Catalogue(self.solver)
-        refusals: dict[int, Refusal] = {}
+            self._catalogue, self.rules = Catalogue(self.solver), Rulebook(self.solver, self.at_most)
+        rules, refusals = None if ignore_rules else self.rules, dict[int, Refusal]()
+        if requests.where and (faults := refusals_of(requests.where, self.rules.labels.codes)):
+            refusals = {row: refusal for row, refusal in faults.items() if requests.counts[row]}
+            requests = requests.without(faults)
         unknown = refusals if self._refuse_unknown else None
         parts = [
-            pick_candidates(self.solver, requests, rows, count, unknown)
+            pick_candidates(self.solver, requests, rows, count, rules, unknown)
             if has_candidates
-            else self._catalogue.pick(requests, rows, count)
+            else self._catalogue.pick(requests, rows, count, rules)
             for rows, count, has_candidates in _groups(requests)
         ]
-        picks = parts[0] if len(parts) == 1 else in_order(parts)
+        picks = in_order(parts)
         if len(picks.rows) - np.count_nonzero(picks.slots) < len(requests.counts):
             for row in np.setdiff1d(requests.counts.nonzero()[0], picks.rows).tolist():
-                refusals.setdefault(row, _no_arms(row in requests.candidates))
+                refusals.setdefault(row, _no_arms(row in requests.candidates, self.rules.obstacles(requests, row)))
         return picks, refusals
 
 
@@ -95,7 +100,11 @@ def _groups(requests: Requests) -> Iterator[tuple[Ints, int, bool]]:
             yield (counts == count).nonzero()[0], count, False
 
 
-def _no_arms(had_candidates: bool) -> Refusal:
+def _no_arms(had_candidates: bool, obstacles: list[str]) -> Refusal:
     if had_candidates:
-        return Refusal("no_arms", "candidates is empty, or all of them are excluded, paused or retired")
-    return Refusal("no_arms", "the catalogue has no active arm that is not excluded; add arms or send candidates")
+        *causes, last = "excluded", "paused", "retired", *obstacles
+        return Refusal("no_arms", f"candidates is empty, or all of them are {', '.join(causes)} or {last}")
+    causes = ["excluded", *obstacles]
+    return Refusal(
+        "no_arms", f"the catalogue has no active arm that is not {' or '.join(causes)}; add arms or send candidates"
+    )

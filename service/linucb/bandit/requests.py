@@ -1,8 +1,8 @@
 """A batch of contexts in the form that the engine reads, and how raw contexts get into it."""
 
 from bisect import bisect_right
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from itertools import accumulate, chain
 from typing import Any
 
@@ -25,6 +25,18 @@ class Requests:
     exclude: Mapping[int, list[str]] = field(default_factory=dict)
     where: Mapping[int, Mapping[str, Any]] = field(default_factory=dict)  # by category: a label, or a list of them
     times_ms: Ints | None = None  # by which schedules are judged; without it, every arm is on schedule
+    page_sizes: Ints | None = None  # how many slots the answers have, if `counts` ranks more or fewer than those
+
+    @property
+    def asked(self) -> Ints:
+        """The last slot of each answer that a pin can take."""
+        return self.counts if self.page_sizes is None else self.page_sizes
+
+    def without(self, rows: Collection[int]) -> "Requests":
+        """Returns the batch with these rows as filler."""
+        counts = self.counts.copy()
+        counts[list(rows)] = 0
+        return replace(self, counts=counts)
 
 
 def encode_requests(

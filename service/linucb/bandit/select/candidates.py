@@ -5,18 +5,25 @@ from operator import iadd
 
 import numpy as np
 
-from linucb.bandit.arrays import Floats, Ints, Mask, strings
-from linucb.bandit.model.arms import Status
+from linucb.bandit.arrays import Floats, Ints, Mask, count_by_row, strings
+from linucb.bandit.model.arms import UNKNOWN, Status
 from linucb.bandit.model.ridge import Solver
 from linucb.bandit.requests import Requests
-from linucb.bandit.select.picks import NO_PICKS, Picks, picks_of
-from linucb.bandit.select.ranking import EXCLUDED, random_rows, rank
+from linucb.bandit.select.picks import NO_PICKS, Picks, countdown, picks_of
+from linucb.bandit.select.ranking import EXCLUDED, random_rows, rank, struck
+from linucb.bandit.select.rulebook import Rulebook
+from linucb.bandit.select.slots import Scored, arrange
 from linucb.bandit.select.ucb import score_pairs
 from linucb.errors import Refusal, quoted
 
 
 def pick_candidates(
-    solver: Solver, requests: Requests, rows: Ints, count: int, unknown: dict[int, Refusal] | None
+    solver: Solver,
+    requests: Requests,
+    rows: Ints,
+    count: int,
+    rules: Rulebook | None,
+    unknown: dict[int, Refusal] | None,
 ) -> Picks:
     """Ranks `rows`. If `unknown` is given, it receives a refusal for each row that names an unlisted arm."""
     lists = [requests.candidates[row] for row in rows.tolist()]
@@ -31,13 +38,22 @@ def pick_candidates(
     present = np.arange(lengths.max()) < lengths[:, None]
     scores, hashes = np.full(present.shape, EXCLUDED), np.zeros(present.shape, np.uint64)
     scores[present], hashes[present] = np.where(allowed, flat, EXCLUDED), solver.arms.hashes_of(ids, arms)
-    eligible = np.count_nonzero(scores > EXCLUDED, axis=1)
-    seeds, epsilon = requests.seeds[rows], solver.policy.epsilon
+    seeds, epsilon, slots = requests.seeds[rows], solver.policy.epsilon, min(count, present.shape[1])
     random = random_rows(seeds, epsilon)
-    ranking = rank(scores, hashes, seeds, random, min(count, present.shape[1]))
-    pairs = ((lengths.cumsum() - lengths)[:, None] + ranking.columns).clip(max=len(ids) - 1)
-    chosen = strings([ids[pair] for pair in pairs.ravel().tolist()]).reshape(pairs.shape)
-    return picks_of(rows, ranking, chosen, eligible, random, epsilon)
+    if rules and (rules.filters(requests) or rules.arranges(count)):
+        offered = np.full(present.shape, UNKNOWN)
+        offered[present] = arms
+        if (barred := rules.barred(requests, rows, offered)) is not None:
+            struck(scores, barred)
+    if rules and rules.arranges(count):
+        chooser, asked = Scored(scores, hashes, random), requests.asked[rows]
+        ranking, choices, is_pinned = arrange(rules, chooser, offered, scores > EXCLUDED, seeds, asked, slots)
+    else:
+        choices, is_pinned = countdown(count_by_row(scores > EXCLUDED), slots), None
+        ranking = rank(scores, hashes, seeds, random, slots)
+    pairs = np.minimum((lengths.cumsum() - lengths)[:, None] + ranking.columns, len(ids) - 1)
+    chosen = strings(list(map(ids.__getitem__, pairs.ravel().tolist()))).reshape(pairs.shape)
+    return picks_of(rows, ranking, chosen, choices, random, epsilon, is_pinned)
 
 
 def _allowed(

@@ -1,17 +1,21 @@
 """Ranks contexts that bring no candidates against every active arm of the catalogue."""
 
+from collections.abc import Callable
 from itertools import chain, repeat
 from typing import NamedTuple
 
 import numpy as np
 
-from linucb.bandit.arrays import NO_CELLS, Cells, Floats, Hashes, Ints, Mask, blocks
+from linucb.bandit.arrays import NO_CELLS, Cells, Floats, Hashes, Ints, Mask, blocks, count_by_row, within
 from linucb.bandit.model.arms import is_active
 from linucb.bandit.model.ridge import Solver
 from linucb.bandit.requests import Requests
-from linucb.bandit.select.picks import NO_PICKS, Picks, picks_of
+from linucb.bandit.select.picks import NO_PICKS, Picks, countdown, in_order, picks_of
 from linucb.bandit.select.pruning import Pruner
-from linucb.bandit.select.ranking import EXCLUDED, Ranking, draw, joined, random_rows, rank
+from linucb.bandit.select.ranking import Ranking, draw, joined, random_rows, rank, struck
+from linucb.bandit.select.rulebook import Rulebook
+from linucb.bandit.select.shortlists import Shortlists
+from linucb.bandit.select.slots import Arrangement, Scored, arrange
 from linucb.bandit.select.ucb import scorer
 
 # Screening pays for its second pass from about this many multiplications a context, and this many a batch.
@@ -24,12 +28,12 @@ class _Batch(NamedTuple):
     X: Floats
     seeds: Hashes
     random: Mask | None
-    excluded: Cells
+    excluded: Cells | Mask
     count: int  # type: ignore[assignment]
 
     def part(self, rows: slice | Ints) -> "_Batch":
         random = None if self.random is None else self.random[rows]
-        return _Batch(self.X[rows], self.seeds[rows], random, self.excluded.within(rows), self.count)
+        return _Batch(self.X[rows], self.seeds[rows], random, within(self.excluded, rows), self.count)
 
     def parts(self, values_per_row: int) -> list["_Batch"]:
         parts = blocks(len(self.X), values_per_row, _FULL_SPEED_ROWS)
@@ -49,30 +53,60 @@ class Catalogue:
         # Most catalogues are one run of the table, and a slice needs no copy.
         is_run = len(self.arms) and self.arms[-1] - self.arms[0] == len(self.arms) - 1
         self.where = slice(self.arms[0], self.arms[-1] + 1) if is_run else self.arms
+        d = solver.theta.shape[1]
+        # Screened parts are long, because exact scoring has a fixed cost for each arm in each part.
+        self._part_load, self._scoring_load = max(len(self.arms) // 64, d // 8), (len(self.arms) + d * d) // 4
 
     def prepare(self) -> None:
         """Fills the screens now, if batches will use them, so that the first batch does not have to."""
         if _screening_pays(_FULL_SPEED_ROWS, len(self.arms), self.solver.theta.shape[1], 1):
             self._pruner.refresh()
 
-    def pick(self, requests: Requests, rows: Ints, count: int) -> Picks:
-        k = len(self.arms)
-        if not k:
+    def pick(self, requests: Requests, rows: Ints, count: int, rules: Rulebook | None) -> Picks:
+        if not len(self.arms):
             return NO_PICKS
-        count, epsilon = min(count, k), self.solver.policy.epsilon
+        if rules is None or not (rules.filters(requests) or rules.arranges(count)):
+            return self._pick(requests, rows, count, None)
+        # Rules take a mask over all arms for each context, so memory is bounded by taking the contexts in parts.
+        parts = blocks(len(rows), self._part_load, _FULL_SPEED_ROWS)
+        return in_order([self._pick(requests, rows[part], count, rules) for part in parts])
+
+    def _pick(self, requests: Requests, rows: Ints, count: int, rules: Rulebook | None) -> Picks:
+        k, epsilon = len(self.arms), self.solver.policy.epsilon
         X, seeds = requests.X, requests.seeds
         if len(rows) < len(X):
             X, seeds = X[rows], seeds[rows]
-        random = random_rows(seeds, epsilon)
-        excluded = self._excluded(requests, rows)
-        batch = _Batch(X, seeds, random, excluded, count)
-        if _screening_pays(len(X), k, X.shape[1], count):
-            # The parts are long, because exact scoring has a fixed cost for each arm in each part.
-            ranking = joined(list(map(self._rank_screened, batch.parts(max(k // 64, X.shape[1] // 8)))))
+        random, cells = random_rows(seeds, epsilon), self._excluded(requests, rows)
+        if (barred := rules.barred(requests, rows, self.arms) if rules else None) is not None:
+            barred[cells] = True
+        batch = _Batch(X, seeds, random, cells if barred is None else barred, min(count, k))
+        if rules and rules.arranges(count):
+            ranking, choices, is_pinned = self._arrange(batch, rules, requests.asked[rows])
         else:
-            ranking = self._rank_all(batch)
-        eligible = k - np.bincount(excluded.rows, minlength=len(X)) if len(excluded.rows) else k
-        return picks_of(rows, ranking, self.ids[ranking.columns], eligible, random, epsilon)
+            excluded = np.bincount(cells.rows, minlength=len(X)) if barred is None else count_by_row(barred)
+            ranking, choices, is_pinned = self._rank(batch), countdown(k - excluded, batch.count), None
+        return picks_of(rows, ranking, self.ids[ranking.columns], choices, random, epsilon, is_pinned)
+
+    def _rank(self, batch: _Batch) -> Ranking:
+        if self._screens(batch):
+            return joined(list(map(self._rank_screened, batch.parts(self._part_load))))
+        return self._rank_all(batch)
+
+    def _arrange(self, batch: _Batch, rules: Rulebook, asked: Ints) -> Arrangement:
+        if isinstance(batch.excluded, Cells):
+            eligible = np.ones((len(batch.X), len(self.arms)), bool)
+            eligible[batch.excluded] = False
+        else:
+            eligible = ~batch.excluded
+        chooser = (
+            Shortlists(self._pruner, self._score_all, batch.X, self.hashes, batch.random)
+            if self._screens(batch)
+            else Scored(self._score_all(batch.X), self.hashes, batch.random)
+        )
+        return arrange(rules, chooser, self.arms, eligible, batch.seeds, asked, batch.count)
+
+    def _screens(self, batch: _Batch) -> bool:
+        return _screening_pays(len(batch.X), len(self.arms), batch.X.shape[1], batch.count)
 
     def _excluded(self, requests: Requests, rows: Ints) -> Cells:
         if not requests.exclude:
@@ -81,15 +115,23 @@ class Catalogue:
         columns = np.fromiter(map(self.column_of.get, chain.from_iterable(lists), repeat(-1)), np.int64)
         places = np.arange(len(rows)).repeat(list(map(len, lists))) * len(self.arms) + columns
         places = np.sort(places[columns >= 0])
-        return Cells(*np.divmod(places[np.diff(places, prepend=-1) > 0], len(self.arms)))
+        is_first = np.ones(len(places), bool)
+        is_first[1:] = places[1:] != places[:-1]
+        return Cells(*np.divmod(places[is_first], len(self.arms)))
+
+    def _scorer(self, contexts: int) -> Callable[[Floats], Floats]:
+        return scorer(self.solver.theta[self.where], self.solver.M[self.where], self.solver.alpha, contexts)
+
+    def _score_all(self, X: Floats) -> Floats:
+        score, scores = self._scorer(len(X)), np.empty((len(X), len(self.arms)))
+        for part in blocks(len(X), self._scoring_load, _FULL_SPEED_ROWS):
+            scores[part] = score(X[part])
+        return scores
 
     def _rank_all(self, batch: _Batch) -> Ranking:
-        solver = self.solver
-        theta, M = solver.theta[self.where], solver.M[self.where]
-        score, rankings = scorer(theta, M, solver.alpha, len(batch.X)), []
-        for part in batch.parts((len(M) + M[0].size) // 4):
-            scores = score(part.X)
-            scores[part.excluded] = EXCLUDED
+        score, rankings = self._scorer(len(batch.X)), []
+        for part in batch.parts(self._scoring_load):
+            scores = struck(score(part.X), part.excluded)
             rankings.append(rank(scores, self.hashes, part.seeds, part.random, part.count))
         return joined(rankings)
 
@@ -106,7 +148,7 @@ class Catalogue:
         """Returns the arms of the random answers."""
         if batch.random is None or not len(rows := batch.random.nonzero()[0]):
             return NO_CELLS
-        columns = draw(self.hashes, batch.seeds[rows], batch.excluded.within(rows), batch.count)
+        columns = draw(self.hashes, batch.seeds[rows], within(batch.excluded, rows), batch.count)
         return Cells(rows.repeat(batch.count), columns.ravel())
 
 

@@ -30,28 +30,41 @@ NO_PICKS = Picks._make(np.zeros(0, kind) for kind in (int, int, object, float, f
 
 
 def picks_of(
-    rows: Ints, ranking: Ranking, arms: Strings, eligible: Ints | int, random: Mask | None, epsilon: float
+    rows: Ints,
+    ranking: Ranking,
+    arms: Strings,
+    choices: Ints,
+    random: Mask | None,
+    epsilon: float,
+    is_pinned: Mask | None = None,
 ) -> Picks:
-    """Flattens a ranking. `eligible` is how many arms each row had; a single number means that all slots are full."""
+    """Flattens a ranking. `choices` holds how many arms each slot was chosen from, and a slot without any is dropped."""
     n, count = arms.shape
     propensities = ranking.greedy_propensities
     if random is not None:
-        propensities = probabilities(propensities, eligible, epsilon)
-    slots = np.arange(n * count) % count if count > 1 else np.zeros(n, np.int64)
+        propensities = probabilities(propensities, choices, epsilon)
     picks = Picks(
         rows.repeat(count),
-        slots,
+        np.arange(n * count) % count if count > 1 else np.zeros(n, np.int64),
         arms.ravel(),
         ranking.scores.ravel(),
         propensities.ravel(),
         np.zeros(n * count, bool) if random is None else random.repeat(count),
         ranking.columns.ravel(),
-        (eligible if isinstance(eligible, int) else eligible.repeat(count)) - slots,
+        (choices if is_pinned is None else choices * ~is_pinned).ravel(),
     )
-    return picks if isinstance(eligible, int) else picks.select(picks.eligible > 0)
+    is_filled = choices.ravel() > 0
+    return picks if np.count_nonzero(is_filled) == n * count else picks.select(is_filled)
+
+
+def countdown(eligible: Ints, count: int) -> Ints:
+    """Returns the choices of each slot where no rule arranges them: one fewer than the slot before it had."""
+    return eligible[:, None] - np.arange(count)
 
 
 def in_order(parts: Sequence[Picks]) -> Picks:
+    if len(parts) == 1:
+        return parts[0]
     picks = Picks._make(map(np.concatenate, zip(NO_PICKS, *parts, strict=True)))
     return picks.select(picks.rows.argsort(kind="stable"))
 

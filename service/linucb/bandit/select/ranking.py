@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from linucb.bandit.arrays import Cells, Floats, Hashes, Ints, Mask, blocks
+from linucb.bandit.arrays import Array, Cells, Floats, Hashes, Ints, Mask, blocks, within
 from linucb.bandit.hashing import mixed, uniform
 
 EXCLUDED = -np.inf  # the score of an arm that must not be chosen
@@ -25,6 +25,18 @@ class Ranking(NamedTuple):
 
 def random_rows(seeds: Hashes, epsilon: float) -> Mask | None:
     return uniform(seeds) < epsilon if epsilon else None
+
+
+def struck(scores: Array, excluded: Cells | Mask) -> Array:
+    """Sets some scores to EXCLUDED, in place."""
+    if isinstance(excluded, Cells):
+        scores[excluded] = EXCLUDED
+    else:
+        # Assigning through a mask branches on every cell, and takes several times as long as this.
+        ceilings = np.subtract(0.5, excluded, dtype=scores.dtype)
+        ceilings *= np.inf
+        np.fmin(scores, ceilings, out=scores)
+    return scores
 
 
 def rank(scores: Floats, hashes: Hashes, seeds: Hashes, random: Mask | None, count: int) -> Ranking:
@@ -51,12 +63,12 @@ def rank(scores: Floats, hashes: Hashes, seeds: Hashes, random: Mask | None, cou
     return ranking
 
 
-def draw(hashes: Hashes, seeds: Hashes, excluded: Cells, count: int) -> Ints:
+def draw(hashes: Hashes, seeds: Hashes, excluded: Cells | Mask, count: int) -> Ints:
     """Returns the (n, count) columns that `rank` picks for random answers, without needing any scores."""
     columns = np.empty((len(seeds), count), np.int64)
     for block in blocks(len(seeds), len(hashes)):
         keys = _tie_break_keys(seeds[block], hashes)
-        keys[excluded.within(block)] = 0
+        keys[within(excluded, block)] = 0
         for slot in columns[block].T:
             slot[:] = keys.argmax(axis=1)
             keys[np.arange(len(keys)), slot] = 0
@@ -76,13 +88,17 @@ def with_random_share(greedy: Floats, uniform: Floats | float, epsilon: Floats |
     return (1 - epsilon) * greedy + epsilon * uniform
 
 
-def probabilities(greedy_propensities: Floats, eligible: Ints | int, epsilon: float) -> Floats:
-    """Returns the propensity of each slot given those before it, when a share `epsilon` of whole answers is random."""
+def probabilities(greedy_propensities: Floats, choices: Ints, epsilon: float) -> Floats:
+    """Returns the propensity of each slot given those before it, when a share `epsilon` of whole answers is random.
+
+    `choices` holds how many arms each slot was chosen from.
+    """
+    uniforms = 1 / np.maximum(choices, 1)
     result = np.empty_like(greedy_propensities)
     # The probability that this answer is a random one, given the slots so far.
     belief: Floats = np.full(len(result), epsilon)
     for slot in range(result.shape[1]):
-        at_random = 1 / np.maximum(eligible - slot, 1)
+        at_random = uniforms[:, slot]
         result[:, slot] = with_random_share(greedy_propensities[:, slot], at_random, belief)
         belief = belief * at_random / result[:, slot]
     return result

@@ -6,8 +6,8 @@ _TEXT, _FLAG, _OBJECT = {"type": "string"}, {"type": "boolean"}, {"type": "objec
 _NAME = {"type": "string", "minLength": 1}
 _LABELS = {"type": "object", "additionalProperties": _TEXT}
 _PROPERTY = "^[a-z][a-z0-9._]*$"
-# These would be readable in the ConfigMap, and belong under kafkaSecrets.
-_CREDENTIAL = "(password|secret|passphrase|key[._]pem)$"
+# These would be readable in the ConfigMap, and belong under kafkaSecrets or registrySecrets.
+_CREDENTIAL = "(password|secret|passphrase|key[._]pem|user[._]info|token)$"
 
 
 def _table(**properties):
@@ -38,17 +38,18 @@ def _settings():
     del schema["properties"]["http"], definitions["Http"]
     for name in ("host", "port", "token", "token_file", "editor_token", "editor_token_file"):
         del definitions["Gateway"]["properties"][name]
-    schema["properties"]["kafka"] = _kafka()
+    schema["properties"]["kafka"] = schema["properties"]["schema_registry"] = _kafka()
     return schema, definitions
 
 
 def _pods():
     source = _table(secret=_NAME, key=_NAME) | {"required": ["secret", "key"]}
+    secrets = {"type": "object", "propertyNames": {"pattern": _PROPERTY}, "additionalProperties": source}
     policy = {"enum": ["Always", "IfNotPresent", "Never"]}
     return {
         "image": _table(repository=_NAME, tag=_TEXT, pullPolicy=policy, pullSecrets=_list(_NAME)),
         "replicas": _whole(1),
-        "kafkaSecrets": {"type": "object", "propertyNames": {"pattern": _PROPERTY}, "additionalProperties": source},
+        **dict.fromkeys(["kafkaSecrets", "registrySecrets"], secrets),
         "serviceAccount": _table(create=_FLAG, name=_TEXT, annotations=_LABELS),
         "sizing": _table(arms=_whole(1), contextsPerSecond=_whole(1), features=_whole(0)),
         "resources": _table(requests=_OBJECT, limits=_OBJECT),

@@ -4,11 +4,6 @@ from contextlib import closing
 
 import msgspec
 import pytest
-from confluent_kafka.schema_registry.avro import AvroDeserializer
-from confluent_kafka.schema_registry.json_schema import JSONDeserializer
-from confluent_kafka.schema_registry.protobuf import ProtobufDeserializer
-from google.protobuf import descriptor_pool, json_format
-from google.protobuf.message_factory import GetMessageClass
 
 from linucb.errors import Misuse
 from linucb.events import Explanation, Reason, Recommendation, Refused, Slot
@@ -16,9 +11,9 @@ from linucb.registry import open_registry
 from linucb.registry.answer_schemas import protobuf_descriptor, protobuf_schema
 from linucb.registry.answers import AnswerWriter
 from linucb.settings.service import Settings
-from tests.support.registry import AVRO_REWARD
+from tests.support.registry import AVRO_REWARD, read_answer
 
-EXPLAINED = Explanation("a", 0.25, 0.0, {"age": 0.25}, 0.0, {"age": 1.0}, "pin")
+EXPLAINED = Explanation("a", 0.25, 0.5, {"age": 0.25}, 0.0, {"age": 1.0}, "pin")
 ANSWERS = [
     Recommendation("e1", "a", 0.0, 1.0, 0),
     Recommendation("e2", "a", 0.5, 0.1, 2**40, True, [Slot("a", 0.5, 0.1)], [EXPLAINED], "bandit"),
@@ -40,24 +35,6 @@ def writer_of(registry, form):
         return AnswerWriter(settings, schemas.client)
 
 
-def without_nulls(value):
-    return json.loads(json.dumps(value), object_hook=lambda found: {k: v for k, v in found.items() if v is not None})
-
-
-def read_by_confluent(registry, form, value):
-    if form == "avro":
-        return without_nulls(AvroDeserializer(registry.client())(value))
-    if form == "json-schema":
-        conf = {"subject.name.strategy": lambda *_: None}
-        return JSONDeserializer(None, schema_registry_client=registry.client(), conf=conf)(value)
-    file = descriptor_pool.DescriptorPool().AddSerializedFile(protobuf_descriptor().SerializeToString())
-    answer = ProtobufDeserializer(GetMessageClass(file.message_types_by_name["Answer"]), None, registry.client())(value)
-    fields = json_format.MessageToDict(answer, preserving_proto_field_name=True)
-    for each in fields.get("explanation", ()):
-        each.setdefault("bonus", 0.0)
-    return fields | ({"model_version": answer.model_version} if answer.HasField("model_version") else {})
-
-
 @pytest.mark.parametrize("form", ["avro", "protobuf", "json-schema"])
 def test_confluent_s_deserializers_read_what_the_json_would_say(registry, form):
     writer = writer_of(registry, form)
@@ -66,7 +43,7 @@ def test_confluent_s_deserializers_read_what_the_json_would_say(registry, form):
         text = msgspec.json.encode(answer)
         framed, plain = writer.framed([("app", text, b"key", 3, None), ("web", text, b"key", 3, None)])
         assert framed[2:] == (b"key", 3, None)
-        assert read_by_confluent(registry, form, framed[1]) == json.loads(text)
+        assert read_answer(registry, form, framed[1]) == json.loads(text)
         assert plain[1] == text
         for fields in (writer.read(framed[1]), writer.read(text)):
             assert (fields["event_id"], "error" in fields) == (answer.event_id, isinstance(answer, Refused))

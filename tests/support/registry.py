@@ -8,12 +8,15 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qs, unquote, urlsplit
 
 from confluent_kafka.schema_registry import SchemaRegistryClient, topic_subject_name_strategy
-from confluent_kafka.schema_registry.avro import AvroSerializer
-from confluent_kafka.schema_registry.protobuf import ProtobufSerializer
+from confluent_kafka.schema_registry.avro import AvroDeserializer, AvroSerializer
+from confluent_kafka.schema_registry.json_schema import JSONDeserializer
+from confluent_kafka.schema_registry.protobuf import ProtobufDeserializer, ProtobufSerializer
 from confluent_kafka.serialization import MessageField, SerializationContext
-from google.protobuf import descriptor_pool, text_format
+from google.protobuf import descriptor_pool, json_format, text_format
 from google.protobuf.descriptor_pb2 import FileDescriptorProto
 from google.protobuf.message_factory import GetMessageClass
+
+from linucb.registry.answer_schemas import protobuf_descriptor
 
 _BY_TOPIC = {"subject.name.strategy": topic_subject_name_strategy}
 
@@ -130,6 +133,23 @@ def _guid(schema_id):
 
 def _error(status, code):
     return status, {"error_code": code, "message": "no"}
+
+
+def _without_nulls(value):
+    return json.loads(json.dumps(value), object_hook=lambda found: {k: v for k, v in found.items() if v is not None})
+
+
+def read_answer(registry, form, value):
+    """An answer as a dict, by Confluent's deserializer of that format."""
+    if form == "avro":
+        return _without_nulls(AvroDeserializer(registry.client())(value))
+    if form == "json-schema":
+        conf = {"subject.name.strategy": lambda *_: None}
+        return JSONDeserializer(None, schema_registry_client=registry.client(), conf=conf)(value)
+    file = descriptor_pool.DescriptorPool().AddSerializedFile(protobuf_descriptor().SerializeToString())
+    answer = ProtobufDeserializer(GetMessageClass(file.message_types_by_name["Answer"]), None, registry.client())(value)
+    fields = json_format.MessageToDict(answer, preserving_proto_field_name=True)
+    return fields | ({"model_version": answer.model_version} if answer.HasField("model_version") else {})
 
 
 def avro_record(name, **fields):

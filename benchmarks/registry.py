@@ -1,8 +1,8 @@
 """Avro and Protobuf contexts through one replica, beside loops that only deserialize them and give a fixed answer.
 
 The loops use Confluent's deserializers, given a registry client. Protobuf's also works without one, from a generated
-class alone, so that is timed too. Both sides are frozen while a backlog is written, and then drain it in turn: the clock
-stops when all is answered and, for the service, learned. The best of three turns is shown.
+class alone, so that is timed too. Both sides are frozen while a backlog is written, and then drain it in turn: the
+clock stops when all is answered and, for the service, learned. The best of three turns is shown.
 """
 
 import gc

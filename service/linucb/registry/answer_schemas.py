@@ -40,7 +40,8 @@ NUMBERS = {
     "Reason": {"code": 1, "message": 2},
 }
 # A literal is text and not an enum, so that a new value breaks no reader.
-_SCALARS = {
+_SHAPES: dict[type, str] = {inspect.ListType: "list", inspect.DictType: "map"}
+_SCALARS: dict[type, str] = {
     inspect.StrType: "string",
     inspect.LiteralType: "string",
     inspect.FloatType: "double",
@@ -65,7 +66,7 @@ def _messages() -> dict[str, list[_Field]]:
         kind: Any = field.type
         if isinstance(kind, inspect.UnionType):
             (kind,) = (each for each in kind.types if not isinstance(each, inspect.NoneType))
-        shape = {inspect.ListType: "list", inspect.DictType: "map"}.get(type(kind), "one")
+        shape = _SHAPES.get(type(kind), "one")
         kind = kind.item_type if shape == "list" else kind.value_type if shape == "map" else kind
         if not isinstance(kind, inspect.StructType):
             return _Field(field.name, shape, _SCALARS[type(kind)], not field.required)

@@ -17,7 +17,7 @@ _EPOCH, _MILLISECOND = datetime.fromtimestamp(0, UTC), timedelta(milliseconds=1)
 
 class AvroSchema:
     def __init__(self, key: bytes, fetched: Fetched) -> None:
-        self._deserialize = AvroDeserializer(fetched, fetched.schema)  # type: ignore[arg-type]
+        self._deserialize = AvroDeserializer(fetched, fetched.schema)
 
     def reader(self, wanted: Wanted) -> Callable[[bytes], bytes]:
         return self._read

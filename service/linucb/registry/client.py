@@ -42,7 +42,8 @@ class Fetched(NamedTuple):
     def get_schema(self, *_: Any) -> Schema:
         return self.schema
 
-    get_schema_by_guid = get_schema
+    def get_schema_by_guid(self, *_: Any) -> Schema:
+        return self.schema
 
     def get_version(self, subject: str, version: int, *_: Any) -> RegisteredSchema:
         return self.references[subject, version]

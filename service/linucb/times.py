@@ -21,15 +21,21 @@ def as_time_ms(value: Any, field: str = "time") -> int:
     It takes ISO 8601, yyyymmdd, a date or datetime of Python, pandas or NumPy, and a Unix time in seconds or in a
     smaller unit. A time without an offset is in UTC.
     """
-    with suppress(TypeError, ValueError, OverflowError):
-        if 0 <= (milliseconds := _milliseconds(value)) < MICROSECONDS_FROM:
-            return round(milliseconds)
+    try:
+        milliseconds = _milliseconds(value)
+    except (TypeError, ValueError, OverflowError):
+        milliseconds = -1
+    if 0 <= milliseconds < MICROSECONDS_FROM:
+        return round(milliseconds)
     expected = "a time like 2025-01-31T09:30:00Z or 20250131, or Unix seconds or milliseconds"
     raise Refusal("invalid_field", f"{field} is {quoted(value)}; expected {expected}")
 
 
 def _milliseconds(value: Any) -> float:
-    if hasattr(value, "dtype"):
+    if isinstance(value, str) and not value.strip().replace(".", "", 1).isdigit():
+        text = value.strip().upper().removesuffix("UTC").removesuffix("GMT").rstrip()
+        value = datetime.fromisoformat(text.replace("/", "-"))
+    elif hasattr(value, "dtype") and not isinstance(value, str):
         value = (value.astype("datetime64[us]") if value.dtype.kind == "M" else value).item()
     if isinstance(value, datetime):
         return (value if value.tzinfo else value.replace(tzinfo=UTC)).timestamp() * 1000
@@ -37,12 +43,7 @@ def _milliseconds(value: Any) -> float:
         return datetime(value.year, value.month, value.day, tzinfo=UTC).timestamp() * 1000
     if isinstance(value, bool):
         raise TypeError
-    try:
-        number = float(value)
-    except ValueError:
-        text = value.strip().upper().removesuffix("UTC").removesuffix("GMT").rstrip()
-        return _milliseconds(datetime.fromisoformat(text.replace("/", "-")))
-    return _from_number(number)
+    return _from_number(float(value))
 
 
 def _from_number(number: float) -> float:

@@ -21,7 +21,7 @@ def impression(text="a", time_ms=0):
 def test_rows_come_in_order_of_time_with_the_version(tmp_path, name):
     assert write_log(tmp_path / name, PLAIN, [[impression("c", 30), impression("a", 10)], [impression("b", 20)]]) == 3
     rows = duckdb.sql(f"SELECT arm, probability, linucb_log FROM '{tmp_path / name}'").fetchall()
-    assert rows == [(arm, 1 / 3, 1) for arm in "abc"]
+    assert rows == [(arm, 1 / 3, 2) for arm in "abc"]
     assert [path.name for path in tmp_path.iterdir()] == [name]
 
 
@@ -31,12 +31,6 @@ def test_no_cell_of_a_csv_starts_a_formula(tmp_path):
         rows = list(csv.DictReader(file))
     assert not [cell for row in rows for cell in row.values() if cell.lstrip().startswith(("=", "+", "-", "@"))]
     assert [row["arm"].removeprefix("'") for row in rows] == [json.loads(row["candidates"])[0] for row in rows] == TEXTS
-
-
-def test_named_features_are_marked_as_encoded(tmp_path):
-    write_log(tmp_path / "log.jsonl", Layout(named={"member": {"type": "boolean"}}), [[impression()]])
-    row = json.loads((tmp_path / "log.jsonl").read_text())
-    assert row["encoded_features"] == impression().features and "features" not in row
 
 
 def test_an_empty_period_still_has_its_columns(tmp_path):

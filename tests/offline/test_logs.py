@@ -2,7 +2,6 @@ import bz2
 import gzip
 import json
 import lzma
-import sys
 
 import duckdb
 import numpy as np
@@ -49,11 +48,16 @@ SAVED = {
     "windows.csv": "\ufeff" + CSV.replace("\n", "\r\n"),
     "title.csv": "Clicks, March\n\n" + CSV + "\n,,,,\n",
     "capitals.csv": CSV.replace("arm,reward", "Arm,REWARD").replace(",1,0.5", ",TRUE,0.5"),
-    "cell.csv": 'arm,reward,probability,features\n007,1,0.5,"[0.25, 1]"\nb,0,0.25,[0.5 2. ]\n',
+    "cell.csv": 'arm,reward,probability,features\n007,1,0.5,"[0.25, 1]"\nb,0,0.25,"[0.5,2]"\n',
     "export.csv": "arm,reward,probability,x0,x1,linucb_log\n'007,1,0.5,0.25,1,1\nb,0,0.25,0.5,2,1\n",
     "log.csv.gz": gzip.compress(CSV.encode()),
     "log.csv.bz2": bz2.compress(CSV.encode()),
     "log.jsonl.xz": lzma.compress(LINES.encode()),
+    "list.json": json.dumps(ROWS, indent=2),
+    "commas.csv": CSV.replace(",", ";").replace(".", ","),
+    "blanks.txt": CSV.replace(",", "  "),
+    "joined.csv": CSV.replace("b,", CSV.splitlines()[0] + "\nb,"),
+    "unnamed-gzip": gzip.compress(LINES.encode()),
     "log.jsonl": "\n" + LINES + "\n",
 }
 
@@ -68,12 +72,10 @@ def test_a_column_is_found_under_its_name_as_words(read):
     assert (batch.event_ids.tolist(), batch.seconds.tolist()) == (["e1"], [2])
 
 
-@pytest.mark.parametrize("name", ["log[1].parquet", "log.csv.zst"])
+@pytest.mark.parametrize("name", ["log[1].parquet", "log.csv.gz"])
 def test_what_duckdb_writes_reads_the_same(tmp_path, name):
     (tmp_path / "in.jsonl").write_text(LINES)
-    rows = (
-        f"SELECT *, TIMESTAMPTZ '2024-01-01 00:00:00+00' AS time, [arm, 'c'] AS candidates FROM '{tmp_path}/in.jsonl'"
-    )
+    rows = f"SELECT *, TIMESTAMPTZ '2024-01-01 00:00:00+00' AS time, to_json([arm, 'c']) AS candidates FROM '{tmp_path}/in.jsonl'"
     duckdb.sql(f"COPY ({rows}) TO '{tmp_path / name}'")
     (batch,) = read_log(tmp_path / name, TWO)
     assert_is_the_sample(batch)
@@ -84,10 +86,10 @@ def test_what_duckdb_writes_reads_the_same(tmp_path, name):
 @pytest.mark.parametrize(
     ("row", "message"),
     [
-        ("c,yes,0.5,1,1", "column reward is 'yes'"),
+        ("c,maybe,0.5,1,1", "column reward is 'maybe'"),
         ("c,7,0.5,1,1", r"column reward is '7'; expected -1, or 0 to rewards.max \(1\)"),
         ("c,1,0,1,1", "column probability is '0'"),
-        ('c,1,"0,5",1,1', "column probability is '0,5'; expected a number, with a point"),
+        ("c,1,50%,1,1", "column probability is '50%'; expected a number"),
         ("c,1,0.5,1,", "column x1 is empty"),
         ("c,1,0.5,1,1e9", r"features\[1\] is 1000000000"),
         (",1,0.5,1,1", "column arm is empty"),
@@ -106,7 +108,9 @@ def test_a_bad_row_is_named_by_line_and_column_and_skipped_only_on_request(read,
     ("content", "name", "message"),
     [
         (LINES + '{"arm": \n', "log.jsonl", "line 3: not JSON"),
-        (json.dumps(ROWS), "log.json", "save it as JSON Lines"),
+        (b"\x28\xb5\x2f\xfd", "log.csv.zst", "zstd -d"),
+        (b"PK\x03\x04", "log.xlsx", "save the sheet as CSV"),
+        ("shared |User new\n0:-1:0.5 |Action a\n", "log.vw", "Vowpal Wabbit's text format"),
         (gzip.compress(CSV.encode())[:-12], "log.csv.gz", "ended before"),
         (CSV.encode("utf-16"), "log.csv", "save it as UTF-8"),
         (b"PAR1 and no more", "log.parquet", "cannot read"),
@@ -115,7 +119,7 @@ def test_a_bad_row_is_named_by_line_and_column_and_skipped_only_on_request(read,
         ("item,click\na,1\n", "log.csv", r"Name the log's columns under \[fields\]"),
         ("arm,reward,x0,x1,x2\na,1,1,1,1\n", "log.csv", "has x2, but features.dimension is 2"),
         ("arm,reward,x0,x1\n", "log.csv", "holds no impressions"),
-        ("arm,reward,x0,x1,linucb_log\na,1,1,1,2\n", "log.csv", "upgrade linucb-service"),
+        ("arm,reward,x0,x1,linucb_log\na,1,1,1,3\n", "log.csv", "upgrade linucb-service"),
         ("", "log.csv", "holds no impressions"),
     ],
     ids=lambda value: value if isinstance(value, str) and len(value) < 30 else "",
@@ -181,12 +185,6 @@ def test_a_yahoo_line_gives_the_user_the_pool_and_a_uniform_propensity(read):
     assert batch.arm_features["11"] == [1, 0.5, 0, 0, 0, 0.5]
     with pytest.raises(Failure, match="line 2: 'user' has '2:x'"):
         read(line + line.replace("2:0.25", "2:x"), Rules())
-
-
-def test_without_the_extra_the_message_says_what_to_install(read, monkeypatch):
-    monkeypatch.setitem(sys.modules, "duckdb", None)
-    with pytest.raises(Failure, match=r"needs duckdb; .*linucb-service\[offline\]"):
-        read(b"PAR1")
 
 
 @pytest.mark.parametrize("name", ["log.csv", "log.parquet"])

@@ -18,8 +18,8 @@ from linucb.errors import Misuse
 from linucb.kafka import journal
 from linucb.kafka.cluster import Cluster
 from linucb.kafka.restore import restore
-from linucb.offline.files import unix_seconds
 from linucb.offline.logs.export import write_log
+from linucb.times import as_time_ms
 
 app = typer.Typer(name="log", no_args_is_help=True)
 
@@ -74,6 +74,6 @@ def _time_ms(option: str, text: str) -> int:
     if age := re.fullmatch(r"(\d{1,9}(?:\.\d+)?)([smhd])", text):
         return round((time.time() - float(age[1]) * _UNIT_SECONDS[age[2]]) * 1000)
     try:
-        return round(unix_seconds(text) * 1000)
+        return as_time_ms(text)
     except ValueError:
         raise Misuse(f"{option} is {text!r}; expected a time such as {_TIMES}") from None

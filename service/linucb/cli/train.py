@@ -1,6 +1,8 @@
 """`linucb train`."""
 
+import sys
 from pathlib import Path
+from typing import Annotated
 
 import typer
 
@@ -8,6 +10,7 @@ from linucb.bandit.api import write_atomically
 from linucb.bandit.model.file import ModelFile
 from linucb.bandit.model.statistics import CLICKS, IMPRESSIONS
 from linucb.cli.common import Config, Log, Output, SkipBad, printable, settings_from
+from linucb.offline.catalogue import read_catalogue
 from linucb.offline.files import check_output
 from linucb.offline.logs.reader import read_log
 from linucb.offline.train import trained
@@ -16,10 +19,25 @@ app = typer.Typer()
 
 
 @app.command()
-def train(log: Log, config: Config = None, output: Output = Path("model.linucb"), skip_bad: SkipBad = False) -> None:
+def train(
+    log: Log,
+    config: Config = None,
+    output: Output = Path("model.linucb"),
+    arm_features: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="A catalogue file: the arms, with their features.")
+    ] = None,
+    id_column: Annotated[
+        str | None, typer.Option(help="The catalogue's column of ids, if not that of the log.")
+    ] = None,
+    skip_bad: SkipBad = False,
+) -> None:
     settings = settings_from(config)
     check_output(output, log)
-    table = trained(read_log(log, settings, skip_bad=skip_bad, title="Training"), settings)
+    catalogue = None
+    if arm_features:
+        catalogue = read_catalogue(arm_features, settings, id_column or settings.fields.arm)
+        sys.stderr.writelines(f"note: {printable(note)}\n" for note in catalogue.notes)
+    table = trained(read_log(log, settings, skip_bad=skip_bad, title="Training"), settings, catalogue)
     write_atomically(output, ModelFile(table, settings.policy).to_bytes())
     impressions, clicks = table.sums.totals[:, [IMPRESSIONS, CLICKS]].sum(axis=0)
     learned = f"{len(table):,} arms, {impressions:,.0f} impressions, {clicks:,.0f} clicks"

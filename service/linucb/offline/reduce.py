@@ -16,7 +16,7 @@ from sklearn.linear_model import LogisticRegression
 
 from linucb.bandit.arrays import Floats, Mask, Strings
 from linucb.errors import Failure, Misuse
-from linucb.offline.logs.reader import LogBatch
+from linucb.offline.logs.batch import LogBatch
 from linucb.settings.layout import Layout
 from linucb.settings.reduction import MAX_WEIGHTS, VERSION, Method, Reduction
 

@@ -8,9 +8,9 @@ import msgspec
 
 from linucb.core.history.impression_log import Impression
 from linucb.errors import Misuse
-from linucb.offline.extra import open_duckdb
+from linucb.offline.database import identifier, open_duckdb
 from linucb.offline.files import check_output
-from linucb.offline.logs.reader import EXPORT_VERSION
+from linucb.offline.logs.encoded import EXPORT_VERSION, column_names
 from linucb.settings.layout import Layout
 
 _COLUMNS = {
@@ -22,6 +22,9 @@ _COLUMNS = {
     "probability": "DOUBLE",
     "random": "BOOLEAN",
     "model_version": "BIGINT",
+    "group": "VARCHAR",
+    "eligible": "INTEGER",
+    "where": "JSON",
     "candidates": "VARCHAR[]",
     "exclude": "VARCHAR[]",
     "candidate_features": "DOUBLE[][]",
@@ -66,16 +69,16 @@ def write_log(path: Path, layout: Layout, batches: Iterable[list[Impression]]) -
 
 
 def _selection(layout: Layout, *, for_spreadsheets: bool) -> str:
-    names = {"features": "encoded_features"} if layout.named or layout.reduction else {}
-    columns = [
-        f'{_cell(name, kind) if for_spreadsheets else f"rows.{name}"} AS "{names.get(name, name)}"'
-        for name, kind in _COLUMNS.items()
-    ]
-    return ", ".join([*columns, f"'{layout.fingerprint}' AS linucb_layout", f"{EXPORT_VERSION} AS linucb_log"])
+    values = {name: f"rows.{identifier(name)}" for name in _COLUMNS if name != "features"}
+    if for_spreadsheets:
+        values = {name: _cell(value, _COLUMNS[name]) for name, value in values.items()}
+    values |= {name: f"rows.features[{nth}]" for nth, name in enumerate(column_names(layout), 1)}
+    values |= {"linucb_layout": f"'{layout.fingerprint}'", "linucb_log": str(EXPORT_VERSION)}
+    return ", ".join(f"{value} AS {identifier(name)}" for name, value in values.items())
 
 
-def _cell(name: str, kind: str) -> str:
+def _cell(value: str, kind: str) -> str:
     """Returns the SQL for a CSV cell. Text that starts like a formula, or with an apostrophe, gains an apostrophe."""
     if kind == "VARCHAR":
-        return rf"regexp_replace(rows.{name}, '^([-=+@''\s])', '''\1')"
-    return f"to_json(rows.{name})" if kind.endswith("[]") else f"rows.{name}"
+        return rf"regexp_replace({value}, '^([-=+@''\s])', '''\1')"
+    return f"to_json({value})" if kind.endswith("[]") else value

@@ -1,6 +1,7 @@
-"""The line format of the Yahoo! R6A click log: `time arm click |user 1:0.5 ... |arm 1:0.5 ... |arm ...`.
+"""The line format of the Yahoo! click logs: `time arm click |user 1:0.5 ... |arm 1:0.5 ... |arm ...`.
 
-The arms after the user are the pool, from which the logged arm was drawn uniformly.
+The arms after the user are the pool, from which the logged arm was drawn uniformly. That is R6A. In R6B a user is the
+indices of the flags that are set, as in `|user 1 4 9`, and arms have no features.
 """
 
 import re
@@ -10,7 +11,7 @@ from typing import Any
 from linucb.errors import quoted
 from linucb.limits import MAX_DIMENSION
 
-_FEATURES = 6
+_R6A_FEATURES, _R6B_FEATURES = 6, 136
 YAHOO_LINE = re.compile(r"(\d+) (\S+) (\S+) \|user([^|]*)\|?(.*)")
 
 
@@ -19,15 +20,16 @@ def yahoo_row(line: str) -> dict[str, Any]:
     if not (match := YAHOO_LINE.match(line.strip())):
         raise ValueError(f"the line is {quoted(line)}; expected time, arm, click and |user")
     seconds, arm, click, user, rest = match.groups()
-    pool = _pool(rest)
+    pool, is_r6a = _pool(rest), ":" in user or ":" in rest
+    pairs = user.split() if is_r6a else [f"{index}:1" for index in user.split()]
     return {
         "time_ms": int(seconds) * 1000,
         "arm": arm,
         "reward": click,
         "probability": 1 / len(pool),
-        "features": _vector("user", user.split()),
+        "features": _vector("user", pairs, _R6A_FEATURES if is_r6a else _R6B_FEATURES),
         "candidates": list(pool),
-        "arm_features": pool,
+        "arm_features": pool if is_r6a else None,
     }
 
 
@@ -35,11 +37,11 @@ def yahoo_row(line: str) -> dict[str, Any]:
 def _pool(text: str) -> dict[str, list[float]]:
     if not (parts := [part.split() for part in text.split("|") if part.strip()]):
         raise ValueError("no arms follow the user")
-    return {arm: _vector(arm, pairs) for arm, *pairs in parts}
+    return {arm: _vector(arm, pairs, _R6A_FEATURES) for arm, *pairs in parts}
 
 
-def _vector(owner: str, pairs: list[str]) -> list[float]:
-    vector = [0.0] * _FEATURES
+def _vector(owner: str, pairs: list[str], size: int) -> list[float]:
+    vector = [0.0] * size
     for pair in pairs:
         index, _, value = pair.partition(":")
         try:

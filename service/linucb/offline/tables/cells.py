@@ -1,0 +1,171 @@
+"""Converts a table's column to checked values. A bad cell gets a placeholder, and a fault is noted for its row."""
+
+import ast
+import math
+import re
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+import numpy as np
+import orjson
+
+from linucb.bandit.arrays import Floats, Mask
+from linucb.errors import Refusal, quoted
+from linucb.ids import as_id
+from linucb.limits import MAX_ID_LENGTH, MAX_LIST_ITEMS
+from linucb.offline.tables.spelling import NOT_AVAILABLE, TRUTH, Spelling, label_in
+from linucb.settings.features import Category, Plain
+from linucb.times import COMPACT_DATES, COMPACT_TIMES, MICROSECONDS_FROM, MILLISECONDS_FROM, as_time_ms
+
+Column = Sequence[Any]
+
+_A_NUMBER = "a number such as 1250.5, with no unit and no mark between its thousands"
+_A_LIST = 'a JSON list, such as ["a", "b"] or [0.3, 0.7]'
+_ROUNDED = re.compile(r"\d(?:[.,]\d+)?E\+\d\d")  # how a spreadsheet saves a long number
+
+
+class Cells(NamedTuple):
+    name: str
+    values: Column
+    note_fault: Callable[[int, str], None]
+    spelling: Spelling | None = None
+    is_json: bool = False
+
+    def refuse(self, rows: Mask | list[bool], expected: str) -> None:
+        for row in np.flatnonzero(rows).tolist():
+            shown = "empty" if self.values[row] in (None, "") else quoted(self.values[row])
+            self.note_fault(row, f"column {self.name} is {shown}; expected {expected}")
+
+    def numbers(self) -> Floats:
+        """Returns the cells as numbers, with NaN for an empty one."""
+        if (numbers := self._plain_numbers()) is None:
+            spelled = self.spelling.numbers(self.name, self.values) if self.spelling else map(_number, self.values)
+            numbers = np.fromiter(spelled, np.float64, len(self.values))
+        self.refuse(np.isinf(numbers), _A_NUMBER)
+        return np.where(np.isinf(numbers), 0, numbers)
+
+    def times_ms(self) -> Floats:
+        """Returns the cells as Unix milliseconds, with NaN for an empty one."""
+        numbers, times = self._plain_numbers(), np.full(len(self.values), np.nan)
+        if numbers is not None and self.name.lower().endswith("_ms"):
+            times = np.where((numbers >= 0) & (numbers < MICROSECONDS_FROM), numbers, np.nan)
+        elif numbers is not None:  # the two usual cases of the rule, a column at a time
+            times = np.where(numbers < MILLISECONDS_FROM, numbers * 1000, numbers)
+            times[(numbers <= COMPACT_DATES[1]) | (numbers >= COMPACT_TIMES[0])] = np.nan
+        for row in np.isnan(times).nonzero()[0].tolist():
+            try:
+                if self.values[row] not in (None, ""):
+                    times[row] = as_time_ms(self.values[row], f"column {self.name}")
+            except Refusal as refusal:
+                self.note_fault(row, refusal.message)
+        return times
+
+    def ids(self) -> list[str]:
+        """Returns the cells as ids, with the empty string for a bad one."""
+        values = self.spelling.labels(self.name, self.values, are_ids=True) if self.spelling else self.values
+        ids = [v if type(v) is str and 0 < len(v) <= MAX_ID_LENGTH else self._id(r, v) for r, v in enumerate(values)]
+        if self.spelling and "E+" in "".join(ids):
+            self.refuse([bool(_ROUNDED.fullmatch(each)) for each in ids], "an id that no spreadsheet has rounded")
+        return ids
+
+    def nested(self) -> list[Any]:
+        """Returns the lists or objects in the cells, and None for an empty or a bad one."""
+        cells = list(map(unpacked, self.values))
+        if set(map(type, cells)) <= {list, dict, type(None)}:
+            return cells
+        bad = [not isinstance(cell, list | dict | None) for cell in cells]
+        self.refuse(bad, f"{_A_LIST}, or a JSON object")
+        return [None if is_bad else cell for cell, is_bad in zip(cells, bad, strict=True)]
+
+    def lists(self) -> dict[int, list[Any]]:
+        """Returns the lists by row, and leaves out empty cells."""
+        cells = list(map(unpacked, self.values))
+        self.refuse([not isinstance(cell, list | None) for cell in cells], _A_LIST)
+        return {row: cell for row, cell in enumerate(cells) if type(cell) is list}
+
+    def as_sent(self, feature: Plain) -> Column:
+        """Returns a named feature's values as an event would carry them. Encoding them is the service's own work."""
+        if feature.type == "vector":
+            return list(map(unpacked, self.values))
+        if isinstance(feature, Category):
+            return self._categories(feature)
+        if not self.spelling:
+            return self.values
+        if feature.type == "boolean":
+            return [cell and _flag(cell) for cell in self.values]
+        return [None if math.isnan(number) else number for number in self.numbers().tolist()]
+
+    def _categories(self, feature: Category) -> Column:
+        labels = self.values
+        is_listed_as_text = any(label_in(value) not in (None, value) for value in feature.values or ())
+        if self.spelling and not is_listed_as_text:
+            labels = self.spelling.labels(self.name, labels, are_ids=False)
+        if feature.type == "category" or self.is_json:
+            return labels
+        cells = [unpacked(label) if _looks_nested(label) else label for label in labels]
+        if self.spelling:
+            self.refuse(list(map(_looks_nested, cells)), f"one category, or {_A_LIST}")
+        return cells
+
+    def _plain_numbers(self) -> Floats | None:
+        if not self.spelling or self.spelling.is_plain:
+            with suppress(TypeError, ValueError, OverflowError):
+                return np.array(self.values, np.float64).reshape(len(self.values))
+        return None
+
+    def _id(self, row: int, value: Any) -> str:
+        try:
+            return as_id(value, f"column {self.name}")
+        except Refusal as refusal:
+            self.note_fault(row, f"column {self.name} is empty" if value in (None, "") else refusal.message)
+            return ""
+
+
+def unpacked(cell: Any) -> Any:
+    """Returns the list or the object that a cell holds: as it is, as a Spark vector, or as text.
+
+    The text is JSON, or a Python literal as pandas writes it. Any other text is returned as it is.
+    """
+    if type(cell) is str:
+        cell = _parsed(cell) if _looks_nested(cell) else cell.strip() or None
+    if type(cell) is dict and "values" in cell and cell.get("type") in (0, 1):
+        return _spark_vector(cell)
+    return list(cell) if type(cell) is tuple else cell
+
+
+def _looks_nested(cell: Any) -> bool:
+    return type(cell) is str and cell.lstrip().startswith(("[", "{"))
+
+
+def _parsed(text: str) -> Any:
+    try:
+        return orjson.loads(text)
+    except orjson.JSONDecodeError:
+        with suppress(ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
+            if isinstance(literal := ast.literal_eval(text), list | dict):
+                return literal
+    return text
+
+
+def _spark_vector(cell: dict[str, Any]) -> Any:
+    """Type 1 is a dense vector, and type 0 a sparse one."""
+    match cell:
+        case {"type": 1, "values": list(values)}:
+            return values
+        case {"size": int(size), "indices": list(indices), "values": list(values)} if size <= MAX_LIST_ITEMS:
+            with suppress(TypeError, ValueError):
+                given = dict(zip(indices, values, strict=True))
+                return [given.get(index, 0.0) for index in range(size)]
+    return cell
+
+
+def _flag(cell: str) -> bool | str | None:
+    return None if cell.lower() in NOT_AVAILABLE else TRUTH.get(cell.lower(), label_in(cell) or cell)
+
+
+def _number(value: Any) -> float:
+    try:
+        return math.nan if value in (None, "") else float(value)
+    except (TypeError, ValueError, OverflowError):
+        return float(TRUTH.get(str(value).strip().lower(), math.inf))

@@ -34,7 +34,7 @@ from linucb.kafka.cluster import Cluster
 from linucb.kafka.restore import restore
 from linucb.kafka.snapshot_store import SnapshotStore
 from linucb.kafka.topics.checks import prepare
-from linucb.offline.files import unix_seconds
+from linucb.times import as_time_ms
 
 app, model_app = typer.Typer(), typer.Typer(no_args_is_help=True)
 app.add_typer(model_app, name="model")
@@ -203,7 +203,7 @@ def rebuild(
 
 def period_from(text: str) -> Period:
     try:
-        start, end = (round(unix_seconds(part) * 1000) for part in text.split(".."))
+        start, end = map(as_time_ms, text.split(".."))
     except ValueError:
         raise Misuse(f"--exclude is {text!r}; expected two times such as 2026-03-01T14:00..2026-03-01T15:00") from None
     if start >= end:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from itertools import islice
 
-from confluent_kafka import KafkaException
+from confluent_kafka import KafkaException, Message
 
 from linucb.core.codec.json_codec import JsonCodec
 from linucb.core.codec.protocol import Values
@@ -11,6 +11,7 @@ from linucb.errors import Failure
 from linucb.kafka.cluster import Cluster
 from linucb.kafka.consumer import read_partition
 from linucb.kafka.topics.checks import Problem
+from linucb.registry import decode_samples
 from linucb.settings.service import Settings
 from linucb.settings.streams import RewardEvent
 
@@ -18,10 +19,8 @@ _RECORDS, _PARTITIONS = 5000, 12
 
 
 def filter_problems(cluster: Cluster) -> Iterator[Problem]:
-    """Yields only warnings, since an event may be too rare for the sample. Records of a registry are not tried."""
+    """Yields only warnings, since an event may be too rare for the sample."""
     settings = cluster.settings
-    if settings.schema_registry:
-        return
     contexts = settings.topic("contexts") if settings.contexts.when else None
     topics = [event.topic or settings.topic("rewards") for event in settings.rewards.events]
     try:
@@ -51,9 +50,11 @@ def _latest(cluster: Cluster, topic: str) -> Values:
     ends = cluster.ends(topic)
     starts = cluster.starts(topic, ends)
     partitions = [partition for partition in ends if ends[partition] > starts[partition]][:_PARTITIONS]
-    values = []
+    latest: list[Message] = []
     for partition in partitions:
         share = _RECORDS // len(partitions)
         messages = read_partition(cluster, topic, partition, max(ends[partition] - share, starts[partition]))
-        values += [message.value() for message in islice(messages, share)]
-    return values
+        latest += islice(messages, share)
+    if not cluster.settings.schema_registry:
+        return [message.value() for message in latest]
+    return [each for each in decode_samples(cluster.settings, latest) if isinstance(each, bytes)]

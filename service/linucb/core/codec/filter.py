@@ -3,7 +3,8 @@
 import json
 from collections.abc import Sequence
 from contextlib import suppress
-from itertools import compress, repeat
+from functools import partial, reduce
+from itertools import chain, compress, repeat
 from operator import and_
 from typing import Any
 
@@ -13,6 +14,8 @@ from linucb.core.codec.protocol import Values
 from linucb.settings.features import label_of
 from linucb.settings.layout import at_path
 from linucb.settings.streams import When
+
+ANY_VALUE = ()  # in place of a path's labels, it asks only that the path has a value
 
 _Scalar = str | int | float | bool | None
 
@@ -24,15 +27,7 @@ class Filter:
         self._bits = [1 << nth for nth in range(len(conditions))]
         self._paths = list(dict.fromkeys(path for when in conditions for path in when))
         self._columns = Columns([Field(path, _Scalar, None) for path in self._paths], strict=True)
-        # For each path: the conditions that do not name it, and those that each wanted value there leaves standing.
-        self._tables: list[tuple[int, dict[Any, int]]] = []
-        for path in self._paths:
-            indifferent = sum(bit for bit, when in zip(self._bits, conditions, strict=True) if path not in when)
-            standing: dict[Any, int] = {}
-            for bit, when in zip(self._bits, conditions, strict=True):
-                for form in (form for label in when.get(path, ()) for form in _forms_of(label)):
-                    standing[form] = standing.get(form, indifferent) | bit
-            self._tables.append((indifferent, standing))
+        self._verdicts = [_verdicts_at(path, conditions) for path in self._paths]
 
     def __call__(self, values: Values) -> list[list[int]]:
         """Returns for each condition the indices of the records that meet it.
@@ -43,14 +38,11 @@ class Filter:
             return [list(range(len(values))) for _ in self._bits]
         texts = all_unwrapped(values)
         columns, failed = self._columns(texts)
-        each_path = [
-            map(standing.get, column, repeat(indifferent))
-            for (indifferent, standing), column in zip(self._tables, columns, strict=True)
+        at_each_path = [
+            map(verdicts.get, column, repeat(otherwise))
+            for (verdicts, otherwise), column in zip(self._verdicts, columns, strict=True)
         ]
-        standing = each_path[0]
-        for further in each_path[1:]:
-            standing = map(and_, standing, further)
-        met = list(standing)
+        met = list(reduce(partial(map, and_), at_each_path))
         for index in failed:
             met[index] = self._met_by(texts[index])
         found = list(compress(range(len(met)), met))
@@ -67,10 +59,21 @@ class Filter:
             record = json.loads(text.decode(errors="replace"))
         except UNREADABLE:
             return met
-        for path, (indifferent, standing) in zip(self._paths, self._tables, strict=True):
+        for path, (verdicts, otherwise) in zip(self._paths, self._verdicts, strict=True):
             value = at_path(record, path)
-            met &= standing.get(value, indifferent) if isinstance(value, _Scalar) else indifferent
+            met &= verdicts.get(value if isinstance(value, _Scalar) else None, otherwise)
         return met
+
+
+def _verdicts_at(path: str, conditions: Sequence[When]) -> tuple[dict[Any, int], int]:
+    """Returns the conditions that each notable value at a path leaves standing, and those that any other value does."""
+    wanted = {1 << nth: when.get(path) for nth, when in enumerate(conditions)}
+    otherwise = sum(bit for bit, labels in wanted.items() if not labels)
+    verdicts: dict[Any, int] = {None: sum(bit for bit, labels in wanted.items() if labels is None)}
+    for bit, labels in wanted.items():
+        for form in chain.from_iterable(map(_forms_of, labels or ())):
+            verdicts[form] = verdicts.get(form, otherwise) | bit
+    return verdicts, otherwise
 
 
 def _forms_of(label: str) -> list[Any]:

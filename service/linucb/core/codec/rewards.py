@@ -12,7 +12,7 @@ from linucb.bandit.requests import overlong
 from linucb.core.codec.checks import decoding_refusal, is_allowed_reward, reward_refusal
 from linucb.core.codec.decode import Reader, record_refusal
 from linucb.core.codec.envelope import json_in
-from linucb.core.codec.filter import Filter
+from linucb.core.codec.filter import ANY_VALUE, Filter
 from linucb.core.codec.paths import UNREADABLE, try_each
 from linucb.core.codec.protocol import Rewards, Values
 from linucb.errors import Refusal, quoted
@@ -63,13 +63,13 @@ class TrackedRewards:
     """Reads a topic that holds events of many types. A record gives the rewards of every type that it matches."""
 
     def __init__(self, rules: Rules, events: Sequence[RewardEvent], *, takes_plain: bool) -> None:
-        self._filter = Filter([event.when for event in events])
+        self._filter = Filter([event.when for event in events] + [{"reward": ANY_VALUE}] * takes_plain)
         self._types = [_EventType(event, rules) for event in events]
         self._plain = PlainRewards(rules) if takes_plain else None
 
     def __call__(self, values: Values) -> Rewards:
         matches, parts = self._filter(values), []
-        if self._plain and (bare := _bare_among(values)):
+        if self._plain and (bare := _bare_among(values, matches.pop())):
             parts.append(self._plain.among(values, sorted(bare)))
             matches = [[index for index in inputs if index not in bare] for inputs in matches]
         parts += [each.among(values, inputs) for each, inputs in zip(self._types, matches, strict=True)]
@@ -155,8 +155,7 @@ def _list_at(record: Any, path: str) -> list[Any]:
     return items
 
 
-def _bare_among(values: Values) -> set[int]:
-    inputs = [index for index, value in enumerate(values) if value and value.find(b'"reward"') > 0]
+def _bare_among(values: Values, inputs: list[int]) -> set[int]:
     decoded, _ = try_each(_decode_bare, [values[index] or b"" for index in inputs], None)
     return set(compress(inputs, decoded))
 

@@ -21,11 +21,10 @@ class Forward:
     ) -> tuple[list[PackedRecord], dict[int, Refusal]]:
         """Returns journal records for the valid rewards among a topic's records, and the refusals by index."""
         rewards = self._codec.decode_rewards(values, topic)
-        return self.records_of(rewards, times_ms), rewards.refusals
+        return self.records_of(rewards, times_ms[rewards.inputs]), rewards.refusals
 
     def records_of(self, rewards: Rewards, times_ms: Ints) -> list[PackedRecord]:
-        """Returns journal records for decoded rewards. `times_ms` has the timestamp of every input record."""
-        times_ms = times_ms[rewards.inputs]
+        """Returns journal records for decoded rewards. `times_ms` has the timestamp of each."""
         return self._pack(rewards.event_ids, rewards.arms, rewards.amounts, times_ms, rewards.is_fallback)
 
     def cancel(self, event_ids: list[str], now_ms: int) -> list[PackedRecord]:

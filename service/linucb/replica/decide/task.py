@@ -36,7 +36,8 @@ class DecideTask:
         self.decide.engine(changelog.model)
         self._journal, self._keeps_expired = JournalWriter(cluster), cluster.settings.contexts.keep_expired
         self._inputs, self._is_filtered = inputs, bool(cluster.settings.contexts.when)
-        self._contexts, *self._rewards = inputs
+        self._contexts = inputs[0]
+        self._extra = dict.fromkeys(inputs[1:], 0)  # for each reward topic, how many more records its next turn takes
         self._health, self._now_ms = cluster.health, cluster.clock.now_ms
         self._rewards_are_behind, self._rewards_due = False, 0.0
 
@@ -45,9 +46,9 @@ class DecideTask:
         contexts = self._contexts.consume(0 if self._rewards_are_behind else timeout_seconds)
         if not self._rewards_are_behind and time.monotonic() < self._rewards_due:
             return contexts, {}
-        most = _REWARDS_A_TURN + len(contexts)
-        rewards = {consumer: batch for consumer in self._rewards if (batch := consumer.consume(0, most))}
-        self._rewards_are_behind = any(len(batch) >= most for batch in rewards.values())
+        most = {consumer: _REWARDS_A_TURN + len(contexts) + extra for consumer, extra in self._extra.items()}
+        rewards = {consumer: batch for consumer in most if (batch := consumer.consume(0, most[consumer]))}
+        self._rewards_are_behind = any(len(batch) >= most[consumer] for consumer, batch in rewards.items())
         self._rewards_due = time.monotonic() + _REWARDS_EVERY_SECONDS
         return contexts, rewards
 
@@ -72,7 +73,9 @@ class DecideTask:
         """Sends a batch's rewards to the journal, and returns its refusals."""
         values, unreadable = consumer.delay.values_of(messages)
         rewards = self._codec.decode_rewards(values, consumer.topic)
-        self._journal.send(self._forward.records_of(rewards, times_of(messages, self._now_ms())))
+        sources = list(map(messages.__getitem__, rewards.inputs.tolist()))
+        self._journal.send(self._forward.records_of(rewards, times_of(sources, self._now_ms())))
+        self._extra[consumer] = rewards.skipped * 2 // 3  # a skipped record costs about a third of a reward
         if skipped := rewards.skipped - len(unreadable.keys() - rewards.refusals.keys()):
             self._metrics.skipped.labels("rewards").inc(skipped)
         return rewards.refusals | unreadable

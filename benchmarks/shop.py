@@ -2,7 +2,6 @@
 
 import json
 import tempfile
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -13,14 +12,13 @@ from linucb.bandit.features.encoder import Encoder
 from linucb.bandit.learner import Learner
 from linucb.bandit.model.arms import Arms
 from linucb.bandit.model.statistics import amounts_of
-from linucb.bandit.requests import encode_requests
-from linucb.core.codec.checks import to_event
-from linucb.events import Arm
+from linucb.bandit.requests import Requests
+from linucb.offline.catalogue import read_catalogue
 from linucb.settings.loading import load_settings
 
 START_MS, DAY_MS = 1_800_000_000_000, 86_400_000
-LIVE, LIFE_DAYS, DAYS, WARM_DAYS = 300, 2, 6, 2
-BATCHES_A_DAY, BATCH, FIRST = 48, 3000, 1000
+LIVE, LIFE_DAYS, DAYS, WARM_DAYS = 300, 2, 5, 2
+BATCHES_A_DAY, BATCH, FIRST = 240, 300, 1000
 SIZE, STYLES = 384, 60
 CATEGORIES = [f"category-{number}" for number in range(12)]
 SEGMENTS = [f"segment-{number}" for number in range(5)]
@@ -60,7 +58,7 @@ class Shop:
                 features = {"category": CATEGORIES[self.categories[item]], "price": self.prices[item]}
                 features["embedding"] = self.embeddings[item].round(5).tolist()
                 schedule = {"starts_at": start, "ends_at": start + LIFE_DAYS * DAY_MS}
-                print(json.dumps({"arm": item, "features": features, **schedule}), file=file)
+                print(json.dumps({"arm": item, **features, **schedule}), file=file)
 
     def live(self, time_ms):
         return (self.starts <= time_ms) & (time_ms < self.starts + LIFE_DAYS * DAY_MS)
@@ -69,30 +67,25 @@ class Shop:
 def play(shop, settings, catalogue, seed):
     """Returns the CTR of new items' first impressions, that of all, and those of a random and a perfect chooser."""
     table, random = Arms(settings.features, settings.arm_features.layout), np.random.default_rng(seed)
-    for line in catalogue.read_text().splitlines():
-        table.put(to_event(json.loads(line), Arm))
-    engine, encoder = Engine(table, settings.policy), Encoder(settings.features)
+    for arm in read_catalogue(catalogue, settings).arms:
+        table.put(arm)
+    engine = Engine(table, settings.policy)
+    visitors, _ = Encoder(settings.features)([{"segment": segment} for segment in SEGMENTS])
     learner = Learner(table, settings.policy, settings.contexts.outlier_factor)
     shown, first, overall = np.zeros(len(shop.starts), int), [], []
     for time_ms in range(START_MS, START_MS + DAYS * DAY_MS, DAY_MS // BATCHES_A_DAY):
         segments = random.integers(len(SEGMENTS), size=BATCH)
-        visitors = [{"segment": SEGMENTS[segment]} for segment in segments.tolist()]
-        seeds = random.bit_generator.random_raw(BATCH)
-        requests, _ = encode_requests(encoder, visitors, seeds, np.ones(BATCH, int), {}, {})
-        for part in np.split(np.arange(BATCH), 10):
-            some = replace(requests, X=requests.X[part], seeds=seeds[part], counts=requests.counts[part])
-            picks, _ = engine.recommend(replace(some, times_ms=np.full(len(part), time_ms)))
-            items = picks.arms.astype(int)
-            assert shop.live(time_ms)[items].all()
-            chances = shop.chances[items, segments[part]]
-            clicks = (random.random(len(part)) < chances).astype(float)
-            learner.learn(picks.arms.tolist(), some.X, amounts_of(1.0, clicks), None)
-            is_first = shown[items] + np.tril(items[:, None] == items, -1).sum(axis=1) < FIRST
-            np.add.at(shown, items, 1)
-            first.append(chances[is_first & (shop.starts[items] >= START_MS + WARM_DAYS * DAY_MS)])
-            if time_ms >= START_MS + WARM_DAYS * DAY_MS:
-                live = shop.chances[shop.live(time_ms)]
-                overall.append([chances.mean(), live.mean(), live.max(axis=0).mean()])
+        X, seeds, live = visitors[segments], random.bit_generator.random_raw(BATCH), shop.live(time_ms)
+        picks, _ = engine.recommend(Requests(X, seeds, np.ones(BATCH, int), times_ms=np.full(BATCH, time_ms)))
+        items = picks.arms.astype(int)
+        assert live[items].all()
+        chances = shop.chances[items, segments]
+        learner.learn(picks.arms.tolist(), X, amounts_of(1.0, 1.0 * (random.random(BATCH) < chances)), None)
+        is_first = shown[items] + np.tril(items[:, None] == items, -1).sum(axis=1) < FIRST
+        np.add.at(shown, items, 1)
+        first.append(chances[is_first & (shop.starts[items] >= START_MS + WARM_DAYS * DAY_MS)])
+        if time_ms >= START_MS + WARM_DAYS * DAY_MS:
+            overall.append([chances.mean(), shop.chances[live].mean(), shop.chances[live].max(axis=0).mean()])
     return np.concatenate(first).mean(), *np.mean(overall, axis=0)
 
 

@@ -19,9 +19,13 @@ _GROWTH = 3  # MessagePack takes at most this many bytes for each of JSON's
 
 
 def edits_in(values: Sequence[bytes | None]) -> list[slice]:
-    """Cuts a batch of the arms topic into parts whose arms are sure to fit one Catalogue record."""
-    sizes = np.array([len(value or b"") for value in values], np.int64)
-    return list(portions(_ENTRY_BYTES + np.minimum(_GROWTH * sizes, MAX_ARM_FEATURE_BYTES), MAX_UPDATE_BYTES))
+    """Cuts a batch of the arms topic into parts whose arms are sure to fit one Catalogue record.
+
+    An arm with named features counts as the largest, which also keeps encoding a part from holding up answers.
+    """
+    texts = (value or b"" for value in values)
+    sizes = [MAX_ARM_FEATURE_BYTES if text.count(b"{") > 1 else _GROWTH * len(text) for text in texts]
+    return list(portions(_ENTRY_BYTES + np.array(sizes, np.int64).clip(max=MAX_ARM_FEATURE_BYTES), MAX_UPDATE_BYTES))
 
 
 def valid_arms(

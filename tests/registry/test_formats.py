@@ -12,6 +12,7 @@ from confluent_kafka.serialization import MessageField, SerializationContext
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from linucb.core.codec.json_codec import JsonCodec
 from linucb.errors import Refusal
 from linucb.registry import decode_samples, is_framed, open_registry
 from linucb.registry.wanted import WHOLE, wanted_of
@@ -198,3 +199,10 @@ def test_any_bytes_are_read_or_refused(registry):
             assert isinstance(refusals[0], Refusal) if text is None else isinstance(json.loads(text), dict)
 
         check()
+
+
+def test_without_a_registry_the_refusal_names_the_setting(registry):
+    values = [registry.avro(AVRO_CONTEXT)(CONTEXT), registry.protobuf(ProtobufContext)(CONTEXT)]
+    contexts, refusals = JsonCodec(Settings()).decode_contexts([*values, b"\0\0\0\0\1" + json.dumps(CONTEXT).encode()])
+    assert [context.event_id for context in contexts] == ["e"]
+    assert ["[schema_registry]" in refusal.message for refusal in refusals.values()] == [True, True]

@@ -15,7 +15,7 @@ KINDS = {"avro": (AVRO_CONTEXT, AVRO_REWARD), "protobuf": (ProtobufContext, Prot
 @pytest.mark.parametrize("form", KINDS)
 def test_the_model_equals_a_plain_recomputation(deploy, registry, form):
     service = deploy(schema_registry={"url": registry.url}, answers={"format": form}, policy={"epsilon": 0.5})
-    context, reward = (getattr(registry, form)(kind, kind_of) for kind, kind_of in zip(KINDS[form], "cr", strict=True))
+    context, reward = (getattr(registry, form)(kind) for kind in KINDS[form])
     draw = np.random.default_rng(0)
     features = {f"e{number}": x for number, x in enumerate(draw.dirichlet(np.ones(6), 40).round(1))}
     rewards = {event_id: int(draw.random() < 0.4) for event_id in features}
@@ -73,6 +73,7 @@ def test_an_outage_with_a_kill_loses_no_click(deploy, registry):
     second = service.start()
     until(lambda: second.metric("delayed_records") == 1)
     registry.outage = None
-    until(lambda: second.metric("clicks_total") == 2 and committed("forward", "rewards") == 2)
-    assert second.metric("impressions_total") == 3
+    until(lambda: second.metric("clicks_total") == 1 and committed("forward", "rewards") == 2)
+    arms = service.model()["arms"].values()
+    assert (sum(arm["impressions"] for arm in arms), sum(arm["clicks"] for arm in arms)) == (3, 2)
     assert service.read("dead-letters") == []

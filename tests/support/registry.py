@@ -174,9 +174,8 @@ def message(name, nested="", **fields):
     for number, (field, declared) in enumerate(fields.items(), 1):
         *repeated, kind = declared.split()
         typed = f'type_name: "{kind}"' if kind.startswith(".") else f"type: TYPE_{kind.upper()}"
-        lines.append(
-            f'field {{ name: "{field}" number: {number} label: LABEL_{"REPEATED" if repeated else "OPTIONAL"} {typed} }}'
-        )
+        label = "LABEL_REPEATED" if repeated else "LABEL_OPTIONAL"
+        lines.append(f'field {{ name: "{field}" number: {number} label: {label} {typed} }}')
     return f'{{ name: "{name}" {" ".join(lines)} {nested} }}'
 
 

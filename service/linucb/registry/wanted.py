@@ -26,13 +26,14 @@ WHOLE = Wanted(EVERYTHING, frozenset())
 
 
 def wanted_of(settings: Settings, role: str) -> Wanted:
-    """Returns what is read of the records of "contexts" or of "rewards"."""
+    """Returns what is read of the records of "contexts", or else of any topic of rewards."""
     fields = settings.fields
     if role == "contexts":
         paths = {fields.path_of(name, is_reward=False) for name in Context.__struct_fields__}
         nonzero = {fields.count, fields.deadline_ms, fields.user_id}
         return Wanted(frozenset(paths | settings.contexts.when.keys()), frozenset(nonzero))
-    paths = {fields.path_of(name, is_reward=True) for name in Reward.__struct_fields__}
+    names = Reward.__struct_fields__
+    paths = set(names) if settings.rewards.events else {fields.path_of(name, is_reward=True) for name in names}
     for event in settings.rewards.events:
         named = (*event.when, event.each, event.event_id, event.arm, event.value)
         paths |= {path.removeprefix(RECORD) for path in named if isinstance(path, str)}

@@ -1,4 +1,4 @@
-"""The Grafana dashboard: five questions, a row for each."""
+"""The Grafana dashboard: six questions, a row for each."""
 
 import re
 
@@ -30,6 +30,16 @@ def _now(counter, by=""):
     return _rate(f"{counter}_total", by)
 
 
+def _by_group(measure):
+    """Every replica has the counts of all. They are gauges, since a cancelled context is taken back."""
+    return f"max by (group) (deriv(linucb_experiment_{measure}[$__rate_interval]) >= 0)"
+
+
+def _for_each_context(measure):
+    return f"{_by_group(measure)} / ({_by_group('contexts')} > 0)"
+
+
+_LIFT = {"lift": "max(linucb_lift)", "at least": "min(linucb_lift_low)", "at most": "max(linucb_lift_high)"}
 _ARM_CTR = f"{_total('arm_clicks', 'arm')} / ({_total('arm_impressions', 'arm')} >= 100)"
 
 # By row: each panel's title, type, unit, and queries by legend.
@@ -50,6 +60,7 @@ ROWS = {
                 "task {{task}}": _now("background_failures", "task"),
             },
         ),
+        ("Waiting for the schema registry", "timeseries", "short", {"{{instance}}": "linucb_delayed_records"}),
         ("Clock skew", "timeseries", "s", {"{{instance}}": "abs(linucb_clock_skew_seconds)"}),
         ("Memory", "timeseries", "bytes", {"{{instance}}": "process_resident_memory_bytes"}),
     ],
@@ -58,6 +69,7 @@ ROWS = {
         ("Learning is paused", "stat", "bool_yes_no", {"paused": "max(linucb_learning_paused)"}),
         ("Age of the newest snapshot", "stat", "s", {"age": "max(linucb_snapshot_age_seconds)"}),
         ("Recent CTR", "timeseries", "percentunit", {"CTR": "max(linucb_ctr)", "expected": "max(linucb_expected_ctr)"}),
+        ("Recent mean reward", "timeseries", "short", {"for each impression": "max(linucb_mean_reward)"}),
         ("Rewards", "timeseries", "reqps", {"{{outcome}}": _now("rewards", "outcome")}),
         ("Model version", "timeseries", "none", {"{{instance}}": "linucb_model_version"}),
         ("Open impressions", "timeseries", "short", {"open": "sum(linucb_pending_impressions)"}),
@@ -84,6 +96,14 @@ ROWS = {
         ),
         ("Most clicks", "bargauge", "short", {"{{arm}}": f"topk(10, {_total('arm_clicks', 'arm')})"}),
         ("Best CTR, of arms shown 100 times", "bargauge", "percentunit", {"{{arm}}": f"topk(10, {_ARM_CTR})"}),
+    ],
+    "Is it better than the baseline? (needs experiment.holdout)": [
+        ("Lift over the baseline", "stat", "percentunit", _LIFT),
+        ("Lift and its 95% interval", "timeseries", "percentunit", _LIFT),
+        ("Groups have the wrong sizes", "stat", "bool_yes_no", {"wrong": "max(linucb_experiment_mismatch)"}),
+        ("Contexts by group", "timeseries", "reqps", {"{{group}}": _by_group("contexts")}),
+        ("CTR by group", "timeseries", "percentunit", {"{{group}}": _for_each_context("clicks")}),
+        ("Reward for each context", "timeseries", "short", {"{{group}}": _for_each_context("reward")}),
     ],
     "Is it better than random? (needs policy.epsilon above 0)": [
         (
@@ -134,7 +154,9 @@ def _panel(title, kind, unit, queries):
         for nth, (legend, query) in enumerate(queries.items())
     ]
     # Grafana's default thresholds would paint any value above 80 red.
-    defaults = {"unit": unit, "color": {"mode": "palette-classic"}} | ({"min": 0} if kind != "stat" else {})
+    defaults = {"unit": unit, "color": {"mode": "palette-classic"}} | (
+        {} if kind == "stat" or queries is _LIFT else {"min": 0}
+    )
     return {
         "type": kind,
         "title": title,

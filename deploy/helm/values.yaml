@@ -21,6 +21,10 @@ settings:
 #   ssl.ca.location: {secret: kafka-cluster-ca-cert, key: ca.crt}
 kafkaSecrets: {}
 
+# The same for properties of settings.schema_registry. The gateway does not get them.
+#   basic.auth.user.info: {secret: registry, key: user-info}
+registrySecrets: {}
+
 # The pods' identity, for a Kafka that takes a cloud's tokens. They use the namespace's default account unless this
 # creates one or names an existing one.
 serviceAccount:
@@ -111,7 +115,7 @@ networkPolicy:
   kafkaPeers: []
   # Also lets out the calls that fetch a cloud's credentials: irsa, eks-pod-identity or gke.
   cloudIdentity: none
-  # More egress rules, such as one for an OAuth server.
+  # More egress rules, such as one for an OAuth server or the schema registry.
   extraEgress: []
 
 # KEDA, on the lag of the contexts topic as Prometheus has it, so KEDA needs no Kafka credentials.

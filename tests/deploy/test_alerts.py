@@ -14,6 +14,7 @@ from tools.programs import CHART, run
 RULES = sorted((CHART.parent / "prometheus").glob("*.yaml"))
 HEALTHY_MINUTES, FAULTY_MINUTES = 120, 45
 GATEWAY_UP, FALLBACKS = 'up{role="gateway"}', 'linucb_gateway_fallbacks_total{cause="timeout"}'
+BANDIT_CONTEXTS = 'linucb_experiment_contexts{group="bandit"}'
 
 
 def requests(path, status):
@@ -43,6 +44,11 @@ HEALTH = {
     "linucb_learning_paused": 0,
     "linucb_snapshot_age_seconds": 30,
     "linucb_model_version": 600,
+    "linucb_delayed_records": 0,
+    "linucb_lift_high": 0.3,
+    "linucb_experiment_mismatch": 0,
+    "linucb_experiment_holdout": 0.1,
+    BANDIT_CONTEXTS: 900,
     GATEWAY_UP: 1,
     FALLBACKS: 0,
     requests("recommend", 200): 1000,
@@ -71,6 +77,9 @@ CASES = {
     "LinucbWindowsCutShort": ("linucb_capped_impressions_total", (0, 0), (0, 1), {}),
     "LinucbSnapshotStale": ("linucb_snapshot_age_seconds", (290, 290), (310, 310), {}),
     "LinucbModelsDiffer": ("linucb_model_version", (600, 590), (600, 0), {"instance": "1"}),
+    "LinucbRegistryDelay": ("linucb_delayed_records", (0, 0), (0, 1), {}),
+    "LinucbBanditLosing": ("linucb_lift_high", (0.001, 0.001), (-0.001, -0.001), {}),
+    "LinucbGroupSizes": ("linucb_experiment_mismatch", (0, 0), (1, 1), {}),
     "LinucbGatewayDown": (GATEWAY_UP, (1, 0), (0, 0), {}),
     "LinucbGatewayUnanswered": (FALLBACKS, (45, 45), (55, 55), {}),
     "LinucbGatewayRewardsFailing": (requests("rewards", 503), (0.75, 0), (1.25, 0), {}),
@@ -79,7 +88,7 @@ CASES = {
 
 
 def samples(series, later):
-    if not re.search(r"_total|_bucket|_version", series):
+    if not re.search(r"_total|_bucket|_version|_contexts\{", series):
         return f"{HEALTH[series]}+0x{HEALTHY_MINUTES} {later}+0x{FAULTY_MINUTES}"
     reached = HEALTH[series] * HEALTHY_MINUTES
     return f"0+{HEALTH[series]}x{HEALTHY_MINUTES} {reached + later}+{later}x{FAULTY_MINUTES}"
@@ -135,6 +144,12 @@ def test_lost_clicks_are_critical_while_other_rewards_come_but_a_halved_ctr_and_
         scenario({clicks: (25, 25)}, named("LinucbCtrFell")),
         scenario(night, []),
     )
+
+
+def test_an_experiment_that_has_ended_raises_no_alert(tmp_path):
+    bad = {"linucb_lift_high": (-0.1, -0.1), "linucb_experiment_mismatch": (1, 1)}
+    ends = {BANDIT_CONTEXTS: (0, 0)}, {"linucb_experiment_holdout": (0, 0)}
+    hold(tmp_path, *(scenario(bad | end, []) for end in ends))
 
 
 def test_refusing_a_tenth_as_expired_is_shedding(tmp_path):

@@ -43,6 +43,12 @@ LinucbOutputsRefused:
   for: 5m
   expr: sum by (topic) (rate(linucb_refused_outputs_total{{ $s }}[3m])) > 0
 
+LinucbRegistryDelay:
+  summary: Records are waiting for their schema from the registry.
+  severity: warning
+  for: 2m
+  expr: max(linucb_delayed_records{{ $s }}) > 0
+
 LinucbLatency:
   summary: More than 1% of recommendations take over {{ .alerts.latencySeconds }} s.
   severity: warning
@@ -92,6 +98,20 @@ LinucbCtrNearOne:
   expr: >
     sum(increase(linucb_clicks_total{{ $s }}[30m]))
     > 0.9 * (sum(increase(linucb_impressions_total{{ $s }}[30m])) > 200)
+
+# The counts outlast the experiment, so these two fire only while the bandit's group grows and there is a holdout.
+{{- $running := printf "and on () max(delta(linucb_experiment_contexts{%s,group=\"bandit\"}[30m])) > 0 and on () max(linucb_experiment_holdout%s) > 0" .series $s }}
+LinucbBanditLosing:
+  summary: The bandit is losing. It earns less than the baseline, by more than chance explains.
+  severity: warning
+  for: 5m
+  expr: max(linucb_lift_high{{ $s }}) < 0 {{ $running }}
+
+LinucbGroupSizes:
+  summary: The holdout and the bandit's group have the wrong sizes, so the lift cannot be trusted.
+  severity: warning
+  for: 5m
+  expr: max(linucb_experiment_mismatch{{ $s }}) == 1 {{ $running }}
 
 LinucbLearningPaused:
   summary: Learning is paused, by hand or by the dead-feed guard.

@@ -35,6 +35,12 @@ volumes:
       sources:
         {{- include "linucb.secretFiles" . | nindent 8 }}
   {{- end }}
+  {{- with .Values.registrySecrets }}
+  - name: registry
+    projected:
+      sources:
+        {{- include "linucb.secretFiles" . | nindent 8 }}
+  {{- end }}
   {{- with .tokens }}
   - name: tokens
     projected:
@@ -72,8 +78,12 @@ env:
     value: /etc/linucb/tokens/{{ $setting }}
   {{- end }}
   {{- range $property, $_ := .Values.kafkaSecrets }}
-  - name: LINUCB_KAFKA__{{ $property | replace "." "_" | upper }}{{ if not (hasSuffix "location" $property) }}_FILE{{ end }}
+  - name: LINUCB_KAFKA__{{ include "linucb.secretVariable" $property }}
     value: /etc/linucb/kafka/{{ $property }}
+  {{- end }}
+  {{- range $property, $_ := .Values.registrySecrets }}
+  - name: LINUCB_SCHEMA_REGISTRY__{{ include "linucb.secretVariable" $property }}
+    value: /etc/linucb/registry/{{ $property }}
   {{- end }}
   {{- with .Values.extraEnv }}
   {{- toYaml . | nindent 2 }}
@@ -90,6 +100,11 @@ volumeMounts:
     mountPath: /etc/linucb/kafka
     readOnly: true
   {{- end }}
+  {{- if .Values.registrySecrets }}
+  - name: registry
+    mountPath: /etc/linucb/registry
+    readOnly: true
+  {{- end }}
   {{- if .tokens }}
   - name: tokens
     mountPath: /etc/linucb/tokens
@@ -98,6 +113,11 @@ volumeMounts:
   {{- with .Values.extraVolumeMounts }}
   {{- toYaml . | nindent 2 }}
   {{- end }}
+{{- end -}}
+
+{{/* A property to the end of its variable's name. A location is the file's path, and any other is read from the file. */}}
+{{- define "linucb.secretVariable" -}}
+{{ . | replace "." "_" | upper }}{{ if not (hasSuffix "location" .) }}_FILE{{ end }}
 {{- end -}}
 
 {{/* The sources of a projected volume, from a map of file names to {secret, key}. */}}

@@ -15,6 +15,7 @@
 {{- $values := deepCopy .Values -}}
 {{- $_ := set $values "replicas" $own.replicas -}}
 {{- $_ := set $values "serviceAccount" $own.serviceAccount -}}
+{{- $_ := set $values "registrySecrets" dict -}}
 {{- $_ := set $values.autoscaling "enabled" false -}}
 {{- /* A property of the gateway's replaces the replicas', however either is spelled and wherever it is given. */ -}}
 {{- range $property := keys $own.kafka $own.kafkaSecrets -}}

@@ -33,7 +33,7 @@ CASES = {
     "a small site: 5,000 users, 100,000 contexts": Case(contexts=100_000, users=5000),
     "100%, 50%, then 10%, as the CTR triples": Case(((1, 0.5), (0.5, 1), (0.1, 1.5))),
     "amounts": Case(amounts=True),
-    "users who are all alike": Case(repeats=False),
+    "amounts on the small site": Case(contexts=100_000, users=5000, amounts=True),
 }
 
 
@@ -45,7 +45,7 @@ def simulated(case, lift, draw):
         ctrs = draw.beta(2, 2 / CTR - 2, case.users)
     rates *= case.contexts / LOOKS / rates.sum()
     places, buckets = draw.random(case.users), draw.integers(BUCKETS, size=case.users)
-    counts = np.zeros((LOOKS, len(case.periods), 2, BUCKETS, 3))
+    counts = np.zeros((LOOKS, len(case.periods), 2, 3, BUCKETS)).swapaxes(-1, -2)  # sums over buckets are faster
     for period, looks in enumerate(np.array_split(range(LOOKS), len(case.periods))):
         share, drift = case.periods[period]
         is_bandit = places >= share
@@ -97,7 +97,7 @@ def fixed_horizon(case, lift):
 
 
 def main():
-    experiments = int(sys.argv[1]) if len(sys.argv) > 1 else 500
+    experiments = int(sys.argv[1]) if len(sys.argv) > 1 else 1000
     header(
         "case", "false winner", "holds a 20% lift at every look", "false mismatch", "false winner of an ordinary test"
     )

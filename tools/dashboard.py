@@ -51,6 +51,7 @@ ROWS = {
         ("Latency", "timeseries", "s", _latency("recommendation_latency_seconds_bucket")),
         ("Waiting in Kafka", "timeseries", "short", {"{{input}}": "max by (input) (linucb_input_lag_records)"}),
         ("Refusals", "timeseries", "reqps", {"{{reason}}": _now("dead_letters", "reason")}),
+        ("Skipped by `when`", "timeseries", "reqps", {"{{input}}": _now("skipped_records", "input")}),
         (
             "Failed writes and tasks",
             "timeseries",

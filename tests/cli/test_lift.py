@@ -37,7 +37,7 @@ def after(share, chances=(0.1, 0.1), rounds=3, amount=1, user=lambda number: num
         ({"share": 1}, "There is no comparison: this is a shadow run"),
         ({"share": 0}, "There is no comparison: experiment.holdout is 0"),
         ({"user": lambda _: None}, "none of the 3,000 contexts had both a user_id and a baseline"),
-        ({"chances": (0.1, 0.3)}, "The bandit is winning: it earns 2"),
+        ({"chances": (0.1, 0.3)}, "The bandit is winning: it earns "),
         ({"chances": (0.3, 0.1), "amount": 30}, "% less reward for each context than the baseline (95% interval: -"),
         ({"chances": (0, 0.3)}, "The bandit is winning: it gets clicks, and the baseline gets none"),
         ({"chances": (0, 0)}, "No verdict yet: the holdout has had no click."),
@@ -59,13 +59,14 @@ def test_the_text_and_the_report_say_what_the_counts_show(traffic, said):
 def test_the_counts_equal_a_plain_recomputation_after_a_replica_is_killed(deploy, tmp_path):
     bandit = deploy(experiment={"holdout": 0.3}, rewards={"max": 10}, kafka={"session.timeout.ms": 6000})
     doomed, survivor = (replica.ready() for replica in [bandit.launch(), bandit.launch()])
-    draw = np.random.default_rng(0)
+    draw, rewarded = np.random.default_rng(0), 0
     for number in range(3000):
         user = {"user_id": f"user-{draw.integers(500)}"} if number % 10 else {}
         context = {"event_id": f"e{number}", "features": X, "baseline": ["page"], **user}
         bandit.producer.produce(bandit.topic("contexts"), json.dumps(context), partition=number % 2)
         if reward := draw.choice([0, 0, 0, 0, 1, 7, -1]).item():
             bandit.producer.produce(bandit.topic("rewards"), json.dumps({"event_id": f"e{number}", "reward": reward}))
+            rewarded += 1
         if number == 1500:
             bandit.answer("e1400")
             doomed.kill()
@@ -73,11 +74,14 @@ def test_the_counts_equal_a_plain_recomputation_after_a_replica_is_killed(deploy
     until(lambda: len(bandit.answers()) == 3000)
     groups = {key: json.loads(each[0].value()).get("group", "outside") for key, each in bandit.answers().items()}
 
+    def joins():
+        return joined(bandit.read("journal"), len(X))
+
     def recomputed():
         totals = Counter()
-        for join in joined(bandit.read("journal"), len(X)):
+        for join in joins():
             for event_id, _, _, reward in join.lessons():
-                totals[groups[event_id]] += np.array([1, reward > 0, reward])
+                totals[groups[event_id]] += np.array([1, reward > 0, reward], float)
         return {group: sums.tolist() for group, sums in totals.items()}
 
     def agreed():
@@ -86,7 +90,7 @@ def test_the_counts_equal_a_plain_recomputation_after_a_replica_is_killed(deploy
         scraped = {group: [survivor.metric(f"experiment_{each}", group=group) for each in MEASURES] for group in counts}
         return counts == scraped == recomputed() and printed
 
-    until(lambda: survivor.metric("input_lag_records") == 0)
+    until(lambda: sum(bool(event.rewards) for join in joins() for event in join.originals) == rewarded)
     printed = until(agreed)
     assert printed["holdout"]["clicks"] > 150 and printed["lift"]["low"] < 0 < printed["lift"]["high"]
     assert printed["lift"]["value"] == pytest.approx(

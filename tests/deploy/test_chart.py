@@ -1,5 +1,6 @@
 import json
 import re
+import tomllib
 from importlib.metadata import version
 from itertools import permutations, product
 from pathlib import Path
@@ -93,6 +94,25 @@ def test_strimzi_gets_exactly_the_topics_and_rights_that_the_service_asks_for(va
         }
         for right in acls_of(settings)
     ]
+
+
+def test_reward_events_and_the_registrys_secrets_reach_the_replicas():
+    events = [{"topic": "tracking", "when": {"event": ["Clicked", 7]}, "value": 1}, {"value": "price"}]
+    settings = {"rewards": {"events": events}, "schema_registry": {"url": "https://registry.example.com"}}
+    secrets = {"basic.auth.user.info": {"secret": "registry", "key": "user-info"}}
+    values = merged(EVERYTHING, {"settings": settings, "registrySecrets": secrets})
+    objects = render(values)
+    text = one(objects, "ConfigMap")["data"]["linucb.toml"]
+    assert tomllib.loads(text)["rewards"]["events"] == events
+    acls = one(objects, "KafkaUser")["spec"]["authorization"]["acls"]
+    assert {each["resource"]["name"] for each in acls} == {
+        each.name for each in acls_of(Settings(**values["settings"]))
+    }
+    variable = "LINUCB_SCHEMA_REGISTRY__BASIC_AUTH_USER_INFO_FILE"
+    assert {"name": variable, "value": "/etc/linucb/registry/basic.auth.user.info"} in pod_of(objects)["containers"][0][
+        "env"
+    ]
+    assert variable not in str(of_gateway(objects))
 
 
 def test_a_topic_that_someone_else_manages_is_left_alone():

@@ -39,6 +39,7 @@ class Loop:
         genesis = genesis_for(self.rules.features, self.rules.journal.partitions)
         genesis.arm_limit = arm_limit or genesis.arm_limit
         self.model, self.updates = Model.begin(genesis), [updates.FORMAT.encode(genesis)]
+        self.model.describe_arms(self.rules.arm_features.layout)
         self.journal = [[] for _ in range(genesis.partitions)]
         self.now_ms, self.snapshots, self.dead_letters, self.outliers = START_MS, {}, [], 0
         self._outcomes, self._ids = np.zeros(len(Outcome), int), itertools.count()
@@ -94,9 +95,9 @@ class Loop:
     def edit(self, *events):
         """Records for the arms topic, each an event or (key, value). Returns the refusals."""
         records = [each if isinstance(each, tuple) else (str(each["arm"]).encode(), encoded(each)) for each in events]
-        arms, refusals = valid_arms(self.model, records)
+        arms, refusals = valid_arms(self.model, records, self.now_ms)
         start = self.model.state.arms_offsets.get(0, 0)
-        assert self.submit(updates.Catalogue(0, start, start + len(records), arms))
+        assert self.submit(updates.Catalogue(0, start, start + len(records), arms, self.now_ms))
         return refusals
 
     def append(self, partition, value):

@@ -11,8 +11,27 @@
 {{- if kindIs "map" $value -}}
 {{- include "linucb.toml" (list (print $name ".") $value) -}}
 {{- else if not (kindIs "invalid" $value) -}}
-{{- printf "%s = %s\n" $name (toJson $value) -}}
+{{- printf "%s = %s\n" $name (include "linucb.tomlValue" (list $value)) -}}
 {{- end -}}
+{{- end -}}
+{{- end -}}
+
+{{/* (value) on one line. That is its JSON, except for the tables in a list such as rewards.events. */}}
+{{- define "linucb.tomlValue" -}}
+{{- $value := first . -}}
+{{- $parts := list -}}
+{{- if kindIs "map" $value -}}
+{{- range $key, $each := $value -}}
+{{- $parts = append $parts (printf "%s = %s" (toJson $key) (include "linucb.tomlValue" (list $each))) -}}
+{{- end -}}
+{{- printf "{%s}" (join ", " $parts) -}}
+{{- else if kindIs "slice" $value -}}
+{{- range $value -}}
+{{- $parts = append $parts (include "linucb.tomlValue" (list .)) -}}
+{{- end -}}
+{{- printf "[%s]" (join "," $parts) -}}
+{{- else -}}
+{{- toJson $value -}}
 {{- end -}}
 {{- end -}}
 

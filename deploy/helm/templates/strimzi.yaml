@@ -33,6 +33,12 @@ spec:
 {{- end }}
 
 {{- $users := dict (include "linucb.name" .) $derived.rights }}
+{{- /* Each further topic of reward events is read by a group of its own. */}}
+{{- $further := list }}
+{{- range dig "rewards" "events" list $settings }}
+{{- $further = append $further (get . "topic") }}
+{{- end }}
+{{- $further = without ($further | compact | uniq) (include "linucb.topic" (list $settings "rewards")) }}
 {{- if .Values.gateway.enabled }}
 {{- $rights := concat $derived.callerRights (.Values.gateway.editorToken.secret | empty | ternary list $derived.editorRights) }}
 {{- $_ := set $users (print (include "linucb.name" .) "-gateway") $rights }}
@@ -63,6 +69,15 @@ spec:
           name: {{ quote . }}
           patternType: {{ $right.patternType }}
         operations: {{ toJson $right.operations }}
+      {{- end }}
+      {{- end }}
+      {{- range $topic := ternary $further list (eq $user (include "linucb.name" $)) }}
+      {{- range $type, $name := dict "topic" $topic "group" (printf "%s.forward.%s" $settings.name $topic) }}
+      - resource:
+          type: {{ $type }}
+          name: {{ quote $name }}
+          patternType: literal
+        operations: ["Read"]
       {{- end }}
       {{- end }}
 {{- end }}

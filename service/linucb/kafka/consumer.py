@@ -15,7 +15,6 @@ from linucb.telemetry.logs import log
 
 # The group that reads each topic.
 GROUPS = {"contexts": "decide", "rewards": "forward", "journal": "join", "arms": "keeper"}
-INPUTS = ("contexts", "rewards")
 
 _Callback = Callable[[Consumer, list[TopicPartition]], None]
 

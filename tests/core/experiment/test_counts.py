@@ -133,7 +133,7 @@ def test_a_new_seed_starts_a_new_comparison_which_late_clicks_do_not_enter():
 def test_the_state_is_bounded_however_long_it_runs_and_however_often_the_share_changes():
     loop, start_ms = Loop(journal={"partitions": 1}), Loop().now_ms
     for turn in range(MAX_CHECKPOINTS + 50):
-        if turn < 2 * MAX_PERIODS:
+        if turn == 0 or turn > MAX_CHECKPOINTS:
             loop.configure(experiment={"holdout": 0.3 + turn / 1000})
         visit(loop)
         loop.now_ms += max((loop.now_ms - start_ms) // 50, 1000)

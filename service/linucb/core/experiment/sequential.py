@@ -78,9 +78,7 @@ def evidence_of(counts: Floats) -> Evidence:
     has_clicks = clicks > 0
     rewards = weighted(totals, REWARD) * has_clicks[..., None]
 
-    changes = _ratio(weighted(totals - counts, REWARD), rewards)
-    variance = (changes[..., 1, :] - changes[..., 0, :]).var(axis=-1) * (counts.shape[-2] - 1)
-    dispersion = _ratio(variance, _ratio(1.0, clicks).sum(axis=-1))
+    dispersion = _dispersion(_ratio(weighted(totals - counts, REWARD), rewards), clicks)
     # Clicks are never taken to vary less than independent ones would.
     least = np.maximum(1 - _ratio(clicks.sum(axis=-1), contexts.sum(axis=-1)), _LEAST_DISPERSION)
     effective = clicks / np.maximum(dispersion, least)[..., None]
@@ -90,6 +88,19 @@ def evidence_of(counts: Floats) -> Evidence:
     scale = _ratio(worth[..., 1], worth[..., 0])
     buckets = ((counts[..., CONTEXTS] > 0) & is_compared).any(axis=-3).sum(axis=-1).min(axis=-1)
     return Evidence(effective[..., 0], effective[..., 1], np.where(scale > 0, scale, 1), buckets >= FEWEST_BUCKETS)
+
+
+def _dispersion(jackknifed: Floats, clicks: Floats) -> Floats:
+    """Returns the variance as a multiple of Poisson's. `jackknifed` is each group's relative reward without a bucket.
+
+    A small group that has missed the largest amounts has both a low mean and a low variance. So the result is no less
+    than the groups' pooled dispersion, which the larger group dominates.
+    """
+    others = jackknifed.shape[-1] - 1
+    of_ratio = _ratio(np.diff(jackknifed, axis=-2)[..., 0, :].var(axis=-1) * others, _ratio(1.0, clicks).sum(axis=-1))
+    pooled = _ratio((jackknifed.var(axis=-1) * others * clicks**2).sum(axis=-1), clicks.sum(axis=-1))
+    dispersion: Floats = np.maximum(of_ratio, pooled)
+    return dispersion
 
 
 def weighted(counts: Floats, measure: int) -> Floats:

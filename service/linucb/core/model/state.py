@@ -40,7 +40,7 @@ class State(Struct):
     recent_clicks: float = 0.0
     time_ms: int = 0
     arms_topic: str = ""  # the one that `arms_offsets` count in
-    bookmarks: dict[str, Bookmark] = field(default_factory=dict)  # by input topic
+    bookmarks: dict[str, Bookmark] = field(default_factory=dict)  # by each input's `bookmark_name`
     topic_ids: dict[str, str] = field(default_factory=dict)  # of the journal and the arms topic, by role
     click_feed: ClickFeed = field(default_factory=ClickFeed)
     pause_until: PauseEnd = "reward"  # what lifts the guard's pause

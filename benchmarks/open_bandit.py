@@ -19,6 +19,7 @@ from benchmarks.learning.problems import DATA
 from benchmarks.tables import header, row
 from linucb import Bandit
 from linucb.offline.evaluation.estimators import RewardModel
+from linucb.offline.evaluation.offers import Offers
 from linucb.offline.evaluation.rounds import round_of, whole_events
 from linucb.offline.evaluation.run import Evaluation, Plan
 from linucb.offline.evaluation.verdict import verdict_of
@@ -48,7 +49,7 @@ def save_inputs(path, log, rules, bandit):
     model, predictions = RewardModel(rules.features), []
     for batch in whole_events(read_log(log, rules)):
         predictions.append(np.column_stack([model.predict(np.full(len(batch), item), batch.X) for item in ITEMS]))
-        model.learn(round_of(batch, ITEMS, assume_uniform=False))
+        model.learn(round_of(batch, Offers(lambda: ITEMS)))
     np.savez(path, rankings=rankings.astype(int), predictions=np.concatenate(predictions), epsilon=EPSILON)
 
 
@@ -60,7 +61,8 @@ def timed(command):
 
 def work_seconds(log, rules, bandit):
     started = time.perf_counter()
-    verdict_of(Evaluation(rules, Plan(**plan_for(bandit))).run(read_log(log, rules), lambda: arms_in(log, rules)))
+    offers = Offers(lambda: arms_in(log, rules))
+    verdict_of(Evaluation(rules, Plan(**plan_for(bandit))).run(read_log(log, rules), offers))
     return time.perf_counter() - started
 
 

@@ -13,6 +13,8 @@ from tests.support.logged import ARMS, Site, write_log
 from tests.support.waiting import lacking
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "open-bandit.toml"
+SMALLEST_LABEL = """Math.min(...[...document.querySelectorAll("body *")].map(
+    each => parseFloat(getComputedStyle(each).fontSize)))"""
 
 
 @pytest.fixture
@@ -134,6 +136,16 @@ def test_the_open_bandit_logs_read_as_they_are_and_have_too_few_clicks_for_a_win
     assert found["winner"] is None and "Too few clicks" in found["doubts"][0]
 
 
+def test_the_output_and_the_report_tell_of_rows_that_were_left_out_and_explain_a_flat_curve(evaluate, tmp_path, rows):
+    log = write_log(tmp_path / "quiet.jsonl", replace(rows, rewards=np.where(rows.lines < 70, -1, 0)))
+    status, output = evaluate(log, "--report", "report.html")
+    report = Path("report.html").read_text()
+    assert (
+        status == 0 and output.count("70 rows with a reward of -1") == report.count("70 rows with a reward of -1") == 1
+    )
+    assert "Next step: To show a lift" in output and "there is no curve to draw" in report
+
+
 def test_the_report_shows_its_charts_in_a_browser_loads_nothing_and_keeps_ids_as_text(evaluate, tmp_path, rows):
     if not (chromium := shutil.which("chromium") or shutil.which("google-chrome")):
         lacking("no Chromium")
@@ -141,10 +153,11 @@ def test_the_report_shows_its_charts_in_a_browser_loads_nothing_and_keeps_ids_as
     log = write_log(tmp_path / "<i>.jsonl", replace(rows, arms=np.where(rows.arms == "a", marked, rows.arms)))
     assert evaluate(log, "--report", "report.html")[0] == 0
     with sync_playwright() as driver, driver.chromium.launch(executable_path=chromium) as browser:
-        page, requests = browser.new_page(viewport={"width": 400, "height": 800}), []
+        page, requests = browser.new_page(viewport={"width": 360, "height": 800}), []
         page.on("request", lambda request: requests.append(request.url))
         page.goto((tmp_path / "report.html").as_uri())
-        assert [chart.bounding_box()["height"] > 50 for chart in page.get_by_role("img").all()] == [True] * 4
+        assert [chart.bounding_box()["height"] > 50 for chart in page.get_by_role("img").all()] == [True] * 3
         assert marked in page.inner_text("body") and page.inner_text("h1") == "Evaluation of <i>.jsonl"
-        assert page.evaluate("document.documentElement.scrollWidth") == 400
+        assert page.evaluate("document.documentElement.scrollWidth") == 360
+        assert page.evaluate(SMALLEST_LABEL) >= 11
         assert len(requests) == 1

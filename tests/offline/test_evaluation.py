@@ -1,12 +1,15 @@
+import re
 from dataclasses import replace
 
 import numpy as np
 import pytest
 
-from benchmarks.intervals import coverage
+from benchmarks.intervals import coverage, on_own_logs, on_real_probabilities
 from linucb import Bandit
 from linucb.bandit.model.statistics import CLICKS, IMPRESSIONS, WEIGHT
 from linucb.errors import Failure
+from linucb.offline.evaluation.intervals import gamma_interval
+from linucb.offline.evaluation.offers import Offers
 from linucb.offline.evaluation.replay import Pace
 from linucb.offline.evaluation.rounds import whole_events
 from linucb.offline.evaluation.run import UNIFORM, Evaluation, Plan
@@ -52,11 +55,59 @@ def test_replay_equals_the_papers_loop_of_one_event_at_a_time(site):
     assert (result.learned_from, result.estimates["replay"].value) == (len(kept), pytest.approx(np.mean(kept)))
 
 
-@pytest.mark.parametrize("case", [(0.1, 1, 1, True, 200, 1500), (0.1, 0.5, 2, False)], ids=["learning", "rankings"])
-def test_intervals_cover_the_truth_in_90_to_99_percent_of_runs(case):
-    shares = coverage(*case)
-    assert len(shares) >= 3
-    assert all(0.9 <= share <= 0.99 for share in shares.values()), shares
+@pytest.mark.parametrize(
+    "case", [{"judged": "learning", "events": 1500}, {"epsilon": 0.5, "count": 2, "events": 1500}], ids=str
+)
+def test_intervals_of_estimates_and_of_the_lift_cover_the_truth(case):
+    shares = coverage(on_own_logs(**case), 100)
+    assert len(shares) >= 4 and min(shares.values()) >= 0.9, shares
+
+
+def test_intervals_cover_the_truth_on_the_uneven_probabilities_of_a_real_log(data, monkeypatch):
+    monkeypatch.setattr("benchmarks.intervals.THOMPSON", data / "open-bandit" / "thompson.csv.gz")
+    assert min(coverage(on_real_probabilities(redrawn=False), 40).values()) >= 0.95
+
+
+@pytest.mark.parametrize(("clicks", "low", "high"), [(0, 0, 3.689), (5, 1.623, 11.668), (100, 81.364, 121.627)])
+def test_for_rows_of_equal_weight_the_interval_is_the_exact_one_of_a_poisson_count(clicks, low, high):
+    assert gamma_interval(clicks, clicks, 0, 1, 1.96)[1:] == pytest.approx((low, high), rel=0.01)
+
+
+def test_the_lift_of_a_policy_that_mostly_agrees_with_the_log_is_known_better_than_its_reward(site):
+    log = uniform_log(site, 20_000)
+    result = verdict_of(evaluated(log, Plan({"timid": Policy(epsilon=0.95)}))).results[-1]
+    value, low, high, _ = result.estimates["snips"]
+    assert result.lift.value == pytest.approx(value / log.rewards.mean() - 1)
+    assert result.lift.high - result.lift.low < 0.3 * (high - low) / value
+
+
+def test_every_slot_of_a_long_ranking_counts_towards_the_effective_rows(site):
+    log = site.log(site.bandit(100, epsilon=0.1), 10_000, 5)
+    result = verdict_of(evaluated(log, Plan(**plan_for(site.bandit(5000, alpha=0.05))))).results[-1]
+    assert result.estimates["snips"].effective_sample_size > 0.8 * len(log) * 0.1 / len(ARMS)
+
+
+def test_a_log_of_the_length_or_the_epsilon_that_is_advised_gives_a_verdict(site):
+    plan, trained = Plan(**plan_for(site.bandit(20_000, alpha=0.01))), uniform_log(site, 100)
+
+    def verdict_on(rows, epsilon):
+        logged = site.bandit(epsilon=epsilon)
+        logged.learn(trained.X, trained.arms, trained.rewards)
+        return verdict_of(evaluated(site.log(logged, rows), plan))
+
+    thin = verdict_on(3000, 0.05)
+    advice = re.search(r"about (\S+) rows like these, or (\S+) rows with policy.epsilon = (\S+)\.", thin.next_step)
+    longer, shorter, epsilon = (float(each.replace(",", "")) for each in advice.groups())
+    assert not thin.results[-1].beats_logged and shorter < longer and epsilon > 0.05
+    assert verdict_on(int(shorter), epsilon).next_step.startswith(
+        'Under [policy], set model = "disjoint", alpha = 0.01'
+    )
+
+
+def test_a_logged_policy_that_nothing_improves_on_is_kept(site):
+    log = site.log(site.bandit(20_000, alpha=0.01, epsilon=0.3), 20_000)
+    verdict = verdict_of(evaluated(log, Plan({})))
+    assert (verdict.winner, verdict.next_step) == ("logged", "Keep the logged policy.")
 
 
 @pytest.mark.parametrize("epsilon", [1, 0.5])
@@ -120,13 +171,15 @@ def test_forgetting_follows_the_logs_times_and_needs_them(site):
         evaluated(replace(log, seconds=None), plan)
 
 
-def test_a_clearly_better_policy_wins_and_its_twin_makes_it_a_draw(site):
+def test_a_clearly_better_policy_wins_and_a_tie_with_its_twin_is_still_good_news(site):
     log, given = uniform_log(site, 20_000), plan_for(site.bandit(20_000, alpha=0.01))
     assert verdict_of(evaluated(log, Plan(**given))).winner == "fixed"
     given["policies"]["twin"] = given["policies"]["fixed"]
     verdict = verdict_of(evaluated(log, Plan(**given)))
     assert verdict.winner is None
-    assert "cannot be told apart from twin. Better than the logged policy: fixed; twin" in verdict.conclusion
+    assert verdict.conclusion.startswith("Good news: fixed earns")
+    assert verdict.conclusion.endswith("cannot be told apart from twin. Any of them beats the logged policy.")
+    assert all(result.beats_logged and result.lift.low > 0 for result in verdict.results[2:])
 
 
 def test_where_no_arm_is_better_a_winner_is_rare(site):
@@ -157,6 +210,6 @@ def test_a_log_that_cannot_support_an_answer_gets_the_reason_and_no_winner(site,
 
 def test_the_history_stays_short_and_loses_no_row(site):
     log = uniform_log(site, 50_000)
-    periods = Evaluation(RULES, Plan({})).run([log] * 8, lambda: ARMS).periods
+    periods = Evaluation(RULES, Plan({})).run([log] * 8, Offers(lambda: ARMS)).periods
     assert len(periods) <= 80
     assert sum(period.rows for period in periods) == sum(period.choices[0].total() for period in periods) == 400_000

@@ -1,19 +1,23 @@
 """Simulated logs, with the true value of any policy on them."""
 
+import tempfile
+from pathlib import Path
+
 import numpy as np
 import orjson
 
 from linucb import Bandit
 from linucb.bandit.arrays import strings
+from linucb.offline.evaluation.offers import Offers
 from linucb.offline.evaluation.run import Evaluation
-from linucb.offline.logs.reader import LogBatch
+from linucb.offline.logs.batch import LogBatch
 from linucb.settings.layout import Layout
 from linucb.settings.rules import Rules
 from linucb.simulation.environment import Environment
 
 ARMS = list("abcdefgh")
 RULES = Rules(features={"dimension": 4})
-SEEN = np.array([1.0, 0.6, 0.4])  # how often each slot is looked at
+SEEN = np.array([1.0, 0.6, 0.4, 0.3, 0.25])  # how often each slot is looked at
 
 
 class Site:
@@ -47,13 +51,19 @@ class Site:
         return self.rates(log.X, log.arms, log.slots).mean()
 
 
+def greedy_part(bandit):
+    with tempfile.TemporaryDirectory() as folder:
+        bandit.save(Path(folder, "model"))
+        return Bandit.load(Path(folder, "model"), epsilon=0)
+
+
 def plan_for(bandit):
     """The part of a Plan that holds a trained bandit still."""
     return {"policies": {"fixed": bandit._engine.policy}, "start": bandit._engine.arms, "learns": False}
 
 
 def evaluated(log, plan, rules=RULES):
-    return Evaluation(rules, plan).run([log], lambda: ARMS)
+    return Evaluation(rules, plan).run([log], Offers(lambda: ARMS))
 
 
 def write_log(path, log, without=()):

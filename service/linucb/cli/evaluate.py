@@ -2,6 +2,9 @@
 
 import math
 import os
+import sys
+from collections import Counter
+from collections.abc import Sequence
 from functools import partial
 from itertools import product
 from pathlib import Path
@@ -15,12 +18,15 @@ from linucb.bandit.api import write_atomically
 from linucb.bandit.model.file import ModelFile
 from linucb.cli.common import AsJson, Config, print_json, settings_from
 from linucb.errors import Misuse
+from linucb.offline.catalogue import CatalogueFile, read_catalogue
+from linucb.offline.evaluation.listing import Listing
+from linucb.offline.evaluation.offers import Offers
 from linucb.offline.evaluation.replay import Pace
+from linucb.offline.evaluation.report import report_of
 from linucb.offline.evaluation.run import FIXED_RANKING, Evaluation, Plan
-from linucb.offline.evaluation.verdict import TITLES, Verdict, verdict_of
+from linucb.offline.evaluation.verdict import LIFT_TITLES, TITLES, Verdict, verdict_of
 from linucb.offline.files import check_output
-from linucb.offline.logs.arm_features import read_arm_features
-from linucb.offline.logs.reader import arms_in, read_log
+from linucb.offline.logs.reader import arm_spans, arms_in, read_log
 from linucb.settings.policy import Policy
 
 app = typer.Typer()
@@ -42,7 +48,7 @@ def evaluate(
     ] = None,
     model: Annotated[Path | None, _file(help="Judge this trained model, with its own features and policy.")] = None,
     keep_learning: Annotated[bool, typer.Option("--keep-learning", help="Let --model go on learning.")] = False,
-    arm_features: Annotated[Path | None, _file(help="One row an arm, for the hybrid model.")] = None,
+    arm_features: Annotated[Path | None, _file(help="A catalogue file, with features and schedules.")] = None,
     click_delay: Annotated[float, typer.Option(min=0, help="The mean seconds from an answer to its click.")] = 0,
     step: Annotated[int, typer.Option(min=1, help="Rows of the log between refreshes of the model.")] = 100,
     uniform_log: Annotated[
@@ -53,23 +59,24 @@ def evaluate(
     report: Annotated[Path | None, _file(help="Write an HTML page with charts.")] = None,
     as_json: AsJson = False,
 ) -> None:
-    if not log.is_file():
-        raise Misuse(f"{log} is not a file")
     if not math.isfinite(click_delay):
         raise Misuse(f"--click-delay is {click_delay}; expected a number of seconds")
     if report:
         check_output(report, log)
-        from linucb.offline.evaluation.report import report_of  # needs the offline extra
     rules, start = settings_from(config), None
     if model:
         file = ModelFile.from_bytes(model.read_bytes())
         rules, start = rules.model_copy(update={"features": file.arms.layout, "policy": file.policy}), file.arms
     policies, pace = _policies(rules.policy, policy, alpha, l2), Pace(step, click_delay, seed)
-    described = read_arm_features(arm_features, rules.fields.arm) if arm_features else {}
-    plan = Plan(policies, start, keep_learning or not model, pace, described, uniform_log, _ranking(ranking))
-    batches = read_log(log, rules, skip_bad=skip_bad_rows, title="Evaluating")
+    arms = read_catalogue(arm_features, rules, rules.fields.arm, every_column=True) if arm_features else CatalogueFile()
+    sys.stderr.writelines(f"note: {arm_features}: {note}\n" for note in arms.notes)
+    plan = Plan(policies, start, keep_learning or not model, pace, arms.features, uniform_log, _ranking(ranking))
+    listing = Listing(arms.arms, rules, unlisted=arms.unlisted) if arm_features else None
+    offers = Offers(partial(arms_in, log, rules), partial(arm_spans, log, rules), listing)
+    notes: Counter[str] = Counter()
+    batches = read_log(log, rules, skip_bad=skip_bad_rows, title="Evaluating", notes=notes)
     with threadpool_limits(1):
-        verdict = verdict_of(evaluation := Evaluation(rules, plan).run(batches, lambda: arms_in(log, rules)))
+        verdict = verdict_of(evaluation := Evaluation(rules, plan).run(batches, offers), notes)
     if as_json:
         print_json(verdict.as_json(FIXED_RANKING if plan.ranking else next(iter(policies), "uniform")))
     else:
@@ -120,10 +127,17 @@ def _items(text: str, separator: str = ",") -> list[str]:
 
 
 def _print(verdict: Verdict) -> None:
-    rows = [TITLES, *verdict.table()]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    print(f"{verdict.impressions:,} impressions, {verdict.clicks:,} clicks\n")
-    for row in rows:
-        print("  ".join(f"{cell:{side}{width}}" for cell, side, width in zip(row, "<<>>>", widths, strict=True)))
-    for text in (verdict.intervals, *verdict.notes, *verdict.doubts, verdict.conclusion):
+    print(verdict.summary)
+    _print_table([TITLES, *verdict.table()], "<<>>>")
+    if lifted := verdict.lifted():
+        _print_table([LIFT_TITLES, *((result.name, *result.lift_cells) for result in lifted)], "<>>")
+    ending = verdict.conclusion, f"Next step: {verdict.next_step}"
+    for text in (verdict.intervals, *verdict.notes, *verdict.doubts, *ending):
         print(f"\n{fill(text, 100, break_on_hyphens=False)}")
+
+
+def _print_table(rows: Sequence[Sequence[str]], sides: str) -> None:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    print()
+    for row in rows:
+        print("  ".join(f"{cell:{side}{width}}" for cell, side, width in zip(row, sides, widths, strict=True)))

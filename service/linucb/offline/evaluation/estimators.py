@@ -6,7 +6,7 @@ and with w = π / μ and a predicted reward q:
     replay = Σ π r / Σ π      ips = Σ w r / n      snips = Σ w r / Σ w      dr = Σ (E_π q + w (r − q)) / n
 
 Each is a ratio of two sums. The sums of the products of all terms, event by event, therefore give the
-variance of any estimate, and of the difference between any two.
+variance of any estimate, and the correlation of any two.
 """
 
 import math
@@ -21,6 +21,7 @@ from linucb.bandit.model.arms import Arms
 from linucb.bandit.model.ridge import solve
 from linucb.bandit.model.statistics import amounts_of
 from linucb.bandit.select.ranking import with_random_share
+from linucb.offline.evaluation.intervals import Interval, gamma_interval, ratio_interval
 from linucb.offline.evaluation.replay import Play
 from linucb.offline.evaluation.rounds import Round
 from linucb.settings.layout import Layout
@@ -50,6 +51,7 @@ class Estimate(NamedTuple):
 
 
 UNKNOWN = Estimate(math.nan, math.nan, math.nan, 0.0)
+UNKNOWN_LIFT = Interval(math.nan, math.nan, math.nan)
 
 
 class RewardModel:
@@ -84,17 +86,20 @@ class RewardModel:
 
 
 def terms_of(round_: Round, plays: Sequence[Play], model: RewardModel, catalogue: Sequence[str]) -> Floats:
-    """Returns each row's terms in the shape (rows, policies, TERMS), with the logged policy first."""
+    """Returns each row's terms in the shape (rows, policies, TERMS), with the logged policy first.
+
+    All terms are 0 for a row that is not judged.
+    """
     r = round_.batch.rewards
     terms = np.ones((len(r), 1 + len(plays), TERMS))
     terms[:, 0, [WEIGHTED, ROBUST, MATCHED]] = r[:, None]
-    if round_.propensities is None:
-        return terms
     surprise, at_random = r - model.predict(round_.batch.arms, round_.batch.X), model.predict_random(round_, catalogue)
     for own, play in zip(terms.swapaxes(0, 1)[1:], plays, strict=True):
+        assert round_.propensities is not None  # without them, no policy plays
         w = play.propensities / round_.propensities
         expected = with_random_share(model.predict(play.arms, play.X), at_random, play.epsilon)
         own[:, WEIGHT:] = np.column_stack([w, w * r, expected + w * surprise, play.propensities, play.propensities * r])
+    terms[~round_.is_judged] = 0
     return terms
 
 
@@ -103,52 +108,62 @@ class Tally:
 
     def __init__(self, policies: int) -> None:
         self.sums = np.zeros((policies, TERMS))
-        self._squares, self._cubes = np.zeros((2, policies, TERMS))
+        self._squares, self._largest = np.zeros((2, policies, TERMS))
         self._products = np.zeros((policies * TERMS, policies * TERMS))
-        self._top = 1.0
+        self._top = 0.0  # the largest reward
 
     def add(self, round_: Round, terms: Floats) -> None:
         by_event = np.add.reduceat(terms.reshape(len(terms), -1), round_.starts)
         self.sums += terms.sum(axis=0)
         self._squares += (terms * terms).sum(axis=0)
-        self._cubes += (terms * terms * terms).sum(axis=0)
+        self._largest = np.maximum(self._largest, terms.max(axis=0))
         self._products += by_event.T @ by_event
-        self._top = max(self._top, float(round_.batch.rewards.max()))
+        self._top = max(self._top, float(terms[:, 0, WEIGHTED].max()))
 
     def effective(self, policy: int, term: int) -> float:
         """Returns the effective sample size of a term, (Σ t)² / Σ t²."""
         return float(self.sums[policy, term] ** 2 / (self._squares[policy, term] or 1))
 
     def estimate(self, policy: int, name: str) -> Estimate:
-        """Returns an estimate whose interval is shifted and widened like Wilson's, since clicks are rare."""
-        above, below, rows = _RATIOS[name]
+        rows = _RATIOS[name][2]
         if not self.sums[policy, rows]:
             return UNKNOWN
-        value, slopes = self._ratio(policy, above, below)
-        skew = _Z**2 * self._one_click(policy, name) / 2
-        centre = value + skew * (1 - 2 * min(max(value / self._top, 0), 1))
-        reach = math.hypot(_Z * self._error(slopes), skew)
-        return Estimate(value, min(max(centre - reach, 0.0), value), centre + reach, self.effective(policy, rows))
+        return Estimate(*self._interval(policy, name, _Z), self.effective(policy, rows))
 
-    def beats(self, policy: int, other: int, z: float) -> bool:
-        """Returns whether `policy` leads in snips by `z` standard errors and a margin.
+    def lift(self, policy: int, other: int, z: float) -> Interval:
+        """Returns how much more `policy` earns than `other` by snips, where 0.25 is 25% more.
 
-        The margin is z² clicks, which `other` may have missed by chance.
+        The interval is paired: the chance that the two estimates share, as they read the same rows, cancels out.
         """
-        (one, slopes), (two, others) = (self._ratio(each, WEIGHTED, WEIGHT) for each in (policy, other))
-        return one - two > z * self._error(slopes - others) + z * z * self._one_click(other, "snips")
+        if not (self.sums[policy, WEIGHT] and self.sums[other, WEIGHTED]):
+            return UNKNOWN_LIFT
+        one, two = (self._ratio(each, WEIGHTED, WEIGHT)[1] for each in (policy, other))
+        correlation = float(one @ self._products @ two) / (self._error(one) * self._error(two) or math.inf)
+        ratio = ratio_interval(self._interval(policy, "snips", z), self._interval(other, "snips", z), correlation)
+        return Interval(*(each - 1 for each in ratio))
+
+    def lift_error(self, policy: int) -> float:
+        """Returns the standard error to plan with for the lift over the logged policy.
+
+        It takes rewards to be unrelated to weights, so it does not depend on which heavy rows happened to be clicked.
+        """
+        rows, weights = self.sums[policy, [ROWS, WEIGHT]]
+        disagreement = abs(self._squares[policy, WEIGHT] - 2 * weights + rows) / rows  # the mean of (w − 1)²
+        return math.sqrt(disagreement / max(self.effective(0, WEIGHTED), 1))
 
     def mean_weight(self, policy: int) -> tuple[float, float]:
         """Returns the mean of w and its standard error. It is 1 if the log covers all that the policy chooses."""
         value, slopes = self._ratio(policy, WEIGHT, ROWS)
         return value, self._error(slopes)
 
-    def _one_click(self, policy: int, name: str) -> float:
-        """Returns how far one more click on a heavily weighted row would move an estimate."""
-        _, below, rows = _RATIOS[name]
-        rewards = self.sums[0, WEIGHTED]  # of the logged policy, whose weights are 1
-        size = self._squares[0, WEIGHTED] / rewards if rewards else self._top
-        return float(size * self._cubes[policy, rows] / self._squares[policy, rows] / self.sums[policy, below])
+    def _interval(self, policy: int, name: str, z: float) -> Interval:
+        above, below, rows = _RATIOS[name]
+        value, slopes = self._ratio(policy, above, below)
+        heaviest = float(self._largest[policy, rows] / self.sums[policy, below])
+        # One more of the heaviest rows may have the top reward, or none. Under dr, it loses what was predicted for it.
+        top, expected = self._top or 1.0, max(value, self._ratio(0, WEIGHTED, ROWS)[0] * (name == "dr"))
+        interval = gamma_interval(value, self._error(slopes) ** 2, heaviest * expected, heaviest * top, z)
+        return interval._replace(high=min(interval.high, max(top, value)))
 
     def _ratio(self, policy: int, above: int, below: int) -> tuple[float, Floats]:
         """Returns a ratio of two sums, and its gradient with respect to all the sums."""

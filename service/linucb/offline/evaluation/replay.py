@@ -6,7 +6,7 @@ The policy chooses before it sees a row's reward, and learns only from the rows 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise, starmap
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -18,11 +18,12 @@ from linucb.bandit.model.statistics import amounts_of
 from linucb.bandit.requests import Requests
 from linucb.bandit.select.picks import features_of
 from linucb.bandit.select.ranking import with_random_share
-from linucb.offline.evaluation.rounds import Round
+from linucb.offline.evaluation.rounds import Fate, Round
 from linucb.settings.policy import Policy
 from linucb.settings.rules import Rules
 
 Value = TypeVar("Value")
+ArmValues = Sequence[float] | dict[str, Any]  # an arm's features, as numbers or by name
 
 
 @dataclass(frozen=True)
@@ -42,8 +43,8 @@ class Play(NamedTuple):
 
     @classmethod
     def of(cls, round_: Round, arms: Strings, X: Floats, epsilon: float) -> "Play":
-        agreed = round_.chained((arms == round_.batch.arms).astype(np.float64))
-        return cls(with_random_share(agreed, round_.random_propensities, epsilon), arms, X, epsilon)
+        agreed = (arms == round_.batch.arms).astype(np.float64)
+        return cls(with_random_share(agreed, 1 / round_.arm_counts, epsilon), arms, X, epsilon)
 
 
 class _Observations(NamedTuple):
@@ -67,7 +68,7 @@ class FixedRanking:
     def play(self, round_: Round, catalogue: Sequence[str]) -> Play:
         arms, X = np.full(len(round_.batch), None), round_.batch.X.copy()
         usual = self._among(catalogue) if len(round_.offered) < len(arms) else []
-        for row, slot in enumerate(round_.slots.tolist()):
+        for row, slot in enumerate(round_.ranks.tolist()):
             ranking = self._among(round_.offered[row]) if row in round_.offered else usual
             if slot < len(ranking):
                 arms[row] = ranking[slot]
@@ -98,7 +99,7 @@ class Player:
         for arm in catalogue:
             self._table.set_status(arm, Status.STARTING)
 
-    def set_features(self, features: Mapping[str, Sequence[float]]) -> None:
+    def set_features(self, features: Mapping[str, ArmValues]) -> None:
         for arm, vector in features.items():
             self._table.set_status(arm, Status(self._table.status[self._table.find([arm])[0]]), vector)
         if features and self.learns:
@@ -115,13 +116,14 @@ class Player:
             if self.learns:
                 agrees = arms[rows] == round_.batch.arms[rows]
                 propensities = with_random_share(agrees.astype(np.float64), 1 / round_.arm_counts[rows], epsilon)
-                kept = np.flatnonzero(self._random.random(len(agrees)) < propensities)
+                is_pinned = round_.fates[rows] == Fate.PINNED  # under every policy
+                kept = np.flatnonzero((self._random.random(len(agrees)) < propensities) | is_pinned)
                 self._learn(round_, rows.start + kept, rows)
         return Play.of(round_, arms, X, epsilon)
 
     def _choose(self, round_: Round, rows: slice, seeds: Hashes, arms: Strings, X: Floats) -> None:
         """Fills `arms` and `X` with what the policy would put in each row's slot."""
-        slots, lists = round_.slots[rows], (_within(round_.offered, rows), _within(round_.offered_features, rows))
+        slots, lists = round_.ranks[rows], (_within(round_.offered, rows), _within(round_.offered_features, rows))
         requests = Requests(round_.batch.X[rows], seeds, slots + 1, *lists)
         picks, _ = self._engine.recommend(requests)
         picks = picks.select(picks.slots == slots[picks.rows])

@@ -1,18 +1,20 @@
 """Judges several policies in one pass over a log."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from linucb.bandit.arrays import Floats
-from linucb.bandit.model.arms import Arms, Status
+from linucb.bandit.model.arms import Arms
 from linucb.errors import Failure
 from linucb.offline.evaluation.estimators import RewardModel, Tally, terms_of
-from linucb.offline.evaluation.replay import FixedRanking, Pace, Play, Player
+from linucb.offline.evaluation.facts import Facts
+from linucb.offline.evaluation.offers import Offers
+from linucb.offline.evaluation.replay import ArmValues, FixedRanking, Pace, Play, Player
 from linucb.offline.evaluation.rounds import Round, round_of, whole_events
-from linucb.offline.logs.reader import LogBatch
+from linucb.offline.logs.batch import LogBatch
 from linucb.settings.policy import Policy
 from linucb.settings.rules import Rules
 
@@ -27,38 +29,9 @@ class Plan:
     start: Arms | None = None  # a trained model, where the policies do not start blank
     learns: bool = True
     pace: Pace = field(default_factory=Pace)
-    arm_features: Mapping[str, Sequence[float]] = field(default_factory=dict)
+    arm_features: Mapping[str, ArmValues] = field(default_factory=dict)
     assume_uniform: bool = False
     ranking: Sequence[str] = ()  # a fixed ranking to judge as well
-
-
-@dataclass
-class Facts:
-    """Counts of the log's rows."""
-
-    impressions: int = 0
-    clicks: int = 0
-    uniform: int = 0
-    certain: int = 0  # shown with a propensity of 1, though there was a choice
-    orphans: int = 0
-    out_of_order: int = 0
-    without_propensity: int = 0
-    latest_seconds: float | None = None
-
-    def add(self, round_: Round) -> None:
-        batch = round_.batch
-        self.impressions += len(batch)
-        self.clicks += int(np.count_nonzero(batch.rewards))
-        self.uniform += int(round_.is_uniform.sum())
-        self.orphans += int(round_.is_orphan.sum())
-        if round_.propensities is None:
-            self.without_propensity += len(batch)
-        else:
-            self.certain += int(((round_.propensities == 1) & (round_.arm_counts > 1)).sum())
-        if batch.seconds is not None:
-            times = np.append(self.latest_seconds or 0, batch.seconds)
-            self.out_of_order += int((np.diff(times) < 0).sum())
-            self.latest_seconds = float(times[-1])
 
 
 @dataclass(frozen=True)
@@ -67,7 +40,7 @@ class LogPeriod:
 
     rows: int
     sums: Floats  # (policies, TERMS)
-    choices: list[Counter[str]]  # how often each policy chose each arm
+    choices: list[Counter[str]]  # how often each policy chose each arm, in the judged rows
     end_seconds: float | None
 
     def __add__(self, later: "LogPeriod") -> "LogPeriod":
@@ -91,19 +64,20 @@ class Evaluation:
         self.periods: list[LogPeriod] = []
         self._model = RewardModel(rules.features)
         self._catalogue: Sequence[str] = ()
-        self._arm_features: dict[str, Sequence[float]] = {}
+        self._is_capped = bool(rules.ranking.at_most)
+        self._arm_features: dict[str, ArmValues] = {}
         self._add_features(plan.arm_features)
 
-    def run(self, batches: Iterable[LogBatch], catalogue: Callable[[], Sequence[str]]) -> "Evaluation":
-        """Evaluates the log. `catalogue` is called for the arms on offer only if some row has no candidates."""
+    def run(self, batches: Iterable[LogBatch], offers: Offers) -> "Evaluation":
         for batch in whole_events(batches):
-            if not self._catalogue and len(batch.candidates) < len(batch):
-                self._catalogue = catalogue()
+            round_ = round_of(batch, offers, assume_uniform=self.plan.assume_uniform, is_capped=self._is_capped)
+            if offers.catalogue and not self._catalogue:
+                self._catalogue = offers.catalogue
                 for player in self.players:
                     player.list_arms(self._catalogue)
             self._add_features(batch.arm_features)
             self._check_needs(batch)
-            self._add(round_of(batch, self._catalogue, assume_uniform=self.plan.assume_uniform))
+            self._add(round_)
         return self
 
     def merged_periods(self, count: int) -> list[LogPeriod]:
@@ -115,7 +89,7 @@ class Evaluation:
 
     def _add(self, round_: Round) -> None:
         self.facts.add(round_)
-        uniform = Play(round_.random_propensities, round_.batch.arms, round_.batch.X, epsilon=1.0)
+        uniform = Play(1 / round_.arm_counts, round_.batch.arms, round_.batch.X, epsilon=1.0)
         playing = [] if round_.propensities is None else [uniform, *(p.play(round_) for p in self.players)]
         if playing and self.ranking:
             playing.append(self.ranking.play(round_, self._catalogue))
@@ -124,14 +98,14 @@ class Evaluation:
         self.tally.add(round_, terms)
         self._model.learn(round_)
         choices: list[Counter[str]] = [Counter() for _ in self.names]
-        choices[LOGGED].update(round_.batch.arms.tolist())
+        choices[LOGGED].update(round_.batch.arms[round_.is_judged].tolist())
         for counts, play in zip(choices[UNIFORM + 1 :], playing[1:], strict=False):
-            counts.update(filter(None, play.arms.tolist()))
+            counts.update(filter(None, play.arms[round_.is_judged].tolist()))
         self.periods.append(LogPeriod(len(round_.batch), terms.sum(axis=0), choices, self.facts.latest_seconds))
         if len(self.periods) > _MOST_PERIODS:
             self.periods = self.merged_periods(_MOST_PERIODS // 2)
 
-    def _add_features(self, features: Mapping[str, Sequence[float]]) -> None:
+    def _add_features(self, features: Mapping[str, ArmValues]) -> None:
         """Gives features to the arms that have none yet, so that those of a file win over those in the log."""
         new = {arm: vector for arm, vector in features.items() if arm not in self._arm_features}
         self._arm_features |= new
@@ -150,6 +124,7 @@ class Evaluation:
 
 def _first_model(plan: Plan, rules: Rules) -> Arms:
     """Returns the model to start from, with an empty catalogue: only the arms that the log offered can be judged."""
-    table = plan.start.copy() if plan.start else Arms(rules.features)
-    table.status[:] = Status.UNLISTED
+    table = plan.start.copy() if plan.start else Arms(rules.features, rules.arm_features.layout)
+    table.clear_catalogue()
+    table.pins[:] = 0  # those of the log apply
     return table

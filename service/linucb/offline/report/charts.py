@@ -109,7 +109,8 @@ def range_chart(title: str, ranges: Sequence[Range], palette: Palette, *, percen
     for name, value, low, high, label in ranges:
         zero, at, start, end = (f"{place:.1f}%" for place in axis.percent([0, value, low, high]))
         rows.append(
-            f'<div><b>{escape(name)}</b> {escape(label)}</div><svg stroke="{palette[name]}" fill="{palette[name]}">'
+            f"<div><b>{escape(name)}</b> {escape(label)}</div>"
+            f'<svg aria-hidden="true" stroke="{palette[name]}" fill="{palette[name]}">'
             f'<line x1="{zero}" x2="{zero}" y2="16" stroke="{_INK}"/>'
             f'<line x1="{start}" x2="{end}" y1="8" y2="8" stroke-width="3"/><circle cx="{at}" cy="8" r="5"/></svg>'
         )

@@ -56,6 +56,14 @@ def count_by_row(mask: Mask) -> Ints:
     return counts
 
 
+def distinct(values: Ints) -> Ints:
+    """Does what `unique` does, at a fraction of its fixed cost. It sorts `values` in place."""
+    values.sort()
+    is_first = np.empty(len(values), bool)
+    is_first[:1], is_first[1:] = True, values[1:] != values[:-1]
+    return values[is_first]
+
+
 def blocks(rows: int, values_per_row: int, least: int = 1) -> list[slice]:
     """Cuts the rows into slices that fit in the CPU cache, but have at least `least` rows."""
     step = max(CACHED_VALUES // max(values_per_row, 1), least)

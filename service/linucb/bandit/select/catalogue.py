@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from linucb.bandit.arrays import NO_CELLS, Cells, Floats, Hashes, Ints, Mask, blocks, count_by_row, within
+from linucb.bandit.arrays import NO_CELLS, Cells, Floats, Hashes, Ints, Mask, blocks, count_by_row, distinct, within
 from linucb.bandit.model.arms import is_active
 from linucb.bandit.model.ridge import Solver
 from linucb.bandit.requests import Requests
@@ -114,10 +114,7 @@ class Catalogue:
         lists = list(map(requests.exclude.get, rows.tolist(), repeat(())))
         columns = np.fromiter(map(self.column_of.get, chain.from_iterable(lists), repeat(-1)), np.int64)
         places = np.arange(len(rows)).repeat(list(map(len, lists))) * len(self.arms) + columns
-        places = np.sort(places[columns >= 0])
-        is_first = np.ones(len(places), bool)
-        is_first[1:] = places[1:] != places[:-1]
-        return Cells(*np.divmod(places[is_first], len(self.arms)))
+        return Cells(*np.divmod(distinct(places[columns >= 0]), len(self.arms)))
 
     def _scorer(self, contexts: int) -> Callable[[Floats], Floats]:
         return scorer(self.solver.theta[self.where], self.solver.M[self.where], self.solver.alpha, contexts)

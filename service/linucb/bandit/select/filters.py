@@ -36,7 +36,7 @@ def off_schedule(table: Arms, times_ms: Ints, arms: Ints) -> Mask | None:
 
 
 def matching(labels: Labels, wheres: Sequence[Where | None], arms: Ints) -> Mask:
-    """Returns which arms match each `where`: under every name, they have one of its labels. `arms` is (k,) or (n, k)."""
+    """Returns which arms match each `where`, by having a listed label under every name. `arms` is (k,) or (n, k)."""
     matches = np.ones((len(wheres), arms.shape[-1]), bool)
     for name in set(chain.from_iterable(filter(None, wheres))):
         rows = [row for row, where in enumerate(wheres) if where and name in where]

@@ -6,6 +6,7 @@ from linucb.bandit.arrays import Hashes, Ints, Mask
 from linucb.bandit.model.arms import Arms
 from linucb.settings.features import Boolean, Category
 
+_MAX_KEPT_BITS = 2**25
 _BOOLEANS = {"true": "true", "1": "true", "false": "false", "0": "false"}
 
 
@@ -31,6 +32,7 @@ class Labels:
         # The last place is a blank arm, which stands for unknown arms and for those entered since.
         self._counts = np.bincount(owners, minlength=len(table) + 1)
         self._starts = self._counts.cumsum() - self._counts
+        self._kept: tuple[Ints, Hashes] | None = None  # the catalogue's arms, and the bit sets of all labels over them
 
     def __len__(self) -> int:
         return len(self.names)
@@ -55,18 +57,27 @@ class Labels:
             held = np.zeros(n * k, bool)
             held[cells[np.isin(cells // k * len(self) + own, rows * len(self) + codes)]] = True
             return held.reshape(n, k)
-        is_asked = np.bincount(codes, minlength=len(self)) > 0
-        places = is_asked.cumsum() - 1
-        firsts = (rows != np.concatenate(([-1], rows[:-1]))).nonzero()[0]
-        bits = self._bit_sets(is_asked, places, arms)
+        is_first = np.empty(len(rows), bool)
+        is_first[0], is_first[1:] = True, rows[1:] != rows[:-1]
+        firsts, bits = is_first.nonzero()[0], self._bit_sets(codes, arms)
         words = np.zeros((n, bits.shape[1]), np.uint64)
-        words[rows[firsts]] = np.bitwise_or.reduceat(bits[places[codes]], firsts)
+        words[rows[firsts]] = np.bitwise_or.reduceat(bits, firsts)
         return np.unpackbits(words.view(np.uint8), axis=1, count=k).view(bool)
 
-    def _bit_sets(self, is_asked: Mask, places: Ints, arms: Ints) -> Hashes:
-        """Returns a row for each label that is asked for, with a bit for each of `arms`, so that unions are cheap."""
+    def _bit_sets(self, codes: Ints, arms: Ints) -> Hashes:
+        """Returns a row for each code, with a bit for each of `arms`, so that unions are cheap."""
+        if len(self) * len(arms) > _MAX_KEPT_BITS:
+            asked, places = np.unique(codes, return_inverse=True)
+            return self._packed(asked, arms)[places]
+        if self._kept is None or self._kept[0] is not arms:
+            self._kept = arms, self._packed(np.arange(len(self)), arms)
+        return self._kept[1].take(codes, axis=0)
+
+    def _packed(self, asked: Ints, arms: Ints) -> Hashes:
+        row_of = np.full(len(self), -1)
+        row_of[asked] = np.arange(len(asked))
         owners, codes = self.of(arms)
-        kept = is_asked[codes]
-        owners, bits = owners[kept], np.zeros((places[-1] + 1, -(-len(arms) // 64) * 8), np.uint8)
-        np.bitwise_or.at(bits, (places[codes[kept]], owners >> 3), (128 >> (owners & 7)).astype(np.uint8))
+        is_asked = row_of[codes] >= 0
+        owners, bits = owners[is_asked], np.zeros((len(asked), -(-len(arms) // 64) * 8), np.uint8)
+        np.bitwise_or.at(bits, (row_of[codes[is_asked]], owners >> 3), (128 >> (owners & 7)).astype(np.uint8))
         return bits.view(np.uint64)

@@ -38,7 +38,7 @@ def picks_of(
     epsilon: float,
     is_pinned: Mask | None = None,
 ) -> Picks:
-    """Flattens a ranking. `choices` holds how many arms each slot was chosen from, and a slot without any is dropped."""
+    """Flattens a ranking. `choices` holds how many arms each slot was chosen from; a slot without any is dropped."""
     n, count = arms.shape
     propensities = ranking.greedy_propensities
     if random is not None:

@@ -13,6 +13,7 @@ from linucb.bandit.hashing import mixed, uniform
 
 EXCLUDED = -np.inf  # the score of an arm that must not be chosen
 TIE = 1e-11  # scores this close, relative to their size, differ only by rounding
+_SORT_UP_TO = 2048  # scores
 
 
 class Ranking(NamedTuple):
@@ -42,6 +43,9 @@ def struck(scores: Array, excluded: Cells | Mask) -> Array:
 def rank(scores: Floats, hashes: Hashes, seeds: Hashes, random: Mask | None, count: int) -> Ranking:
     """Ranks the columns of `scores`, which it overwrites. `hashes` is (k,), or (n, k) like `scores`."""
     n, k = scores.shape
+    is_small = count > 1 and scores.size <= _SORT_UP_TO
+    if is_small and (random is None or not np.count_nonzero(random)) and (ranking := _sorted(scores, count)):
+        return ranking
     ranking = Ranking(np.empty((n, count), np.int64), np.empty((n, count)), np.ones((n, count)))
     every_row, powers = np.arange(n), np.ones((2, k), np.float32)
     powers[1] = np.arange(k)
@@ -63,12 +67,24 @@ def rank(scores: Floats, hashes: Hashes, seeds: Hashes, random: Mask | None, cou
     return ranking
 
 
+def _sorted(scores: Floats, count: int) -> Ranking | None:
+    """Ranks a few contexts with fewer calls than a loop over slots takes. Returns None if there is a tie to break."""
+    columns = scores.argsort(axis=1)[:, : -count - 2 : -1]
+    best = scores[np.arange(len(scores))[:, None], columns]
+    if np.count_nonzero(best[:, 1:] >= (best - TIE * np.abs(best))[:, :-1]):
+        return None
+    return Ranking(columns[:, :count], best[:, :count], np.ones((len(scores), count)))
+
+
 def draw(hashes: Hashes, seeds: Hashes, excluded: Cells | Mask, count: int) -> Ints:
     """Returns the (n, count) columns that `rank` picks for random answers, without needing any scores."""
     columns = np.empty((len(seeds), count), np.int64)
     for block in blocks(len(seeds), len(hashes)):
         keys = _tie_break_keys(seeds[block], hashes)
-        keys[within(excluded, block)] = 0
+        if isinstance(barred := within(excluded, block), Cells):
+            keys[barred] = 0
+        else:
+            keys *= ~barred
         for slot in columns[block].T:
             slot[:] = keys.argmax(axis=1)
             keys[np.arange(len(keys)), slot] = 0
@@ -94,11 +110,10 @@ def probabilities(greedy_propensities: Floats, choices: Ints, epsilon: float) ->
     `choices` holds how many arms each slot was chosen from.
     """
     uniforms = 1 / np.maximum(choices, 1)
-    result = np.empty_like(greedy_propensities)
-    # The probability that this answer is a random one, given the slots so far.
-    belief: Floats = np.full(len(result), epsilon)
-    for slot in range(result.shape[1]):
-        at_random = uniforms[:, slot]
-        result[:, slot] = with_random_share(greedy_propensities[:, slot], at_random, belief)
-        belief = belief * at_random / result[:, slot]
-    return result
+    # By Bayes' rule, the slots so far say how likely it is that this answer is a random one.
+    belief = np.full(uniforms.shape, epsilon)
+    if uniforms.shape[1] > 1 and epsilon < 1:
+        with np.errstate(over="ignore"):
+            odds = (greedy_propensities[:, :-1] / uniforms[:, :-1]).cumprod(axis=1)
+        belief[:, 1:] /= epsilon + (1 - epsilon) * odds
+    return with_random_share(greedy_propensities, uniforms, belief)

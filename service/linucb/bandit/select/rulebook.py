@@ -54,7 +54,7 @@ class Rulebook:
         return [words for words, is_used in in_use.items() if is_used]
 
     def barred(self, requests: Requests, rows: Ints, arms: Ints) -> Mask | None:
-        """Returns the arms that each of `rows` may not be shown, or None if there are none. `arms` is (k,) or (n, k)."""
+        """Returns the arms that each of `rows` may not be shown, or None if none. `arms` is (k,) or (n, k)."""
         barred = self.off_schedule(requests, rows, arms)
         if (unmatched := self.unmatched(requests, rows, arms)) is not None:
             return unmatched if barred is None else barred | unmatched

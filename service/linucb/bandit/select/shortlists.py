@@ -20,41 +20,47 @@ class Shortlists:
         self, pruner: Pruner, score_all: Callable[[Floats], Floats], X: Floats, hashes: Hashes, random: Mask | None
     ) -> None:
         self._pruner, self._score_all, self._X, self._hashes, self._random = pruner, score_all, X, hashes, random
+        self._rows = np.arange(len(X))[:, None]
         self._bounds: dict[Screen, Singles] = {}
         self._columns, self._scores = np.zeros((len(X), 1), np.int64), np.full((len(X), 1), EXCLUDED)
         self._floors, self._was_open = np.full(len(X), np.inf), np.zeros((len(X), len(hashes)), bool)
 
     def choose(self, is_open: Mask, sizes: Ints, seeds: Hashes, slots_left: int) -> Ranking:
-        has_few, scores = sizes <= slots_left, self._open_scores(is_open)
+        has_few = sizes <= slots_left
+        if np.count_nonzero(has_few) == len(sizes):  # as in a pinned slot
+            columns, scores = self._listed(cells_of(is_open))
+        else:
+            columns, scores = self._shortlisted(is_open, has_few, slots_left)
+            if len(rows := (has_few if self._random is None else has_few | self._random).nonzero()[0]):
+                extra = self._extra(rows, is_open[rows], has_few[rows], seeds[rows])
+                repeats = cells_of(columns[extra.rows] == extra.columns[:, None])
+                scores[extra.rows[repeats.rows], repeats.columns] = EXCLUDED
+                columns, scores = map(np.hstack, zip((columns, scores), self._listed(extra), strict=True))
+        ranking = rank(np.asfortranarray(scores), self._hashes[columns], seeds, self._random, 1)
+        return ranking._replace(columns=columns[self._rows, ranking.columns])
+
+    def _listed(self, cells: Cells) -> tuple[Ints, Floats]:
+        return padded(len(self._X), cells, self._pruner.score(self._X, *cells))
+
+    def _shortlisted(self, is_open: Mask, has_few: Mask, slots_left: int) -> tuple[Ints, Floats]:
+        scores = self._open_scores(is_open)
         is_stale = (scores.max(axis=1) < self._floors) | (is_open > self._was_open).any(axis=1)
-        if len(rows := (is_stale & ~has_few).nonzero()[0]):
+        if len(rows := (is_stale > has_few).nonzero()[0]):
             self._renew(rows, is_open[rows], slots_left)
             scores = self._open_scores(is_open)
-        columns, extra = self._columns, self._extra(is_open, has_few, seeds)
-        if len(extra.rows):
-            scores[has_few] = EXCLUDED
-            pairs, places = (columns[extra.rows] == extra.columns[:, None]).nonzero()
-            scores[extra.rows[pairs], places] = EXCLUDED
-            more_columns, more_scores = padded(len(sizes), extra, self._pruner.score(self._X, *extra))
-            columns, scores = np.hstack((columns, more_columns)), np.hstack((scores, more_scores))
-        ranking = rank(np.asfortranarray(scores), self._hashes[columns], seeds, self._random, 1)
-        ranking.columns[:, 0] = columns[np.arange(len(sizes)), ranking.columns[:, 0]]
-        return ranking
+        return self._columns, scores
 
     def _open_scores(self, is_open: Mask) -> Floats:
-        return np.where(is_open[np.arange(len(is_open))[:, None], self._columns], self._scores, EXCLUDED)
+        return np.where(is_open[self._rows, self._columns], self._scores, EXCLUDED)
 
-    def _extra(self, is_open: Mask, has_few: Mask, seeds: Hashes) -> Cells:
+    def _extra(self, rows: Ints, is_open: Mask, has_few: Mask, seeds: Hashes) -> Cells:
         """Returns the arms to score whatever their bounds: all of a few open ones, and a random answer's draw."""
-        few = has_few.nonzero()[0]
-        places, columns = cells_of(is_open[few])
-        rows = few[places]
-        if self._random is None or not len(random := (self._random & ~has_few).nonzero()[0]):
-            return Cells(rows, columns)
-        drawn = draw(self._hashes, seeds[random], ~is_open[random], 1)[:, 0]
-        rows, columns = np.concatenate((rows, random)), np.concatenate((columns, drawn))
-        order = rows.argsort(kind="stable")
-        return Cells(rows[order], columns[order])
+        if len(random := (~has_few).nonzero()[0]):
+            drawn = draw(self._hashes, seeds[random], ~is_open[random], 1)[:, 0]
+            is_open[random] = False
+            is_open[random, drawn] = True
+        places, columns = cells_of(is_open)
+        return Cells(rows[places], columns)
 
     def _renew(self, rows: Ints, is_open: Mask, count: int) -> None:
         def bounds(screen: Screen) -> Singles:

@@ -8,10 +8,11 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from linucb.bandit.arrays import Floats, Hashes, Ints, Mask, cells_of, count_by_row
+from linucb.bandit.arrays import Floats, Hashes, Ints, Mask, cells_of, count_by_row, distinct
 from linucb.bandit.hashing import mixed
-from linucb.bandit.select.ranking import Ranking, rank, struck
+from linucb.bandit.select.ranking import EXCLUDED, Ranking, rank, struck
 from linucb.bandit.select.rulebook import UNLIMITED, Rulebook
+from linucb.limits import MAX_COUNT
 
 
 class Chooser(Protocol):
@@ -51,84 +52,102 @@ def arrange(
     rules: Rulebook, chooser: Chooser, arms: Ints, eligible: Mask, seeds: Hashes, asked: Ints, count: int
 ) -> Arrangement:
     """Fills `count` slots for each row. `arms` is (k,) or (n, k), and pins to slots beyond `asked` are left out."""
-    n, every_row = len(eligible), np.arange(len(eligible))
-    pin_of = rules.table.pins[arms]
-    free, has_pin = eligible & (pin_of == 0), pin_of > 0
-    rows, columns = cells_of(eligible & has_pin)
-    pins = _Pins(rows, columns, np.broadcast_to(pin_of, eligible.shape)[rows, columns])
-    pins = pins.select(pins.slots <= asked[rows])
-    quota, slots = _Quota(rules, arms, n), []
+    n, pin_of = len(eligible), rules.table.pins[arms]
+    free, pins = eligible & (pin_of == 0), _pins_among(eligible, pin_of, asked)
+    quota, shape = _Quota(rules, arms, n, pins), (n, count)
+    ranking = Ranking(np.zeros(shape, np.int64), np.full(shape, EXCLUDED), np.ones(shape))
+    choices, is_pinned = np.zeros(shape, np.int64), np.zeros(shape, bool)
     for slot in range(count):
-        crowded = quota.crowded(pins)
-        is_open = free.copy() if crowded is None else free & ~crowded
-        sizes, is_pinned = count_by_row(is_open), np.zeros(n, bool)
-        if (is_due := _due(pins, slot, sizes)).any():
+        is_open = quota.within_limits(free)
+        sizes = count_by_row(is_open)
+        if has_pins := len(pins.rows) and np.count_nonzero(is_due := _due(pins, slot, sizes)):
             due, pins = pins.select(is_due), pins.select(~is_due)
-            due = quota.preferred(due, pins)
-            is_pinned[due.rows] = True
-            is_open[is_pinned] = False
+            quota.hold(pins)
+            due = quota.preferred(due)
+            is_pinned[due.rows, slot], is_open[due.rows] = True, False
             is_open[due.rows, due.columns] = True
-            sizes = np.where(is_pinned, np.bincount(due.rows, minlength=n), sizes)
-        chosen = chooser.choose(is_open, sizes, seeds, count - slot)
-        slots.append((*chosen, sizes[:, None], is_pinned[:, None]))
-        if slot + 1 == count or not sizes.any():
+            sizes[due.rows] = np.bincount(due.rows)[due.rows]
+        if not len(rows := sizes.nonzero()[0]):
             break
-        free[every_row, chosen.columns[:, 0]] &= sizes == 0
-        quota.take(sizes.nonzero()[0], chosen.columns[sizes > 0, 0])
-        # A pinned slot can give back places that it held. The arms that this lets in have not lost the earlier draws,
-        # so with the same tie-break keys they would win more than their share.
-        seeds = np.where(is_pinned, mixed(seeds), seeds)
-    *ranking, choices, pinned = map(np.hstack, zip(*slots, strict=True))
-    return Arrangement(Ranking(*ranking), choices, pinned)
+        chosen = chooser.choose(is_open, sizes, seeds, count - slot)
+        for whole, part in zip((*ranking, choices), (*chosen, sizes), strict=True):
+            whole[:, slot] = part.ravel()
+        if slot + 1 < count:
+            columns = ranking.columns[rows, slot]
+            free[rows, columns] = False
+            quota.take(rows, columns)
+            if has_pins:
+                # A pinned slot can give back places that it held. The arms that this lets in have not lost the earlier
+                # draws, so with the same tie-break keys they would win more than their share.
+                seeds = np.where(is_pinned[:, slot], mixed(seeds), seeds)
+    return Arrangement(ranking, choices, is_pinned)
+
+
+def _pins_among(eligible: Mask, pin_of: Ints, asked: Ints) -> _Pins:
+    rows, columns = cells_of(eligible & (pin_of > 0))
+    pins = _Pins(rows, columns, _at(pin_of, rows, columns))
+    return pins.select(pins.slots <= asked[rows])
+
+
+def _at(values: Ints, rows: Ints, columns: Ints) -> Ints:
+    """Returns some cells of a matrix, which is given as one row if all its rows are alike."""
+    return values[columns] if values.ndim == 1 else values[rows, columns]
 
 
 def _due(pins: _Pins, slot: int, sizes: Ints) -> Mask:
     """Returns the pins that take this slot. An answer has no gaps, so they move up if no other arm is open to it."""
-    next_slot = np.full(len(sizes), UNLIMITED)
-    np.minimum.at(next_slot, pins.rows, pins.slots)
-    is_due: Mask = (pins.slots == next_slot[pins.rows]) & ((pins.slots == slot + 1) | (sizes[pins.rows] == 0))
+    is_due: Mask = pins.slots == slot + 1
+    if np.count_nonzero(sizes) < len(sizes):
+        next_slot = np.full(len(sizes), UNLIMITED)
+        np.minimum.at(next_slot, pins.rows, pins.slots)
+        is_due |= (pins.slots == next_slot[pins.rows]) & (sizes[pins.rows] == 0)
     return is_due
 
 
 class _Quota:
     """Counts each answer's labels against `at_most`. A label of a row is kept as one number, its key."""
 
-    def __init__(self, rules: Rulebook, arms: Ints, n: int) -> None:
+    def __init__(self, rules: Rulebook, arms: Ints, n: int, pins: _Pins) -> None:
         self._rules, self._arms, self._n = rules, arms, n
-        self._taken = np.zeros(0, np.int64)
+        self._codes = len(rules.labels) if rules.at_most else 0
+        self._taken = self._held = np.zeros(0, np.int64)
+        self.hold(pins)
+
+    def hold(self, pins: _Pins) -> None:
+        """Holds, for each slot that these pins wait for, one place for each label that an arm pinned to it has."""
+        self._held = self._held[:0]
+        if self._codes and len(pins.rows):
+            places, keys = self._keys(pins.rows, pins.columns)
+            self._held = distinct(keys * (MAX_COUNT + 1) + pins.slots[places]) // (MAX_COUNT + 1)
 
     def take(self, rows: Ints, columns: Ints) -> None:
-        if self._rules.at_most:
+        if self._codes:
             self._taken = np.concatenate((self._taken, self._keys(rows, columns)[1]))
 
-    def crowded(self, pins: _Pins) -> Mask | None:
-        """Returns the arms with a label that has no place left, or None if there are none."""
-        if not self._rules.at_most or not len(full := self._full(pins)):
-            return None
-        labels = self._rules.labels
-        return labels.holders(self._n, full // len(labels), full % len(labels), self._arms)
+    def within_limits(self, free: Mask) -> Mask:
+        """Returns a copy of `free` without the arms that have a label with no place left."""
+        if not self._codes or not len(full := self._full()):
+            return free.copy()
+        rows, codes = np.divmod(full, self._codes)
+        return free > self._rules.labels.holders(self._n, rows, codes, self._arms)
 
-    def preferred(self, due: _Pins, later: _Pins) -> _Pins:
+    def preferred(self, due: _Pins) -> _Pins:
         """Of several arms pinned to one slot, keeps those within the limits, or all if none is."""
-        if not self._rules.at_most or (due.rows[1:] != due.rows[:-1]).all():
+        if not self._codes or not np.count_nonzero(due.rows[1:] == due.rows[:-1]):
             return due
         places, keys = self._keys(due.rows, due.columns)
-        fits = np.bincount(places[np.isin(keys, self._full(later))], minlength=len(due.rows)) == 0
+        fits = np.bincount(places[np.isin(keys, self._full())], minlength=len(due.rows)) == 0
         return due.select(fits | ~np.isin(due.rows, due.rows[fits]))
 
-    def _full(self, pins: _Pins) -> Ints:
-        """Returns the keys at their limit. A pinned slot holds a place for each label that an arm pinned to it has."""
-        keys = self._taken
-        if len(pins.rows):
-            places, pinned = self._keys(pins.rows, pins.columns)
-            span = pins.slots.max() + 1
-            held, _ = np.unique(pinned * span + pins.slots[places], return_counts=True)  # sorting beats hashing here
-            keys = np.concatenate((keys, held // span))
-        keys, counts = np.unique(keys, return_counts=True)
-        return keys[counts >= self._rules.limits[keys % max(len(self._rules.labels), 1)]]
+    def _full(self) -> Ints:
+        """Returns the keys at their limit, in order."""
+        keys = np.concatenate((self._taken, self._held))
+        keys.sort()
+        counts_so_far = np.arange(1, len(keys) + 1) - keys.searchsorted(keys)
+        full: Ints = keys[counts_so_far == self._rules.limits[keys % self._codes]]
+        return full
 
     def _keys(self, rows: Ints, columns: Ints) -> tuple[Ints, Ints]:
         """Returns the labels of these cells, each as a place among them and a key."""
-        labels = self._rules.labels
-        places, codes = labels.of(self._arms[columns] if self._arms.ndim == 1 else self._arms[rows, columns])
-        return places, rows[places] * len(labels) + codes
+        places, codes = self._rules.labels.of(_at(self._arms, rows, columns))
+        return places, rows[places] * self._codes + codes

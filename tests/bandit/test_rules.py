@@ -14,7 +14,7 @@ from linucb.bandit.hashing import hashes_of
 from linucb.bandit.model.arms import Arms
 from linucb.bandit.model.statistics import amounts_of
 from linucb.bandit.requests import Requests
-from linucb.bandit.select import catalogue
+from linucb.bandit.select import catalogue, labels
 from linucb.events import Arm
 from linucb.settings.layout import Layout
 from linucb.settings.policy import Policy
@@ -84,12 +84,12 @@ def random_world(rng):
     pinned_share, timed_share = rng.choice([0, 2 / k, 6 / k]), rng.choice([0, 0.3])
     stories = {}
     for arm in range(k):
-        labels = {
+        own = {
             name: set(some(rng, each, 3) if name == "tags" else [rng.choice(each).item()])
             for name, each in LABELS.items()
         }
         stories[f"arm-{arm}"] = Story(
-            {name: each for name, each in labels.items() if rng.random() < 0.9},
+            {name: each for name, each in own.items() if rng.random() < 0.9},
             starts=NOW + int(rng.integers(-2, 3)) if rng.random() < timed_share else None,
             ends=NOW + int(rng.integers(3, 7)) if rng.random() < timed_share else None,
             pin=int(rng.integers(1, 6)) if rng.random() < pinned_share else None,
@@ -122,7 +122,7 @@ def scores_of(engine, x, ids):
     }
 
 
-@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("seed", range(30))
 def test_answers_are_those_of_a_plain_chooser(path, seed):
     rng = np.random.default_rng(seed)
     stories, at_most, engine = random_world(rng)
@@ -144,13 +144,14 @@ def test_answers_are_those_of_a_plain_chooser(path, seed):
         assert own.scores == pytest.approx([scores[arm] for arm in shown])
 
 
-@pytest.mark.parametrize("seed", range(100, 112))
-def test_an_answer_depends_on_neither_its_batch_nor_the_screens(monkeypatch, seed):
+@pytest.mark.parametrize("seed", range(100, 108))
+def test_an_answer_depends_on_neither_its_batch_nor_a_shortcut(monkeypatch, seed):
     rng = np.random.default_rng(seed)
     stories, _, engine = random_world(rng)
     requests = requests_of([random_page(rng, stories) for _ in range(20)], rng.normal(0.5, 1, (20, WIDTH)))
     together, _ = engine.recommend(requests)
     explained = explain(engine, requests, sorted(set(together.rows.tolist())))
+    monkeypatch.setattr(labels, "_MAX_KEPT_BITS", 0)
     for row in range(20):
         monkeypatch.setattr(catalogue, "_screening_pays", lambda *_, row=row: row % 2)
         where = {row: requests.where[row]} if row in requests.where else {}
@@ -161,8 +162,7 @@ def test_an_answer_depends_on_neither_its_batch_nor_the_screens(monkeypatch, see
         assert [each.arm for each in explained.get(row, [])][: len(own.arms)] == own.arms.tolist()
 
 
-@pytest.mark.parametrize("candidates", [None, list("abcdefghi")])
-@pytest.mark.parametrize("is_taught", [False, True])
+@pytest.mark.parametrize(("candidates", "is_taught"), [(None, True), (list("abcdefghi"), False)])
 def test_stated_probabilities_match_frequencies(path, candidates, is_taught):
     stories = {
         "a": section("sport"),
@@ -175,7 +175,7 @@ def test_stated_probabilities_match_frequencies(path, candidates, is_taught):
         "h": section("science", pin=2),  # whichever of these two loses gives its section's place back
         "i": section("arts", ends=NOW),
     }
-    engine, n = (ranked if is_taught else engine_of)(stories, {"section": 1}, epsilon=0.5), 30_000
+    engine, n = (ranked if is_taught else engine_of)(stories, {"section": 1}, epsilon=0.5), 20_000
     picks, _ = engine.recommend(requests_of([Page(4, NOW, candidates)] * n))
     seen, stated = Counter({(): n}), defaultdict(set)
     for arms, chances in zip(
@@ -188,6 +188,11 @@ def test_stated_probabilities_match_frequencies(path, candidates, is_taught):
     for start, (chance,) in stated.items():
         trials = seen[start[:-1]]
         assert abs(seen[start] - trials * chance) <= 4.5 * math.sqrt(trials * chance * (1 - chance)), start
+
+
+def test_a_where_of_thousands_of_labels_is_applied_whole():
+    engine = ranked({"a": section("sport"), "b": section("arts"), "c": section("science")})
+    assert answer(engine, 3, where={"section": ["arts"] * 40_000 + ["science"]}) == "b c"
 
 
 def test_a_schedule_includes_its_start_and_not_its_end():

@@ -1,6 +1,7 @@
 """Ranks contexts against their own candidates, at a cost that does not depend on the size of the catalogue."""
 
 from functools import reduce
+from itertools import chain
 from operator import iadd
 
 import numpy as np
@@ -61,8 +62,10 @@ def _allowed(
 ) -> Mask:
     allowed: Mask = status < Status.PAUSED.value
     if requests.exclude:
-        excluded = {row: set(requests.exclude.get(row, ())) for row in rows.tolist()}
-        allowed &= [arm not in excluded for row, excluded in excluded.items() for arm in requests.candidates[row]]
+        tests = (
+            map(set(requests.exclude.get(row, ())).__contains__, requests.candidates[row]) for row in rows.tolist()
+        )
+        allowed &= ~np.fromiter(chain.from_iterable(tests), bool, len(ids))
     if unknown is not None:
         owners = rows.repeat(lengths)
         unlisted = (allowed & (status == Status.UNLISTED.value)).nonzero()[0]

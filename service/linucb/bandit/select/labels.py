@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from linucb.bandit.arrays import Hashes, Ints, Mask
+from linucb.bandit.arrays import Hashes, Ints, Mask, blocks, distinct
 from linucb.bandit.model.arms import Arms
 from linucb.settings.features import Boolean, Category
 
@@ -57,11 +57,11 @@ class Labels:
             held = np.zeros(n * k, bool)
             held[cells[np.isin(cells // k * len(self) + own, rows * len(self) + codes)]] = True
             return held.reshape(n, k)
-        is_first = np.empty(len(rows), bool)
-        is_first[0], is_first[1:] = True, rows[1:] != rows[:-1]
-        firsts, bits = is_first.nonzero()[0], self._bit_sets(codes, arms)
-        words = np.zeros((n, bits.shape[1]), np.uint64)
-        words[rows[firsts]] = np.bitwise_or.reduceat(bits, firsts)
+        words = np.zeros((n, _words(k)), np.uint64)
+        for block in blocks(len(rows), _words(k), least=1024):
+            owners = distinct(rows[block].copy())
+            bits = self._bit_sets(codes[block], arms)
+            words[owners] |= np.bitwise_or.reduceat(bits, rows[block].searchsorted(owners))
         return np.unpackbits(words.view(np.uint8), axis=1, count=k).view(bool)
 
     def _bit_sets(self, codes: Ints, arms: Ints) -> Hashes:
@@ -78,6 +78,10 @@ class Labels:
         row_of[asked] = np.arange(len(asked))
         owners, codes = self.of(arms)
         is_asked = row_of[codes] >= 0
-        owners, bits = owners[is_asked], np.zeros((len(asked), -(-len(arms) // 64) * 8), np.uint8)
+        owners, bits = owners[is_asked], np.zeros((len(asked), 8 * _words(len(arms))), np.uint8)
         np.bitwise_or.at(bits, (row_of[codes[is_asked]], owners >> 3), (128 >> (owners & 7)).astype(np.uint8))
         return bits.view(np.uint64)
+
+
+def _words(bits: int) -> int:
+    return (bits + 63) // 64

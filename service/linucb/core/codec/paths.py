@@ -32,7 +32,7 @@ def try_each(
 ) -> tuple[list[Result], list[int]]:
     """Maps a decoder over records with no Python step for each. Also returns where it failed, and put `filler`."""
     results: list[Result] = []
-    failed, rest = [], iter(items)
+    failed, rest = list[int](), iter(items)
     while True:
         try:
             results.extend(map(function, rest))
@@ -102,7 +102,7 @@ def _tree(fields: Mapping[int, Field], *, is_root: bool = False) -> tuple[Any, A
     is_list = not is_root and all(map(_INDEX.fullmatch, branches))
     keys = list(map(str, range(max(map(int, branches)) + 1))) if is_list else list(branches)
 
-    members, attributes = [], {}
+    members, attributes = list[tuple[str, Any, Any]](), {}
     for nth, key in enumerate(keys):
         name, branch = f"f{nth}", branches.get(key, {})
         if not branch:

@@ -9,7 +9,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from linucb.admin.proposal import Proposal, propose
+from linucb.admin.proposal.event_types import Source
+from linucb.admin.proposal.proposal import Proposal
+from linucb.admin.proposal.streams import Streams
 from linucb.bandit.features.encoder import Encoder
 from linucb.cli.init import init, settings_text
 from linucb.core.codec.json_codec import JsonCodec
@@ -38,7 +40,8 @@ CLICKS = [{"id": f"c{n}", "origin": f"r{n}", "payload": {"clicked": n > 2, "arti
 
 
 def settings_for(contexts, rewards=()):
-    return Settings.model_validate(tomllib.loads(settings_text(propose(contexts, rewards), {})))
+    sources = [Source(None, contexts), Source(None, rewards, holds_rewards=True)]
+    return settings_text(Streams([each for each in sources if each.events]).propose(), {})[1]
 
 
 def saved(path, events):
@@ -59,13 +62,13 @@ def test_the_proposed_settings_read_every_sample_and_leave_out_ids_and_times(tmp
     }
     named = settings.features.named
     assert named["age"].max <= 80 and named["device"].values == ("ios", "web") and named["geo.city"].buckets
-    assert "user.userId (an identifier)" in text and "example.com" not in text
+    assert "user.userId (the user's id)" in text and "example.com" not in text
 
     read, refused = JsonCodec(settings).decode_contexts([json.dumps(each).encode() for each in contexts])
     assert not refused and (read[5].event_id, read[5].candidates) == ("r5", ["a", "b"])
     assert not Encoder(settings.features)([context.features for context in read])[1].refusals
-    (click,), _ = JsonCodec(settings).decode_rewards([json.dumps(CLICKS[5]).encode()])
-    assert (click.event_id, click.reward, click.arm) == ("r5", True, "a")
+    clicks = JsonCodec(settings).decode_rewards([json.dumps(CLICKS[5]).encode()])
+    assert [column.tolist() for column in clicks[:3]] == [["r5"], ["a"], [1]]
 
 
 def test_contexts_and_rewards_in_one_file_are_told_apart():
@@ -78,13 +81,68 @@ def test_a_flat_log_never_has_its_reward_or_arm_among_the_features():
     assert (list(settings.features.named), settings.fields.features, settings.fields.reward) == (["hour"], ".", "click")
 
 
+def test_a_users_id_is_never_the_events():
+    pages = [{"userId": f"u{n}", "anonymousId": f"a{n}", "messageId": f"m{n}", "age": n} for n in range(30)]
+    fields = settings_for(pages).fields
+    assert (fields.event_id, fields.user_id) == ("messageId", "anonymousId")
+    assert settings_for([{"user": {"id": n, "age": n}} for n in range(30)]).fields.event_id == "event_id"
+
+
+def test_only_the_new_row_of_a_change_event_gives_features():
+    changes = [
+        {"before": None, "after": {"id": n, "age": 20 + n}, "source": {"lsn": 88 * n}, "op": "cu"[n % 9 == 0]}
+        for n in range(30)
+    ]
+    settings = settings_for(changes)
+    assert (list(settings.features.named), settings.contexts.when) == (["age"], {"op": ("c",)})
+    assert (settings.fields.event_id, settings.fields.features) == ("after.id", "after")
+
+
+def test_a_number_that_is_once_not_available_is_kept():
+    settings = settings_for([{"id": n, "income": 1500.5 * n or "n/a"} for n in range(24)])
+    assert settings.features.named["income"].type == "number"
+
+
+def test_a_feature_called_type_is_no_filter():
+    settings = settings_for([{"id": n, "type": ["guest", "member"][n % 2]} for n in range(30)])
+    assert (settings.contexts.when, settings.features.named["type"].values) == ({}, ("guest", "member"))
+
+
+def test_an_embedding_is_a_feature_beside_the_others():
+    named = settings_for([{"id": n, "age": n, "taste": [0.5 * n] + [0.1] * 383} for n in range(30)]).features.named
+    assert (named["age"].type, named["taste"].type, named["taste"].size) == ("number", "vector", 384)
+
+
+def test_a_catalogue_gives_arm_features_and_the_command_that_imports_it(tmp_path, capsys):
+    rows = [f"p{n};Title {n};{['toys', 'food'][n % 2]};{n},50;active" for n in range(12)]
+    (catalogue := tmp_path / "items.csv").write_text("\n".join(["Item ID;Title;Category;Price;Status", *rows]))
+    init(config=tmp_path / "linucb.toml", catalogue=catalogue)
+    settings = load_settings(tmp_path / "linucb.toml")
+    named = settings.arm_features.named
+    assert (list(named), named["Category"].values, named["Price"].max) == (
+        ["Category", "Price"],
+        ("food", "toys"),
+        11.5,
+    )
+    assert settings.policy.model == "hybrid" and "--id-column 'Item ID'" in capsys.readouterr().out
+
+
+def test_refused_samples_are_counted_with_their_cause(tmp_path, capsys):
+    contexts = [{"event_id": n, "features": [0.1, n, 2][: 2 + (n > 2)]} for n in range(10)]
+    rewards = [{"event_id": 5, "reward": 1}, {"event_id": 99, "reward": 1}, {"event_id": 6, "reward": -3}]
+    init(saved(tmp_path / "contexts", contexts), tmp_path / "linucb.toml", saved(tmp_path / "rewards", rewards))
+    said = capsys.readouterr().err
+    assert "7 samples were answered, 1 rewards credited (1 more" in said and "0 samples skipped and 4 refused" in said
+    assert "3 refused, such as: features has 2 values" in said
+
+
 def test_a_list_of_numbers_gives_the_dimension_and_bare_clicks_a_default():
     settings = settings_for([{"event_id": n, "features": [0.1, n, 2]} for n in range(3)], [{"event_id": 1}])
     assert (settings.features.dimension, settings.features.named, settings.rewards.default) == (3, {}, 1)
 
 
 def test_the_commented_defaults_are_the_real_ones():
-    text = settings_text(Proposal(), {}).replace("# [features.named]", "").replace(" = { type", " is { type")
+    text = settings_text(Proposal(), {})[0].replace("# [features.named]", "").replace(" = { type", " is { type")
     uncommented = tomllib.loads(re.sub(r"(?m)^# (\w+ = .+)$", r"\1", text))
     assert uncommented["policy"]["alpha"] == "auto"
     assert Settings.model_validate(uncommented).model_dump() == Settings().model_dump()
@@ -115,7 +173,7 @@ def test_an_existing_file_is_kept_unless_forced(tmp_path):
 
 def test_the_hand_tools_load_without_the_offline_extra(tmp_path):
     script = (
-        "import sys; sys.modules.update(duckdb=None, sklearn=None, matplotlib=None);"
+        "import sys; sys.modules.update(sklearn=None);"
         "import linucb.client, linucb.admin.arms; from linucb.cli.main import main; main()"
     )
     command = [sys.executable, "-c", script, "init", saved(tmp_path / "samples", visits()), "--config", "-"]

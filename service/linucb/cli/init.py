@@ -1,116 +1,120 @@
 """`linucb init`."""
 
-import json
-import re
+import shlex
 import sys
-import textwrap
 import tomllib
-from collections.abc import Iterator, Mapping
-from itertools import islice
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
-from pydantic import BaseModel, ValidationError
+from pydantic import ValidationError
 
-from linucb.admin.proposal import Proposal, propose
-from linucb.cli.common import printable
+from linucb.admin.proposal.catalogue import propose_arm_features
+from linucb.admin.proposal.event_types import Source
+from linucb.admin.proposal.proposal import Proposal
+from linucb.admin.proposal.sampling import sample_topic
+from linucb.admin.proposal.streams import Streams
+from linucb.admin.proposal.toml import toml_lines
+from linucb.admin.proposal.trial import Trial
+from linucb.cli.common import printable, settings_from
 from linucb.errors import Misuse
-from linucb.offline.files import json_objects, text_of
+from linucb.kafka.cluster import Cluster
+from linucb.offline.tables.samples import read_samples
 from linucb.settings.service import Settings
 
 app = typer.Typer()
 
 _MOST_SAMPLES = 10_000
+_REFUSALS_SHOWN = 3
 _HEADING = """\
 # Settings for linucb-service. A setting that is commented out shows its default, or has none.
 # Variables override this file: LINUCB_POLICY__ALPHA=0.5.
 """
-_NAMED_EXAMPLE = """
-# Named features replace `dimension`. They are fixed once the service has started under this name.
-# [features.named]
-# age = { type = "number", min = 13, max = 90 }
-# device = { type = "category", values = ["ios", "android", "web"] }
-# city = { type = "category", buckets = 16 }"""
 
 
 @app.command()
 def init(
-    samples: Annotated[Path | None, typer.Argument(help="Sample contexts, as JSON lines or a JSON list.")] = None,
+    samples: Annotated[
+        Path | None, typer.Argument(help="A file of sample contexts, or of events of all types.")
+    ] = None,
     config: Annotated[
         Path, typer.Option("--config", "-c", metavar="FILE", help="The file to write; - for standard output.")
     ] = Path("linucb.toml"),
     rewards: Annotated[Path | None, typer.Option(metavar="FILE", help="Sample rewards.")] = None,
+    topic: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help="Sample this topic's latest records; repeat it.")
+    ] = None,
+    catalogue: Annotated[Path | None, typer.Option(metavar="FILE", help="Arms, to propose their features.")] = None,
     name: Annotated[str, typer.Option(help="Prefixes every topic and consumer group.")] = "linucb",
     bootstrap_servers: Annotated[str, typer.Option(help="Where Kafka is.")] = "localhost:9092",
+    schema_registry: Annotated[str | None, typer.Option(metavar="URL", help="For Avro and Protobuf.")] = None,
     force: Annotated[bool, typer.Option("--force", help="Overwrite the file if it exists.")] = False,
 ) -> None:
-    if rewards and not samples:
-        raise Misuse("--rewards needs a file of sample contexts too")
+    if rewards and not (samples or topic):
+        raise Misuse("--rewards needs sample contexts too")
     if config.exists() and not force:
         raise Misuse(f"{config} exists; pass --force to overwrite it, or --config to name another file")
-    proposal = propose(_events(samples), _events(rewards) if rewards else []) if samples else Proposal()
-    text = settings_text(proposal, {"name": name, "kafka": {"bootstrap.servers": bootstrap_servers}})
+    if schema_registry and "@" in schema_registry:
+        raise Misuse("--schema-registry holds a password; give it in LINUCB_SCHEMA_REGISTRY__BASIC_AUTH_USER_INFO")
+    registry = {"url": schema_registry} if schema_registry else {}
+    given = {"name": name, "kafka": {"bootstrap.servers": bootstrap_servers}, "schema_registry": registry}
+    sources = [Source(None, read_samples(file, _MOST_SAMPLES), file is rewards) for file in (samples, rewards) if file]
+    if topic:
+        cluster = _connect(given)
+        sources += [sample_topic(cluster, each, _MOST_SAMPLES) for each in dict.fromkeys(topic)]
+
+    streams = Streams(sources) if sources else None
+    proposal = streams.propose() if streams else Proposal()
+    id_column = catalogue and propose_arm_features(proposal, read_samples(catalogue, _MOST_SAMPLES))
+    text, settings = settings_text(proposal, given)
     for doubt in proposal.doubts:
-        print(f"warning: {doubt}", file=sys.stderr)
+        print(f"warning: {printable(doubt)}", file=sys.stderr)
+    if streams:
+        _report(streams.try_out(settings))
     if str(config) == "-":
         sys.stdout.buffer.write(text.encode())
-    else:
-        config.write_text(text, "utf-8")
-        print(f"Wrote {config}. Read it through, then run: linucb serve --config {config}")
+        return
+    config.write_text(text, "utf-8")
+    print(f"Wrote {config}. Read it through, then run: {_command('serve', '--config', config)}")
+    if id_column:
+        print(f"And then: {_command('arms', 'import', catalogue, '--id-column', id_column, '--config', config)}")
 
 
-def _events(path: Path) -> list[dict[str, Any]]:
-    text = text_of(path)
+def settings_text(proposal: Proposal, given: Mapping[str, Any]) -> tuple[str, Settings]:
+    """Returns the file's text, and the settings that are read back from it."""
+    notes = [f"To check: {doubt}" for doubt in proposal.doubts]
+    notes += [f"Not a feature: {path} ({why})" for path, why in proposal.left_out.items()]
+    heading = _HEADING + "".join(f"# {printable(note)}\n" for note in notes)
+    text = "\n".join([heading, *toml_lines({**given, **proposal.tables})]) + "\n"
+    return text, _validated(tomllib.loads(text))
+
+
+def _connect(given: Mapping[str, Any]) -> Cluster:
+    """Credentials come from `LINUCB_*` variables, and so stay out of the file."""
+    options, variables = _validated(given), settings_from(None)
+    properties = {key: getattr(options, key) | getattr(variables, key) for key in ("kafka", "schema_registry")}
+    return Cluster(options.model_copy(update=properties))
+
+
+def _validated(settings: Mapping[str, Any]) -> Settings:
     try:
-        events = [event for _, event in islice(json_objects(text), _MOST_SAMPLES)]
-        json.dumps(events, ensure_ascii=False).encode()  # half a surrogate pair can be read, but never written
-    except (Misuse, UnicodeEncodeError) as error:
-        raise Misuse(f"{path}: {error}") from None
-    if not events:
-        raise Misuse(f"{path} holds no events")
-    return events
-
-
-def settings_text(proposal: Proposal, given: Mapping[str, Any]) -> str:
-    features = {"named": proposal.named} if proposal.named else {"dimension": proposal.dimension}
-    chosen = {**given, "features": features, "fields": proposal.fields, "rewards": proposal.rewards}
-    notes = [f"# To check: {doubt}\n" for doubt in proposal.doubts]
-    notes += [f"# Not a feature: {printable(f'{path} ({why})')}\n" for path, why in proposal.left_out.items()]
-    text = "\n".join([_HEADING + "".join(notes), *_lines(Settings, chosen, "")]) + "\n"
-    try:
-        Settings.model_validate(tomllib.loads(text))
+        return Settings.model_validate(settings)
     except ValidationError as error:
         fault = error.errors()[0]
-        raise Misuse(f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}") from None
-    return text
+        raise Misuse(f"{'.'.join(map(str, fault['loc'])) or 'settings'}: {fault['msg']}") from None
 
 
-def _lines(section: type[BaseModel], chosen: Mapping[str, Any], path: str) -> Iterator[str]:
-    """Yields a section as TOML, each setting under its own description, so that the file follows the code."""
-    tables = []
-    for key, field in section.model_fields.items():
-        default, value = field.get_default(call_default_factory=True), chosen.get(key)
-        comment = textwrap.wrap(field.description or "", 110, initial_indent="# ", subsequent_indent="# ")
-        if isinstance(default, BaseModel):
-            tables += ["", f"[{path}{key}]", *_lines(type(default), value or {}, f"{path}{key}.")]
-        elif isinstance(default, dict) and value:
-            tables += ["", *comment, f"[{path}{key}]", *(_pair(*item) for item in value.items())]
-        elif key == "named":
-            tables.append(_NAMED_EXAMPLE)
-        elif value is not None:
-            yield from (*comment, _pair(key, value))
-        elif not (key == "dimension" and chosen.get("named")):
-            yield from (*comment, f"# {key} =" if default is None else f"# {_pair(key, default)}")
-    yield from tables
+def _report(trial: Trial) -> None:
+    unmatched = f" ({trial.unmatched:,} more were for contexts outside the samples)" if trial.unmatched else ""
+    print(
+        f"With these settings, {trial.answered:,} samples were answered, {trial.credited:,} rewards credited"
+        f"{unmatched}, {trial.skipped:,} samples skipped and {len(trial.refusals):,} refused.",
+        file=sys.stderr,
+    )
+    for count, message in trial.commonest_refusals(_REFUSALS_SHOWN):
+        print(f"warning: {count:,} refused, such as: {printable(message)}", file=sys.stderr)
 
 
-def _pair(key: str, value: object) -> str:
-    name = key if re.fullmatch(r"[A-Za-z0-9_-]+", key) else _toml(key)
-    return f"{name} = {_toml(value)}"
-
-
-def _toml(value: object) -> str:
-    if isinstance(value, dict):
-        return f"{{ {', '.join(_pair(*item) for item in value.items())} }}"
-    return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")
+def _command(*words: object) -> str:
+    return printable(shlex.join(["linucb", *map(str, words)]))

@@ -1,38 +1,52 @@
 """`Bandit`: the service's engine for notebooks and scripts, with no broker."""
 
+import dataclasses
 import os
 import tempfile
+import warnings
 from collections.abc import Iterable, Mapping, Sequence
+from numbers import Real
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
+from msgspec import UNSET, UnsetType
 from msgspec.structs import replace
 from numpy.typing import ArrayLike
 
-from linucb.bandit.arguments import Contexts, by_row, impressions_of, raise_first, rows_of, seconds_of, slots_of
-from linucb.bandit.arrays import Floats, Mask, Table
+from linucb.bandit.arguments.batches import (
+    Contexts,
+    by_row,
+    filters_of,
+    impressions_of,
+    raise_first,
+    rows_of,
+    seconds_of,
+    slots_of,
+)
+from linucb.bandit.arguments.catalogue import entries_of, features_of, unscaled_column
+from linucb.bandit.arguments.frames import list_of
+from linucb.bandit.arguments.ids import Forms, forms_of, in_forms, texts_of
+from linucb.bandit.arrays import Floats, Ints, Mask, Table
 from linucb.bandit.engine import Engine
 from linucb.bandit.explain import PriorSummary, explain, prior_summary
+from linucb.bandit.features.arm_encoder import ArmEncoder
 from linucb.bandit.features.encoder import Encoder
-from linucb.bandit.frames import list_of
-from linucb.bandit.given_ids import Forms, forms_of, in_forms, texts_of
 from linucb.bandit.hashing import hashes_of
 from linucb.bandit.learner import Learner
-from linucb.bandit.model.arms import Arms, Status, is_active
+from linucb.bandit.model.arms import Arms, is_active
 from linucb.bandit.model.file import ModelFile
 from linucb.bandit.model.statistics import amounts_of
 from linucb.bandit.requests import Requests, encode_requests
 from linucb.bandit.select.picks import Picks
 from linucb.errors import Refusal
-from linucb.events import Explanation
+from linucb.events import Arm, Explanation
 from linucb.ids import as_id
 from linucb.limits import MAX_COUNT
-from linucb.settings.layout import Layout
-from linucb.settings.policy import Policy
-from linucb.settings.rules import DEFAULT_OUTLIER_FACTOR, MIN_OUTLIER_FACTOR
+from linucb.settings.rules import DEFAULT_OUTLIER_FACTOR, Rules
 
 Id = str | int
+Where = Mapping[str, Any] | Iterable[Mapping[str, Any] | None]
 
 
 class Choices(NamedTuple):
@@ -56,41 +70,47 @@ class Bandit:
     >>> bandit.recommend([[1, 0]]).arms.tolist()
     ['a']
 
-    `arms` may map each id to its features, for the hybrid model. `named` declares named features, as
-    `[features.named]` does, and `reduction` names a file from `linucb features fit`.
+    `arms` holds ids, maps each id to its features, or is a data frame with a row for each arm. An id comes back as it
+    was given. `named`, `arm_features` and `at_most` are the settings `features.named`, `arm_features.named` and
+    `ranking.at_most`, and `reduction` names a file from `linucb features fit`.
     Bad input raises `Refusal`, a `ValueError`, and changes nothing.
     """
 
     def __init__(
         self,
-        arms: Iterable[Id] | Mapping[Id, ArrayLike] = (),
+        arms: Iterable[Any] | Mapping[Id, Any] = (),
         dimension: int | None = None,
         *,
         named: Mapping[str, Any] | None = None,
         reduction: str | Path | None = None,
+        arm_features: Mapping[str, Any] | None = None,
+        at_most: Mapping[str, int] | None = None,
         unknown_arms: Literal["add", "refuse"] = "add",
         outlier_factor: float = DEFAULT_OUTLIER_FACTOR,
         seed: int | None = None,
         **policy: Any,
     ) -> None:
-        if unknown_arms not in ("add", "refuse"):
-            raise ValueError(f'unknown_arms is {unknown_arms!r}; expected "add" or "refuse"')
-        if not outlier_factor >= MIN_OUTLIER_FACTOR:
-            raise ValueError(f"outlier_factor is {outlier_factor}; expected at least {MIN_OUTLIER_FACTOR:g}")
         declared = {"dimension": dimension, "named": named, "reduction": reduction}
-        layout = Layout.model_validate({key: value for key, value in declared.items() if value is not None})
-        self._refuse_unknown = unknown_arms == "refuse"
-        self._outlier_factor = outlier_factor
+        self._rules = rules = Rules.model_validate(
+            {
+                "features": {key: value for key, value in declared.items() if value is not None},
+                "arm_features": {"named": arm_features or {}},
+                "ranking": {"at_most": at_most or {}},
+                "unknown_arms": unknown_arms,
+                "contexts": {"outlier_factor": outlier_factor},
+                "policy": policy,
+            }
+        )
         self._draw = np.random.PCG64(seed).random_raw
         self._forms: Forms = {}
         self._column_names: Sequence[str] = ()
-        self._use(Arms(layout), Policy(**policy))
-        for arm in arms:
-            self.set_arm(arm, features=arms[arm] if isinstance(arms, Mapping) else None)
+        self._use(Arms(rules.features, rules.arm_features.layout))
+        for entry in entries_of(arms, rules.arm_features.layout, rules.policy.model == "hybrid"):
+            self.set_arm(**entry)
 
     @property
     def arms(self) -> list[Id]:
-        """The active arms."""
+        """The active arms, whatever their schedules."""
         table = self._engine.arms
         return [self._forms.get(arm, arm) for arm in table.ids[is_active(table.status)]]
 
@@ -114,16 +134,29 @@ class Bandit:
         self,
         arm: Id,
         status: Literal["active", "paused", "retired"] = "active",
-        features: ArrayLike | None = None,
+        features: ArrayLike | Mapping[str, Any] | None = None,
+        *,
+        starts_at: Any = UNSET,
+        ends_at: Any = UNSET,
+        pin: int | UnsetType | None = UNSET,
     ) -> None:
-        """Adds, pauses or retires an arm, as a record on the arms topic does."""
+        """Adds, changes, pauses or retires an arm, as a record on the arms topic does.
+
+        The arm keeps the features, the times and the pin that are left out. None clears a time or the pin.
+        """
         if status not in ("active", "paused", "retired"):
             raise Refusal("invalid_field", f"status is {status!r}; expected active, paused or retired")
-        vector = None if features is None else np.asarray(features, np.float64).ravel().tolist()
-        self._engine.arms.set_status(text := as_id(arm), Status[status.upper()], vector)
+        table, text = self._engine.arms, as_id(arm)
+        values = features_of(text, features, table.arm_layout)
+        slot = int(pin) if isinstance(pin, Real) and float(pin).is_integer() else pin  # a frame may hold it as a float
+        table.put(Arm(text, status, values, starts_at, ends_at, slot))
+        self._has_had_schedules |= starts_at not in (None, UNSET) or ends_at not in (None, UNSET)
         self._forms.update(forms_of([text], [arm]))
-        if vector:
+        if values:
             self._learner.fit_if_due()
+        if unscaled_column(values) is not None:
+            advice = "large arm features outweigh all else; scale them to about -1 to 1, or declare arm_features"
+            warnings.warn(advice, stacklevel=2)
 
     def recommend(
         self,
@@ -131,14 +164,17 @@ class Bandit:
         *,
         candidates: Iterable[Any] | None = None,
         exclude: Iterable[Any] | None = None,
+        where: Where | None = None,
         count: int = 1,
+        at_seconds: Any = None,
         event_ids: Iterable[Id] | None = None,
     ) -> Choices:
         """Chooses for each context, and learns nothing.
 
-        `candidates` and `exclude` are one list for all contexts, or a list (or None) for each.
+        `candidates`, `exclude` and `where` are one for all contexts, or one (or None) for each. `at_seconds` is the
+        Unix time or datetime of all contexts or of each, which schedules need.
         """
-        requests, forms = self._requests(X, candidates, exclude, count, event_ids)
+        requests, forms = self._requests(X, candidates, exclude, where, count, at_seconds, event_ids)
         picks, refusals = self._engine.recommend(requests)
         raise_first(refusals)
         if count == 1:
@@ -146,11 +182,21 @@ class Bandit:
         return _as_rankings(picks, forms, (len(requests.X), count))
 
     def explain(
-        self, X: Contexts, *, candidates: Iterable[Any] | None = None, exclude: Iterable[Any] | None = None
+        self,
+        X: Contexts,
+        *,
+        candidates: Iterable[Any] | None = None,
+        exclude: Iterable[Any] | None = None,
+        where: Where | None = None,
+        count: int = 1,
+        at_seconds: Any = None,
     ) -> list[list[Explanation]]:
         """Returns each context's best arms, with their estimates, bonuses and weightiest features."""
-        requests, forms = self._requests(X, candidates, exclude, 1, None)
-        greedy = Engine(self._engine.arms, self._engine.policy.model_copy(update={"epsilon": 0.0}))
+        requests, forms = self._requests(X, candidates, exclude, where, count, at_seconds, None)
+        policy = self._engine.policy.model_copy(update={"epsilon": 0.0})
+        greedy = Engine(self._engine.arms, policy, at_most=self._engine.at_most)
+        if requests.where:  # `explain` passes over a context that is refused
+            raise_first(greedy.recommend(requests)[1])
         explained = explain(greedy, requests, list(range(len(requests.X)))).values()
         return [[replace(each, arm=forms.get(each.arm, each.arm)) for each in best] for best in explained]
 
@@ -161,12 +207,12 @@ class Bandit:
         rewards: ArrayLike,
         *,
         slots: ArrayLike | None = None,
-        at_seconds: ArrayLike | None = None,
+        at_seconds: Any = None,
     ) -> None:
         """Learns one impression for each of `arms`. A reward of -1 means "never shown" and is skipped.
 
         `arms` and `rewards` have the shape of `Choices.arms`. `slots` says where each was shown, from 0, if
-        that is not its column. `at_seconds` is the Unix time of each context, which forgetting needs.
+        that is not its column. `at_seconds` is as for `recommend`, and forgetting needs it.
         """
         policy = self._engine.policy
         rows, names = rows_of(self._engine.arms.layout, X, self._column_names)
@@ -187,14 +233,32 @@ class Bandit:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes what `Bandit.load` and `linucb model import` read."""
-        write_atomically(Path(path), ModelFile(self._engine.arms, self._engine.policy).to_bytes())
+        table, numeric = self._engine.arms, [arm for arm, form in self._forms.items() if isinstance(form, int)]
+        file = ModelFile(
+            table,
+            self._engine.policy,
+            numeric_ids=numeric,
+            column_names=self._column_names,
+            at_most=self._rules.ranking.at_most,
+        )
+        write_atomically(Path(path), file.to_bytes())
 
     @classmethod
     def load(cls, path: str | os.PathLike[str], **options: Any) -> Self:
-        """Reads a saved or exported model. `seed`, `unknown_arms` and any policy setting can be given anew."""
+        """Reads a saved or exported model.
+
+        `seed`, `unknown_arms`, `arm_features`, `at_most` and any policy setting can be given anew.
+        """
         file = ModelFile.from_bytes(Path(path).read_bytes())
-        bandit = cls(**file.policy.model_dump(exclude_unset=True) | options)
-        bandit._use(file.arms, bandit._engine.policy)
+        table, saved = file.arms, file.policy.model_dump(exclude_unset=True) | {"at_most": file.at_most}
+        if table.arm_layout:
+            saved["arm_features"] = table.arm_layout.named
+        elif options.get("arm_features"):
+            del saved["model"]
+        bandit = cls(**saved | options)
+        encoder = ArmEncoder(bandit._rules.arm_features.layout, table.layout.width)
+        bandit._use(table if encoder.is_like(table.encoder) else table.described(encoder))
+        bandit._forms, bandit._column_names = {arm: int(arm) for arm in file.numeric_ids}, file.column_names
         return bandit
 
     def _requests(
@@ -202,7 +266,9 @@ class Bandit:
         X: Contexts,
         candidates: Iterable[Any] | None,
         exclude: Iterable[Any] | None,
+        where: Where | None,
         count: int,
+        at_seconds: Any,
         event_ids: Iterable[Id] | None,
     ) -> tuple[Requests, Forms]:
         if not 1 <= count <= MAX_COUNT:
@@ -217,14 +283,30 @@ class Bandit:
         seeds = self._draw(n) if events is None else hashes_of(events)
         requests, findings = encode_requests(self._encoder, rows, seeds, np.full(n, count), offered, excluded)
         raise_first(findings.refusals)
+        if where is not None or self._has_had_schedules:
+            times_ms = self._times_ms(at_seconds, n) if self._has_had_schedules else None
+            requests = dataclasses.replace(requests, where=filters_of(where, n), times_ms=times_ms)
         self._column_names = names
         if len(offered) < n:  # some choose from the catalogue
             forms = self._forms | forms if forms else self._forms
         return requests, forms
 
-    def _use(self, arms: Arms, policy: Policy) -> None:
-        self._encoder, self._learner = Encoder(arms.layout), Learner(arms, policy, self._outlier_factor)
-        self._engine = Engine(arms, policy, refuse_unknown=self._refuse_unknown)
+    def _times_ms(self, at_seconds: Any, n: int) -> Ints | None:
+        if at_seconds is not None:
+            return (seconds_of(at_seconds, n) * 1000).round().astype(np.int64)
+        if _has_schedules(self._engine.arms):
+            raise Refusal("invalid_field", "some arms have a schedule, so at_seconds is needed, such as time.time()")
+        return None
+
+    def _use(self, arms: Arms) -> None:
+        rules, refuse_unknown = self._rules, self._rules.unknown_arms == "refuse"
+        self._encoder, self._learner = Encoder(arms.layout), Learner(arms, rules.policy, rules.contexts.outlier_factor)
+        self._engine = Engine(arms, rules.policy, refuse_unknown=refuse_unknown, at_most=rules.ranking.at_most)
+        self._has_had_schedules = _has_schedules(arms)  # it spares other bandits a look at every arm in each call
+
+
+def _has_schedules(arms: Arms) -> bool:
+    return bool(arms.starts_ms.any() or arms.ends_ms.any())
 
 
 def write_atomically(path: Path, data: bytes) -> None:

@@ -1,13 +1,13 @@
-"""Checks the arguments of `Bandit`, which come in whatever shape a notebook has them."""
+"""Reads the arguments that have an entry for each context: features, lists of arms, rewards and times."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
+from linucb.bandit.arguments.frames import as_frame, as_series, index_of, is_collection, list_of, records_of, values_of
+from linucb.bandit.arguments.ids import Forms, forms_of, texts_of
 from linucb.bandit.arrays import Floats, Ints, Table, strings
-from linucb.bandit.frames import as_frame, as_series, index_of, is_collection, list_of, records_of, values_of
-from linucb.bandit.given_ids import Forms, forms_of, texts_of
 from linucb.errors import Refusal, quoted
 from linucb.limits import MAX_MAGNITUDE
 from linucb.settings.layout import Layout
@@ -148,6 +148,21 @@ def _arms(name: str, arms: list[Any], forms: Forms) -> list[Any]:
     if not has_features:
         return texts
     return [arm | {"arm": text} if type(arm) is dict else text for arm, text in zip(arms, texts, strict=True)]
+
+
+def filters_of(where: Any, n: int) -> dict[int, dict[str, Any]]:
+    """Returns each context's filter, from one for all or one (or None) for each."""
+    if where is None or isinstance(where, Mapping):
+        return dict.fromkeys(range(n), _filter(where)) if where else {}
+    if len(filters := list_of("where", where)) != n:
+        raise Refusal("invalid_field", f"X has {n} contexts and where {len(filters)} filters")
+    return {row: _filter(each) for row, each in enumerate(filters) if each is not None}
+
+
+def _filter(given: Any) -> dict[str, Any]:
+    if not isinstance(given, Mapping):
+        raise Refusal("invalid_field", f"where has {quoted(given)}; expected a dict such as {{'category': 'sport'}}")
+    return {name: list_of("where", labels) if is_collection(labels) else labels for name, labels in given.items()}
 
 
 def raise_first(refusals: Mapping[int, Refusal]) -> None:

@@ -1,0 +1,79 @@
+"""Reads a catalogue: ids, a mapping from ids to features, records of the arms topic, or a data frame."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from linucb.bandit.arguments.frames import as_frame, as_series, index_of, list_of, records_of, values_of
+from linucb.errors import Refusal, quoted
+from linucb.events import PLACEMENT
+from linucb.settings.layout import Layout
+
+if TYPE_CHECKING:
+    from narwhals import DataFrame
+
+_FIELDS = ("arm", "status", "features", *PLACEMENT)
+_LARGEST_SCALED = 5  # standardised values seldom exceed it
+
+
+def entries_of(arms: Any, layout: Layout | None, uses_features: bool) -> list[dict[str, Any]]:
+    """Returns the arguments of `Bandit.set_arm` for each arm."""
+    if isinstance(arms, Mapping):
+        return [{"arm": arm, "features": features} for arm, features in arms.items()]
+    if (frame := as_frame(arms)) is not None:
+        items = _rows(frame, layout, uses_features)
+    else:
+        items = list(arms) if isinstance(arms, str) else list_of("arms", arms)
+    return [_entry(item, layout) if isinstance(item, Mapping) else {"arm": item} for item in items]
+
+
+def _entry(record: Mapping[str, Any], layout: Layout | None) -> dict[str, Any]:
+    """Named features may stand beside the fields, as the columns of a table do."""
+    entry = {"arm": None} | {field: record[field] for field in _FIELDS if record.get(field) is not None}
+    if layout and "features" not in entry:
+        keys = {*layout.plain, *(name.partition(".")[0] for name in layout.plain)}
+        return entry | {"features": {key: value for key, value in record.items() if key in keys}}
+    return entry
+
+
+def _rows(frame: "DataFrame[Any]", layout: Layout | None, uses_features: bool) -> list[dict[str, Any]]:
+    rows, columns, index = records_of(frame), list(map(str, frame.columns)), index_of(frame)
+    if "arm" not in columns:
+        # Pandas numbers the rows of a frame that was given no index, and filtering keeps those numbers.
+        if index is not None and (index.name is not None or index.dtype.kind not in "iu"):
+            rows = [row | {"arm": arm} for row, arm in zip(rows, index, strict=True)]
+        elif len(columns) == 1 and not (layout and columns[0] in layout.plain):
+            return [{"arm": row[columns[0]]} for row in rows]
+        else:
+            message = f"arms is a frame of {quoted(columns)}; call its column of ids `arm`, or make that its index"
+            raise Refusal("invalid_field", message)
+    others = [column for column in columns if column not in _FIELDS]
+    if "features" in columns:
+        return rows
+    if layout and (absent := [name for name in layout.plain if {name, name.partition(".")[0]}.isdisjoint(columns)]):
+        raise Refusal("invalid_field", f"arms has no column {quoted(absent[0])}, which arm_features declares")
+    if layout or not uses_features:
+        return rows
+    return [row | {"features": [row[column] for column in others]} for row in rows]
+
+
+def features_of(arm: str, given: Any, layout: Layout | None) -> list[float] | dict[str, Any] | None:
+    """Returns one arm's features as a record has them. Named ones may be a row of a pandas frame."""
+    if layout and (series := as_series(given)) is not None and (index := index_of(series)) is not None:
+        given = dict(zip(map(str, index), values_of(series), strict=True))
+    if given is None or (isinstance(given, Mapping) and (layout or not given)):
+        return None if given is None else dict(given)
+    try:
+        numbers: list[float] = np.asarray(given, np.float64).ravel().tolist()
+    except (TypeError, ValueError):
+        expected = "a dict" if layout else "numbers, unless arm_features declares them by name"
+        message = f"the features of arm {quoted(arm)} are {quoted(given)}; expected {expected}"
+        raise Refusal("invalid_field", message) from None
+    return numbers
+
+
+def unscaled_column(features: object) -> int | None:
+    """Returns the index of the first number in a list of arm features that looks like a raw amount, or None."""
+    numbers = features if isinstance(features, list) else []
+    return next((index for index, number in enumerate(numbers) if abs(number) > _LARGEST_SCALED), None)

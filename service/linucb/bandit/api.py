@@ -24,7 +24,7 @@ from linucb.bandit.arguments.batches import (
     seconds_of,
     slots_of,
 )
-from linucb.bandit.arguments.catalogue import entries_of, features_of, unscaled_column
+from linucb.bandit.arguments.catalogue import check_times, entries_of, features_of, unscaled_column
 from linucb.bandit.arguments.frames import list_of
 from linucb.bandit.arguments.ids import Forms, forms_of, in_forms, texts_of
 from linucb.bandit.arrays import Floats, Ints, Mask, Table
@@ -147,10 +147,11 @@ class Bandit:
         if status not in ("active", "paused", "retired"):
             raise Refusal("invalid_field", f"status is {status!r}; expected active, paused or retired")
         table, text = self._engine.arms, as_id(arm)
+        check_times(starts_at=starts_at, ends_at=ends_at)
         values = features_of(text, features, table.arm_layout)
         slot = int(pin) if isinstance(pin, Real) and float(pin).is_integer() else pin  # a frame may hold it as a float
         table.put(Arm(text, status, values, starts_at, ends_at, slot))
-        self._has_had_schedules |= starts_at not in (None, UNSET) or ends_at not in (None, UNSET)
+        self._has_had_schedules |= starts_at is not UNSET or ends_at is not UNSET
         self._forms.update(forms_of([text], [arm]))
         if values:
             self._learner.fit_if_due()

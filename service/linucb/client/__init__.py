@@ -8,18 +8,22 @@ import threading
 import weakref
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from concurrent.futures import Future
+from datetime import date
 from pathlib import Path
 from typing import Any, Literal, Self, TypedDict, Unpack
 
 import msgspec
 
 from linucb.client import outcomes
+from linucb.client.arms import check_arm
 from linucb.client.connection import Connection, Headers, Request
 from linucb.client.records import encode
-from linucb.core.codec.checks import check_arm, check_id, check_reward, to_event
-from linucb.events import Arm, Candidate, Context, Label, Recommendation, Reward
+from linucb.core.codec.checks import check_id, check_reward, to_event
+from linucb.events import PLACEMENT, Arm, Candidate, Context, Label, Recommendation, Reward
+from linucb.ids import as_id
 from linucb.settings.loading import load_settings
 from linucb.settings.service import Settings
+from linucb.times import as_time_ms
 
 TIMEOUT_SECONDS = 1.0
 _CONNECT_SECONDS = _WRITE_SECONDS = 10.0
@@ -41,6 +45,14 @@ class Options(TypedDict, total=False):
     user_id: str | int | None
     baseline: str | int | Sequence[str | int] | None
     where: Mapping[str, Label | Collection[Label]] | None
+
+
+class Placement(TypedDict, total=False):
+    """When and where an arm is shown. It keeps what is left out, and None clears a time or the pin."""
+
+    starts_at: date | str | float | None
+    ends_at: date | str | float | None
+    pin: int | None
 
 
 def new_event_id() -> str:
@@ -86,9 +98,15 @@ class _BaseClient:
             records.append((None, encoder.reward(reward)))
         return records
 
-    def _arm_records(self, arm: str | int, status: Status, features: Sequence[float] | None) -> _Records:
-        entry = to_event(msgspec.json.decode(encode({"arm": arm, "status": status, "features": features})), Arm)
-        check_arm(entry, self._settings.features.width)
+    def _arm_records(self, arm: str | int, status: Status, features: Features, placement: Placement) -> _Records:
+        if unknown := placement.keys() - PLACEMENT:
+            raise TypeError(f"set_arm() has no option {min(unknown)!r}; it has {', '.join(PLACEMENT)}")
+        fields = {"arm": as_id(arm), "status": status, "features": features, **placement}
+        for name in ("starts_at", "ends_at"):
+            if fields.get(name) is not None:
+                fields[name] = as_time_ms(fields[name], name)
+        entry = to_event(msgspec.json.decode(encode(fields)), Arm)
+        check_arm(entry, self._settings)
         return [(str(entry.arm).encode(), encode(entry))]
 
     def _close(self) -> None:
@@ -153,12 +171,13 @@ class Client(_BaseClient):
         arm: str | int,
         status: Status = "active",
         *,
-        features: Sequence[float] | None = None,
+        features: Features = None,
         timeout: float = _WRITE_SECONDS,
         headers: Headers = (),
+        **placement: Unpack[Placement],
     ) -> None:
         """Adds, changes, pauses or retires an arm, and blocks until Kafka has the edit. Raises as `send_rewards`."""
-        self._write("arms", self._arm_records(arm, status, features), headers, timeout)
+        self._write("arms", self._arm_records(arm, status, features, placement), headers, timeout)
 
     def close(self) -> None:
         """Waits up to five seconds for queued rewards to reach Kafka."""
@@ -226,11 +245,12 @@ class AsyncClient(_BaseClient):
         arm: str | int,
         status: Status = "active",
         *,
-        features: Sequence[float] | None = None,
+        features: Features = None,
         timeout: float = _WRITE_SECONDS,
         headers: Headers = (),
+        **placement: Unpack[Placement],
     ) -> None:
-        await self._write("arms", self._arm_records(arm, status, features), headers, timeout)
+        await self._write("arms", self._arm_records(arm, status, features, placement), headers, timeout)
 
     async def close(self) -> None:
         await asyncio.to_thread(self._close)

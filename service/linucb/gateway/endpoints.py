@@ -11,7 +11,7 @@ from linucb.client import AsyncClient, new_event_id
 from linucb.client.connection import Headers, RecordTooLarge
 from linucb.core.codec.checks import decoding_refusal
 from linucb.errors import Refusal, quoted
-from linucb.events import Context, Recommendation
+from linucb.events import PLACEMENT, Context, Recommendation
 from linucb.gateway.messages import (
     Accepted,
     ArmRequest,
@@ -60,7 +60,7 @@ class Endpoints:
         request: RecommendRequest = _decode(self._contexts, call.body)
         event_id = new_event_id() if request.event_id is None else str(request.event_id)
         timeout = (request.timeout_ms or self._settings.timeout_ms) / 1000
-        if request.deadline_ms is not None:
+        if request.deadline_ms:
             timeout = min(timeout, request.deadline_ms / 1000 - time.time())
         if timeout <= 0:
             return self._fall_back(request, event_id, "timeout", "deadline_ms has passed")
@@ -111,7 +111,11 @@ class Endpoints:
         arm: ArmRequest = _decode(self._arms, call.body or b"{}")
         if arm.arm is not None and str(arm.arm) != call.parameter:
             raise Refusal("invalid_field", f"arm is {quoted(arm.arm)}, but the path has {quoted(call.parameter)}")
-        await self._write(call, self._client.set_arm, call.parameter, arm.status, features=arm.features)
+        placement = {name: value for name in PLACEMENT if (value := getattr(arm, name)) is not msgspec.UNSET}
+        try:
+            await self._write(call, self._client.set_arm, call.parameter, arm.status, features=arm.features, **placement)
+        except RecursionError as error:
+            raise decoding_refusal(error, {}) from None
         return Accepted(1)
 
     async def _write(self, call: Call, write: Callable[..., Awaitable[None]], *given: Any, **named: Any) -> None:

@@ -80,4 +80,4 @@ def _narrow(schemas: dict[str, Schema], settings: Settings) -> None:
     schemas["Reward"]["properties"]["reward"]["anyOf"] = [amount, {"const": -1}, {"type": "boolean"}]
     for choice in schemas["ArmRequest"]["properties"]["features"]["anyOf"]:
         if choice["type"] == "array":
-            choice["maxItems"] = max_arm_features(settings.features.width)
+            choice["maxItems"] = 0 if settings.arm_features.named else max_arm_features(settings.features.width)

@@ -38,8 +38,7 @@ def _records(layout: Layout, X: Contexts) -> Sequence[Any]:
     if (frame := as_frame(X)) is not None:
         return records_of(frame)
     if (series := as_series(X)) is not None and (index := index_of(series)) is not None:
-        keys = {*layout.plain, *(name.partition(".")[0] for name in layout.plain)}
-        if not keys.isdisjoint(index):  # it is one row of a frame, and not a column of dicts
+        if not layout.keys.isdisjoint(index):  # it is one row of a frame, and not a column of dicts
             return [dict(zip(map(str, index), values_of(series), strict=True))]
     if not is_collection(X) or hasattr(X, "toarray"):
         raise Refusal("invalid_field", "the features are named, so X must be a dict, a list of dicts or a data frame")

@@ -4,11 +4,13 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from msgspec import UNSET
 
 from linucb.bandit.arguments.frames import as_frame, as_series, index_of, list_of, records_of, values_of
 from linucb.errors import Refusal, quoted
 from linucb.events import PLACEMENT
 from linucb.settings.layout import Layout
+from linucb.times import MILLISECONDS_FROM, as_time_ms
 
 if TYPE_CHECKING:
     from narwhals import DataFrame
@@ -32,8 +34,7 @@ def _entry(record: Mapping[str, Any], layout: Layout | None) -> dict[str, Any]:
     """Named features may stand beside the fields, as the columns of a table do."""
     entry = {"arm": None} | {field: record[field] for field in _FIELDS if record.get(field) is not None}
     if layout and "features" not in entry:
-        keys = {*layout.plain, *(name.partition(".")[0] for name in layout.plain)}
-        return entry | {"features": {key: value for key, value in record.items() if key in keys}}
+        return entry | {"features": {key: value for key, value in record.items() if key in layout.keys}}
     return entry
 
 
@@ -71,6 +72,13 @@ def features_of(arm: str, given: Any, layout: Layout | None) -> list[float] | di
         message = f"the features of arm {quoted(arm)} are {quoted(given)}; expected {expected}"
         raise Refusal("invalid_field", message) from None
     return numbers
+
+
+def check_times(**times: Any) -> None:
+    """Refuses the times of a simulated clock that starts at 0, which a record of an arm cannot hold."""
+    for name, given in times.items():
+        if given is not None and given is not UNSET and as_time_ms(given, name) < MILLISECONDS_FROM:
+            raise Refusal("out_of_range", f"{name} is {quoted(given)}; a schedule needs real times, from 1974 on")
 
 
 def unscaled_column(features: object) -> int | None:

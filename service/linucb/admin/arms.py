@@ -1,20 +1,20 @@
-"""Writes catalogue edits to the arms topic, and waits for the model to apply them."""
+"""Reads the catalogue, writes edits to the arms topic, and waits for the model to apply them."""
 
 import time
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from typing import NamedTuple
 
 import msgspec
 from confluent_kafka import OFFSET_BEGINNING, Message
+from msgspec import UNSET
 from msgspec.structs import replace
 
-from linucb.bandit.model.arms import Status
-from linucb.core.codec.decode import read_arm
+from linucb.bandit.model.arms import Arms, Status
+from linucb.core.codec.arms import read_arm
 from linucb.core.model.catalogue import valid_arms
 from linucb.core.model.model import Model
-from linucb.errors import Failure, Refusal
-from linucb.events import Arm
+from linucb.errors import Failure, Refusal, quoted
+from linucb.events import PLACEMENT, Arm
 from linucb.kafka.cluster import Cluster
 from linucb.kafka.config import ANY_PARTITION
 from linucb.kafka.consumer import OutOfRange, read_partition
@@ -22,35 +22,50 @@ from linucb.kafka.producer import ReliableProducer
 from linucb.kafka.restore import apply_update, restore
 
 
-class _Entry(NamedTuple):
-    """An arm's latest state on the arms topic, and the partition that holds it."""
-
-    partition: int
-    arm: Arm
-
-
 def record_of(arm: Arm) -> tuple[bytes, bytes]:
     return str(arm.arm).encode(), msgspec.json.encode(arm)
 
 
-def check_edits(model: Model, arms: Sequence[Arm]) -> None:
+def check_edits(model: Model, arms: Sequence[Arm], time_ms: int = 0) -> None:
     """Raises Failure if the service would refuse any of these catalogue edits."""
-    _, refusals = valid_arms(model, list(map(record_of, arms)))
+    _, refusals = valid_arms(model, list(map(record_of, arms)), time_ms)
     for index, refusal in refusals.items():
-        raise Failure(f"arm {arms[index].arm!r}: {refusal.message}. Nothing was sent.")
+        name = f"arm {quoted(arms[index].arm)}"
+        cause = refusal.message if name in refusal.message else f"{name}: {refusal.message}"
+        raise Failure(f"{cause}. Nothing was sent.")
 
 
-def with_current_status(cluster: Cluster, model: Model | None, arms: Sequence[Arm], ids: Collection[str]) -> list[Arm]:
-    """Gives each arm named in `ids` its current status, from the arms topic or, failing that, from the model."""
-    entries = _on_the_topic(cluster) if ids else {}
+def entry_of(table: Arms, index: int) -> Arm:
+    """Returns an arm's record, without the fields that it has nothing for."""
+    entry = table.entry(index)
+    unset = {field: UNSET for field in PLACEMENT if getattr(entry, field) is None}
+    return replace(entry, features=entry.features or None, **unset)
 
-    def kept(arm: Arm) -> Arm:
-        if entry := entries.get(str(arm.arm)):
-            return replace(arm, status=entry.arm.status)
-        status = Status(model.arms.status_of([str(arm.arm)])[0]) if model else Status.UNLISTED
-        return arm if status == Status.UNLISTED else replace(arm, status=status.word)
 
-    return [kept(arm) if arm.arm in ids else arm for arm in arms]
+def current_catalogue(cluster: Cluster, table: Arms) -> dict[str, Arm]:
+    """Returns each arm's whole record: that of the model, changed by the arms topic, which may be ahead of it.
+
+    Compaction keeps only an arm's last record, so an edit must repeat the rest of this one. It leaves out what the
+    service refuses, such as a list of features once named ones are declared.
+    """
+    catalogue = {}
+    for arm, index in table.index.items():
+        if table.status[index] != Status.UNLISTED:
+            entry = entry_of(table, index)
+            catalogue[arm] = entry if _is_valid(table, entry) else replace(entry, features=None)
+    for _, record in _on_the_topic(cluster):
+        if _is_valid(table, record):
+            earlier = catalogue.get(arm := str(record.arm))
+            catalogue[arm] = record.after(earlier) if earlier else record
+    return catalogue
+
+
+def _is_valid(table: Arms, arm: Arm) -> bool:
+    try:
+        table.checked(arm)
+    except Refusal:
+        return False
+    return True
 
 
 def publish(cluster: Cluster, arms: Sequence[Arm]) -> dict[int, int]:
@@ -60,16 +75,12 @@ def publish(cluster: Cluster, arms: Sequence[Arm]) -> dict[int, int]:
     def on_ack(message: Message) -> None:
         ends[message.partition() or 0] = (message.offset() or 0) + 1
 
-    entries = _on_the_topic(cluster)
+    partitions = {arm.arm: partition for partition, arm in _on_the_topic(cluster)}
     producer = ReliableProducer(cluster)
     for arm in arms:
-        partition, before = entries.get(str(arm.arm), (ANY_PARTITION, arm))
-        # Compaction keeps only this record, so it repeats the features for a deployment that starts later.
-        if arm.features is None and arm.status != "retired":
-            arm = Arm(arm.arm, arm.status, before.features)
         key, value = record_of(arm)
         # Other clients hash keys differently, and an arm's records keep their order only within a partition.
-        producer.send(cluster.topic("arms"), value, key, partition, on_ack)
+        producer.send(cluster.topic("arms"), value, key, partitions.get(str(arm.arm), ANY_PARTITION), on_ack)
     producer.flush()
     return ends
 
@@ -92,16 +103,10 @@ def is_taken_in(cluster: Cluster, model: Model, ends: Mapping[int, int], wait_se
     return True
 
 
-def _on_the_topic(cluster: Cluster) -> dict[str, _Entry]:
-    """Reads the whole arms topic, and returns each arm's latest status and features."""
-    topic, entries = cluster.topic("arms"), dict[str, _Entry]()
-    for partition in cluster.partitions(topic):
+def _on_the_topic(cluster: Cluster) -> Iterator[tuple[int, Arm]]:
+    """Reads the whole arms topic, and yields each readable record with its partition."""
+    topic = cluster.topic("arms")
+    for partition in cluster.partitions(topic) if cluster.has(topic) else ():
         for message in read_partition(cluster, topic, partition, OFFSET_BEGINNING):
             with suppress(Refusal):
-                arm = read_arm(message.key(), message.value())
-                if arm.status == "retired":
-                    arm.features = None
-                elif arm.features is None and (before := entries.get(str(arm.arm))):
-                    arm.features = before.arm.features
-                entries[str(arm.arm)] = _Entry(partition, arm)
-    return entries
+                yield partition, read_arm(message.key(), message.value())

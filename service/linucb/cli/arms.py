@@ -2,68 +2,128 @@
 
 import sys
 from collections import Counter
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Any
 
 import msgspec
 import typer
+from msgspec.structs import replace
 
-from linucb.admin.arms import check_edits, is_taken_in, publish, with_current_status
-from linucb.bandit.model.arms import Status, is_listed
+from linucb.admin.arms import check_edits, current_catalogue, is_taken_in, publish
+from linucb.admin.catalogue.listing import Listing, counted
+from linucb.admin.catalogue.plan import Plan, has_ended, plan_import
+from linucb.bandit.arguments.catalogue import unscaled_column
 from linucb.cli.common import AsJson, Config, connect, print_json, printable
-from linucb.core.model.model import Model
-from linucb.errors import Misuse
+from linucb.core.codec.checks import to_event
+from linucb.errors import Failure, Misuse, Refusal, quoted
 from linucb.events import Arm
 from linucb.kafka.bootstrap import load_or_blank
 from linucb.kafka.cluster import Cluster
 from linucb.kafka.restore import NoModel, restore
 from linucb.kafka.topics.checks import prepare
-from linucb.offline.files import Located, csv_rows, json_objects, text_of
-from linucb.offline.logs.cells import as_id
+from linucb.limits import MAX_COUNT
+from linucb.offline.catalogue import read_catalogue
 
 app = typer.Typer(name="arms", no_args_is_help=True)
 
 Ids = Annotated[list[str], typer.Argument(metavar="ARM...", show_default=False)]
 Wait = Annotated[float, typer.Option(min=0, help="Seconds to wait for a running service to take the edit in.")]
+Time = Annotated[str | None, typer.Option(metavar="TIME", help="ISO 8601 or Unix time; `none` clears it.")]
 
-_FAULTS_SHOWN = 20
+_NAMES_SHOWN = 20
 
 
 @app.command()
 def add(
     arms: Ids,
     config: Config = None,
-    features: Annotated[str | None, typer.Option(help="Arm features for the hybrid model: '[0.3, 0.7]'.")] = None,
+    features: Annotated[str | None, typer.Option(help="""JSON: '{"category": "sport"}', or '[0.3, 0.7]'.""")] = None,
+    starts_at: Time = None,
+    ends_at: Time = None,
+    pin: Annotated[int | None, typer.Option(min=1, max=MAX_COUNT, help="The slot to pin to, from 1.")] = None,
     wait: Wait = 10,
 ) -> None:
-    """Add arms, or make paused or retired ones active."""
-    _edit(config, _checked((f"arm {arm!r}", {"arm": arm, "features": features}) for arm in arms), wait)
+    """Add or change arms, and make paused or retired ones active. What is not given stays as it is."""
+    given = {"features": features and _from_json(features), "starts_at": starts_at, "ends_at": ends_at, "pin": pin}
+    fields = {name: None if value == "none" else value for name, value in given.items() if value is not None}
+    edits, editor = _records(arms, **fields), _Editor(connect(config))
+    editor.send(edits := editor.whole(edits), wait)
+    _warn_of_no_effect(editor, edits)
 
 
 @app.command()
 def pause(arms: Ids, config: Config = None, wait: Wait = 10) -> None:
     """Stop choosing arms, and keep what they have learned."""
-    _edit(config, _checked((f"arm {arm!r}", {"arm": arm, "status": "paused"}) for arm in arms), wait, expected=arms)
+    _set_status(arms, "paused", config, wait)
 
 
 @app.command()
 def retire(arms: Ids, config: Config = None, wait: Wait = 10) -> None:
     """Stop choosing arms, and drop what they have learned."""
-    _edit(config, _checked((f"arm {arm!r}", {"arm": arm, "status": "retired"}) for arm in arms), wait, expected=arms)
+    _set_status(arms, "retired", config, wait)
+
+
+@app.command()
+def pin(
+    arm: str,
+    slot: Annotated[int, typer.Argument(min=1, max=MAX_COUNT, help="From 1.")] = 1,
+    config: Config = None,
+    wait: Wait = 10,
+) -> None:
+    """Pin an arm to a slot of every ranking."""
+    _set_pin([arm], slot, config, wait)
+
+
+@app.command()
+def unpin(arms: Ids, config: Config = None, wait: Wait = 10) -> None:
+    """Let pinned arms be ranked by their scores again."""
+    _set_pin(arms, None, config, wait)
 
 
 @app.command("import")
 def import_(
-    file: Annotated[Path, typer.Argument(help="CSV or JSON, with `arm` and optionally `status` and `features`.")],
+    file: Annotated[Path, typer.Argument(help="A table or JSON, with a row for each arm.")],
     config: Config = None,
     id_column: Annotated[str, typer.Option(help="The column or key that holds the arm's id.")] = "arm",
-    feature: Annotated[list[str] | None, typer.Option(help="A column that holds one arm feature; repeat it.")] = None,
+    feature: Annotated[list[str] | None, typer.Option(help="A column of unnamed arm features; repeat it.")] = None,
+    sync: Annotated[bool, typer.Option("--sync", help="Retire arms that the file lacks; clear empty cells.")] = False,
+    max_retired: Annotated[
+        int | None, typer.Option(min=0, help="The most arms that --sync may retire; unless given, a tenth.")
+    ] = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Say what would change, and send nothing.")] = False,
     wait: Wait = 10,
 ) -> None:
     """Add or change the arms in a file; what it leaves out stays as it is. Nothing is sent unless every row is good."""
-    arms, without_status = arms_in(file, id_column, feature or ())
-    _edit(config, arms, wait, without_status=without_status)
+    cluster = connect(config)
+    found = read_catalogue(file, cluster.settings, id_column, feature or ())
+    for note in found.notes:
+        print(f"note: {printable(note)}", file=sys.stderr)
+    editor = _Editor(cluster)
+    try:
+        plan = plan_import(
+            editor.model.arms,
+            editor.catalogue,
+            found.arms,
+            columns=found.used,
+            without_status=found.without_status,
+            sync=sync,
+            time_ms=editor.time_ms,
+        )
+    except Refusal as refusal:
+        raise Failure(f"{printable(refusal.message)}. Nothing was sent.") from None
+    _warn_of_no_effect(editor, plan.edits)
+    print(_changes(plan, dry_run), file=sys.stdout if dry_run else sys.stderr)
+    if len(plan.missing) > (most := plan.live // 10 if max_retired is None else max_retired):
+        raise Failure(
+            f"the file lacks {len(plan.missing):,} of {plan.live:,} live arms, and --sync may retire {most:,}. "
+            f"If the file is whole, pass --max-retired {len(plan.missing)}. Nothing was sent."
+        )
+    if dry_run:
+        check_edits(editor.model, plan.edits, editor.time_ms)
+        print("Nothing was sent.")
+    else:
+        editor.send(plan.edits, wait)
 
 
 @app.command("list")
@@ -75,89 +135,109 @@ def list_(
     ] = False,
 ) -> None:
     """Print the catalogue as the model has it. `arms import` reads the JSON back."""
-    table = restore(connect(config)).arms
-    listed, arms = is_listed(table.status), []
-    for arm, row in sorted(table.index.items()):
-        if everything or listed[row]:
-            features = {"features": table.features[row].tolist()} if table.features[row].any() else {}
-            arms.append({"arm": arm, "status": Status(table.status[row]).word, **features})
-    if as_json:
-        print_json(arms)
-        return
-    for each in arms:
-        print(f"{each['status']:<9}{printable(str(each['arm']))}  {each.get('features', '')}".rstrip())
-
-
-def arms_in(file: Path, id_column: str, feature_columns: Sequence[str]) -> tuple[list[Arm], set[str]]:
-    """Returns a file's arms, and the ids of those to which it gives no status."""
-    text = text_of(file)
-    rows = json_objects(text) if text.lstrip().startswith(("{", "[")) else csv_rows(text, id_column)
-    located = [(place, _fields(place, row, id_column, feature_columns)) for place, row in rows]
-    if not (arms := _checked(located)):
-        raise Misuse(f"{file} holds no arms")
-    has_status = {as_id(fields["arm"]): "status" in fields for _, fields in located}
-    return arms, {str(arm.arm) for arm in arms if not has_status.get(str(arm.arm))}
-
-
-def _fields(place: str, row: Mapping[str, Any], id_column: str, columns: Sequence[str]) -> dict[str, Any]:
-    cells = {name.lower(): value for name, value in row.items()}
-    if missing := [name for name in (id_column, *columns) if name.lower() not in cells]:
-        raise Misuse(f"{place}: {missing[0]} is missing")
-    features = [cells[name.lower()] for name in columns] or cells.get("features")
-    status = {"status": str(cells["status"]).lower()} if cells.get("status") else {}
-    return {"arm": cells[id_column.lower()], "features": features, **status}
-
-
-def _checked(rows: Iterable[Located]) -> list[Arm]:
-    """Converts rows to Arm records, or raises Misuse with every bad row. Features may be JSON text."""
-    arms, faults = dict[str, Arm](), []
-    for place, fields in rows:
-        try:
-            if isinstance(fields.get("features"), str):
-                fields["features"] = msgspec.json.decode(fields["features"])
-            arm = msgspec.convert(fields, Arm, strict=False)
-        except msgspec.ValidationError as error:
-            cause, _, field = str(error).partition(" - at `$.")
-            hint = "; use active, paused or retired" if field.startswith("status") else ""
-            faults.append(f"{place}: {field.rstrip('`')}: {printable(cause)}{hint}")
-        except ValueError:
-            faults.append(f"{place}: features must be a JSON list of numbers, such as [0.3, 0.7]")
-        else:
-            arms[as_id(arm.arm)] = Arm(as_id(arm.arm), arm.status, arm.features)
-    if faults:
-        raise Misuse("\n".join([*faults[:_FAULTS_SHOWN], f"nothing was sent; {len(faults):,} in all must be mended"]))
-    return list(arms.values())
-
-
-def _edit(
-    config: Path | None,
-    arms: Sequence[Arm],
-    wait_seconds: float,
-    expected: Sequence[str] = (),
-    without_status: Collection[str] = (),
-) -> None:
-    """Publishes edits. It warns of `expected` arms that are unknown, and arms `without_status` keep their status."""
     cluster = connect(config)
-    model = _model_if_started(cluster)
-    arms = with_current_status(cluster, model, arms, without_status)
-    check_edits(model or load_or_blank(cluster), arms)
-    for arm in expected:
-        if not model or arm not in model.arms.index:
-            print(f"warning: the model has no arm {arm!r} so far; the edit holds if one comes", file=sys.stderr)
-    ends = publish(cluster, arms)
-    counts = ", ".join(f"{count:,} {status}" for status, count in sorted(Counter(a.status for a in arms).items()))
-    if model and is_taken_in(cluster, model, ends, wait_seconds):
-        print(f"{counts}: in effect")
+    listing = Listing(restore(cluster).arms, cluster.clock.now_ms(), everything)
+    if as_json:
+        print_json(listing.entries)
     else:
-        print(f"{counts}: written to {cluster.topic('arms')}, and in effect once a running service has read it")
+        print(*map(printable, listing.lines()), sep="\n")
 
 
-def _model_if_started(cluster: Cluster) -> Model | None:
-    """Returns the model. Before the service's first start it creates the topics instead, and returns None."""
-    try:
-        return restore(cluster)
-    except NoModel:
-        print(f"warning: no service named {cluster.settings.name} has started yet", file=sys.stderr)
-        if not cluster.has(cluster.topic("arms")):
+class _Editor:
+    """The catalogue as it stands, and the way to send edits of it."""
+
+    def __init__(self, cluster: Cluster) -> None:
+        self.cluster, self.time_ms = cluster, cluster.clock.now_ms()
+        try:
+            self.model, self._has_started = restore(cluster), True
+        except NoModel:
+            _warn(f"no service named {cluster.settings.name} has started yet")
+            self.model, self._has_started = load_or_blank(cluster), False
+        if declared := cluster.settings.arm_features.layout:  # perhaps no replica has started with it yet
+            self.model.describe_arms(declared)
+        self.catalogue = current_catalogue(cluster, self.model.arms)
+
+    def whole(self, edits: Sequence[Arm]) -> list[Arm]:
+        """Returns the edits with all that they leave unchanged, since compaction keeps only an arm's last record."""
+        return [edit.after(before) if (before := self.catalogue.get(str(edit.arm))) else edit for edit in edits]
+
+    def send(self, edits: Sequence[Arm], wait_seconds: float) -> None:
+        """Before the service's first start, it creates the topics."""
+        cluster = self.cluster
+        check_edits(self.model, edits, self.time_ms)
+        if not self._has_started and not cluster.has(cluster.topic("arms")):
             prepare(cluster)
-        return None
+        ends, counts = publish(cluster, edits), counted(Counter(edit.status for edit in edits))
+        if self._has_started and is_taken_in(cluster, self.model, ends, wait_seconds):
+            print(f"{counts}: in effect")
+        else:
+            print(f"{counts}: written to {cluster.topic('arms')}, and in effect once a running service has read it")
+
+
+def _set_status(arms: Sequence[str], status: str, config: Path | None, wait_seconds: float) -> None:
+    edits, editor = _records(arms, status=status), _Editor(connect(config))
+    for arm in arms:
+        if arm not in editor.model.arms.index:
+            _warn(f"the model has no arm {arm!r} so far; the edit holds if one comes")
+    editor.send(editor.whole(edits), wait_seconds)
+
+
+def _set_pin(arms: Sequence[str], slot: int | None, config: Path | None, wait_seconds: float) -> None:
+    editor, edits = _Editor(connect(config)), []
+    for arm in dict.fromkeys(arms):
+        if not (entry := editor.catalogue.get(arm)) or entry.status == "retired":
+            raise Failure(f"the catalogue has no arm {quoted(arm)}; see `linucb arms list`. Nothing was sent.")
+        if slot and (entry.status == "paused" or has_ended(entry, editor.time_ms)):
+            _warn(f"arm {quoted(arm)} is paused or has ended, and is not shown until that changes")
+        edits.append(replace(entry, pin=slot))
+    editor.send(edits, wait_seconds)
+
+
+def _records(arms: Sequence[str], **fields: Any) -> list[Arm]:
+    try:
+        return [to_event({"arm": arm, **fields}, Arm) for arm in dict.fromkeys(arms)]
+    except Refusal as refusal:
+        raise Misuse(printable(refusal.message)) from None
+
+
+def _from_json(features: str) -> Any:
+    try:
+        return msgspec.json.decode(features, type=list[Any] | dict[str, Any])
+    except (ValueError, RecursionError) as error:
+        raise Misuse(f"""features must be JSON, such as '{{"category": "sport"}}' or '[0.3, 0.7]': {error}""") from None
+
+
+def _warn_of_no_effect(editor: _Editor, edits: Sequence[Arm]) -> None:
+    """Warns of what the service takes, but what will not do as its sender probably expects."""
+    layout, kept = editor.model.arms.arm_layout, [edit for edit in edits if edit.status != "retired"]
+    if ended := [str(edit.arm) for edit in kept if has_ended(edit, editor.time_ms)]:
+        _warn(f"ends_at has passed, so these are not shown: {_names(ended)}")
+    names = {name for edit in kept if isinstance(edit.features, dict) for name in edit.features}
+    if undeclared := sorted(names - layout.keys if layout else names):
+        _warn(f"these features have no effect until [arm_features.named] declares them: {_names(undeclared)}")
+    for edit in kept:
+        if isinstance(edit.features, list) and (column := unscaled_column(edit.features)) is not None:
+            _warn(
+                f"features[{column}] of arm {quoted(edit.arm)} is {edit.features[column]:g}. Large numbers put their "
+                "arms on top; scale them to about -1 to 1, or declare them under [arm_features.named]"
+            )
+            break
+
+
+def _changes(plan: Plan, is_dry_run: bool) -> str:
+    groups = {"add": plan.added, "change": plan.changed, "retire": [*plan.retired, *plan.missing]}
+    lines = [
+        f"{'would' if is_dry_run else 'to'} {verb} {len(arms):,}: {_names(arms, len(arms) if is_dry_run else None)}"
+        for verb, arms in groups.items()
+        if arms
+    ]
+    return "\n".join([*lines, f"{plan.unchanged:,} unchanged"])
+
+
+def _names(names: Sequence[str], most: int | None = None) -> str:
+    shown = names[: most or _NAMES_SHOWN]
+    return printable(", ".join(shown)) + (f", and {len(names) - len(shown):,} more" if len(shown) < len(names) else "")
+
+
+def _warn(message: str) -> None:
+    print(f"warning: {message}", file=sys.stderr)

@@ -18,7 +18,9 @@ from linucb.telemetry.logs import configure_logs
 Config = Annotated[
     Path | None, typer.Option("--config", "-c", envvar="LINUCB_CONFIG", metavar="FILE", help="Settings in TOML.")
 ]
-Log = Annotated[Path, typer.Argument(exists=True, dir_okay=False, help="Parquet, JSON Lines, CSV or Yahoo! R6A lines.")]
+Log = Annotated[
+    Path, typer.Argument(help="Parquet, JSON Lines, CSV, DSJSON or Yahoo! lines: a file, a folder, or a quoted glob.")
+]
 Output = Annotated[Path, typer.Option("--output", "-o", dir_okay=False, metavar="FILE", help="The file to write.")]
 SkipBad = Annotated[bool, typer.Option("--skip-bad-rows", help="Count bad rows and go on, instead of stopping.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]

@@ -20,7 +20,7 @@ from linucb.gateway.server import Server
 from linucb.kafka.changelog import Changelog
 from linucb.kafka.cluster import Cluster
 from linucb.kafka.restore import restore
-from linucb.settings.features import Boolean, Number, Plain
+from linucb.settings.features import Boolean, Number, Plain, Vector
 from linucb.settings.service import Settings
 from linucb.simulation.embedded import embedded_service
 
@@ -88,6 +88,8 @@ def _example_value(feature: Plain) -> object:
         return feature.max
     if isinstance(feature, Boolean):
         return True
+    if isinstance(feature, Vector):
+        return [1] + [0] * (feature.size - 1)
     label = feature.values[0] if feature.values else "example"
     return [label] if feature.type == "categories" else label
 

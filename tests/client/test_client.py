@@ -13,6 +13,7 @@ import numpy as np
 import pytest
 
 from linucb import AsyncClient, Client, Refusal
+from linucb.errors import Misuse
 from tests.support.broker import free_port
 from tests.support.deployment import Deployment, X
 from tests.support.waiting import until
@@ -67,6 +68,20 @@ def answered(deployment, client, *answers):
 
 def recommendation(arm, event_id="e"):
     return {"event_id": event_id, "arm": arm, "score": 1, "probability": 1, "model_version": 0}
+
+
+def test_beside_answers_in_another_format_it_asks_for_its_own_on_a_json_topic(unserved):
+    unserved.create("json", 1)
+    registry, topic = {"url": "http://127.0.0.1:1"}, unserved.topic("json")
+    avro = {"schema_registry": registry, "topics": {"replies": [topic]}}
+    with pytest.raises(Misuse, match=r"answers\.json_topics"):
+        Client(unserved.config(**avro, answers={"format": "avro"}))
+    config = unserved.config(**avro, answers={"format": "avro", "json_topics": [topic]})
+    with Client(config) as client, ThreadPoolExecutor() as pool:
+        asked = pool.submit(client.recommend, X, event_id="e", **PATIENT)
+        (context,) = until(lambda: unserved.read("contexts"))
+        unserved.send("json", recommendation("a"))
+        assert (asked.result().arm, dict(context.headers())["kafka_replyTopic"]) == ("a", topic.encode())
 
 
 def test_a_click_on_a_ranking_is_learned_through_mapped_fields(service):

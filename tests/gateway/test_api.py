@@ -43,6 +43,13 @@ def test_a_click_on_a_ranking_is_in_kafka_when_acknowledged_and_is_learned(servi
     assert (arms["r2"]["impressions"], arms["r2"]["clicks"]) == (1, 0)
 
 
+def test_fields_that_no_setting_needs_may_hold_anything_and_stay_out_of_kafka(service, gateway):
+    context = {"event_id": "own", "features": X, "user_id": {"name": "n"}, "where": "home", "baseline": "b"}
+    assert gateway.post("/v1/recommend", context).status == 200
+    (sent,) = [json.loads(each.value()) for each in service.read("contexts") if b'"own"' in each.value()]
+    assert sent.keys() == {"request", "user", "deadline_ms"}
+
+
 def test_a_refusal_is_422_even_with_a_baseline(gateway):
     status, body, _ = gateway.post("/v1/recommend", {"event_id": 7, "features": [1], "baseline": "a"})
     assert (status, body["event_id"], body["error"]["code"]) == (422, "7", "wrong_dimension")

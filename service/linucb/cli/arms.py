@@ -1,5 +1,6 @@
 """`linucb arms`."""
 
+import math
 import sys
 from collections import Counter
 from collections.abc import Sequence
@@ -114,7 +115,7 @@ def import_(
         raise Failure(f"{printable(refusal.message)}. Nothing was sent.") from None
     _warn_of_no_effect(editor, plan.edits)
     print(_changes(plan, dry_run), file=sys.stdout if dry_run else sys.stderr)
-    if len(plan.missing) > (most := plan.live // 10 if max_retired is None else max_retired):
+    if len(plan.missing) > (most := math.ceil(plan.live / 10) if max_retired is None else max_retired):
         raise Failure(
             f"the file lacks {len(plan.missing):,} of {plan.live:,} live arms, and --sync may retire {most:,}. "
             f"If the file is whole, pass --max-retired {len(plan.missing)}. Nothing was sent."

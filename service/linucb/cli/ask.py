@@ -12,7 +12,7 @@ import typer
 
 from linucb.cli.common import Config, connect, existing_topic, print_json, printable, settings_from
 from linucb.client import Client
-from linucb.core.codec.encode import shaped
+from linucb.core.codec.encode import shaped_reward
 from linucb.core.codec.json_codec import JsonCodec
 from linucb.core.decide.rewards import Forward
 from linucb.errors import Failure, Misuse, Refusal, quoted
@@ -77,7 +77,7 @@ def reward(
 ) -> None:
     cluster = connect(config)
     fields = {"event_id": event_id, "reward": value} | ({} if arm is None else {"arm": arm})
-    event = shaped(fields, cluster.settings.fields, is_reward=True)
+    event = shaped_reward(fields, cluster.settings)
     forward = Forward(cluster.settings, JsonCodec(cluster.settings))
     _, refusals = forward([orjson.dumps(event)], np.array([cluster.clock.now_ms()]))
     if refusals:

@@ -18,6 +18,7 @@ from linucb.client import outcomes
 from linucb.client.arms import check_arm
 from linucb.client.connection import Connection, Headers, Request
 from linucb.client.records import encode
+from linucb.client.replies import reply_topic
 from linucb.core.codec.checks import check_id, check_reward, to_event
 from linucb.events import PLACEMENT, Arm, Candidate, Context, Label, Recommendation, Reward
 from linucb.ids import as_id
@@ -71,6 +72,7 @@ class _BaseClient:
         else:
             path = settings or os.environ.get("LINUCB_CONFIG")
             self._settings = load_settings(Path(path) if path else None)
+        reply_topic(self._settings)  # so that settings without one are refused now, and not at the first call
         self._lock, self._is_closed = threading.Lock(), False
         self._connection: Connection | None = None
         _CLIENTS.add(self)

@@ -20,14 +20,14 @@ from confluent_kafka import Consumer, KafkaError, KafkaException, Message, Produ
 
 from linucb.client.outcomes import Future, Outcome, deliver
 from linucb.client.records import EventEncoder, decode_answer
-from linucb.client.replies import ReplyReader, partition_count
+from linucb.client.replies import ReplyReader, partition_count, reply_topic
 from linucb.errors import Refusal, quoted
 from linucb.events import Reward
 from linucb.kafka import config
 from linucb.kafka.clients import new_client
 from linucb.kafka.clock import BrokerClock
 from linucb.kafka.config import Properties
-from linucb.kafka.headers import REPLY_PARTITION
+from linucb.kafka.headers import REPLY_PARTITION, REPLY_TOPIC
 from linucb.settings.service import Settings
 
 _POLL_SECONDS, _RETRY_SECONDS, _FLUSH_SECONDS = 0.1, 0.5, 5
@@ -65,7 +65,7 @@ class Request(msgspec.Struct):
 class Connection:
     def __init__(self, settings: Settings, linger_ms: int) -> None:
         self._settings, self._last_fault = settings, "no broker has answered"
-        self._contexts_topic, self.encoder = settings.topic("contexts"), EventEncoder(settings.fields)
+        self._contexts_topic, self.encoder = settings.topic("contexts"), EventEncoder(settings)
         defaults: Properties = {"linger.ms": linger_ms, "queue.buffering.max.kbytes": _QUEUE_KILOBYTES}
         lifetime_ms = min(max(settings.rewards.window_ms, 1000 * _FLUSH_SECONDS), _MAX_MESSAGE_TIMEOUT_MS)
         # The service ignores repeats, so a producer need not wait for the id that idempotence takes.
@@ -75,7 +75,8 @@ class Connection:
         self._producer = self._client(Producer, defaults | {"max.in.flight": 1}, fixed)
         reading = {"group.id": settings.group("reader"), "enable.auto.commit": False, "auto.offset.reset": "earliest"}
         self._consumer = self._client(Consumer, config.CONSUMER | config.PROMPT, reading)
-        self._replies = ReplyReader(self._consumer, settings.topic("recommendations"))
+        self._replies = ReplyReader(self._consumer, topic := reply_topic(settings))
+        self._reply_headers = [] if topic == settings.topic("recommendations") else [(REPLY_TOPIC, topic.encode())]
         self._service_clock: BrokerClock | None = None
         self._polled_at = 0.0
         self._lock = threading.Lock()  # guards the next three
@@ -171,7 +172,7 @@ class Connection:
     def _send_context(self, request: Request) -> None:
         """Called under the lock. Without a key, the producer picks a new random partition every few milliseconds."""
         partition = self._replies.partition
-        headers = [(REPLY_PARTITION, partition.to_bytes(4)), *request.headers]
+        headers = [(REPLY_PARTITION, partition.to_bytes(4)), *self._reply_headers, *request.headers]
         on_error = partial(_fail, request.answer)
         try:
             self._produce(self._context_producer, self._contexts_topic, request.context, on_error, None, headers)

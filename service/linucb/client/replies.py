@@ -10,6 +10,9 @@ from collections.abc import Callable
 
 from confluent_kafka import Consumer, KafkaError, KafkaException, Message, Producer, TopicPartition
 
+from linucb.errors import Misuse
+from linucb.settings.service import Settings
+
 _METADATA_SECONDS = 2
 _MOVE_SECONDS = 0.05  # no answer is read during a move, so a slow one is abandoned
 _REVIEW_SECONDS, _MAX_REVIEW_SECONDS = 1, 16
@@ -73,6 +76,18 @@ class ReplyReader:
         _, end = self._consumer.get_watermark_offsets(TopicPartition(self._topic, partition), timeout)
         self._consumer.incremental_assign([TopicPartition(self._topic, partition, end)])
         self.partition = partition
+
+
+def reply_topic(settings: Settings) -> str:
+    """Returns a topic whose answers are JSON, which is all that the client reads. Raises Misuse if there is none."""
+    if settings.answers.format == "json":
+        return settings.topic("recommendations")
+    if not settings.answers.json_topics:
+        raise Misuse(
+            f"answers.format is {settings.answers.format}, and the client reads only JSON; "
+            "add a topic to both topics.replies and answers.json_topics"
+        )
+    return settings.answers.json_topics[0]
 
 
 def partition_count(client: Producer | Consumer, topic: str, timeout: float = _METADATA_SECONDS) -> int:

@@ -113,7 +113,9 @@ class Endpoints:
             raise Refusal("invalid_field", f"arm is {quoted(arm.arm)}, but the path has {quoted(call.parameter)}")
         placement = {name: value for name in PLACEMENT if (value := getattr(arm, name)) is not msgspec.UNSET}
         try:
-            await self._write(call, self._client.set_arm, call.parameter, arm.status, features=arm.features, **placement)
+            await self._write(
+                call, self._client.set_arm, call.parameter, arm.status, features=arm.features, **placement
+            )
         except RecursionError as error:
             raise decoding_refusal(error, {}) from None
         return Accepted(1)

@@ -22,7 +22,6 @@ from pathlib import Path
 
 HERE = Path(__file__).parent
 STORIES = json.loads((HERE / "stories.json").read_text("utf-8"))
-SECTIONS = sorted({story["section"] for story in STORIES.values()})
 BASELINE = sorted(STORIES, key=lambda arm: arm[-1])  # each section's first story, then each one's second
 SLOTS, MAX_REQUEST_BYTES = 5, 4096
 
@@ -114,10 +113,9 @@ def linucb_dev(editor_token):
 
 
 def publish_stories(gateway, editor_token):
-    """Returns once the service can choose every story. A story's features say which section it is in."""
+    """Returns once the service can choose every story."""
     for arm, story in STORIES.items():
-        features = [float(section == story["section"]) for section in SECTIONS]
-        gateway("PUT", f"/v1/arms/{arm}", {"features": features}, editor_token)
+        gateway("PUT", f"/v1/arms/{arm}", {"features": {"section": story["section"]}}, editor_token)
     for _ in range(100):
         context = {"features": {"reader": "commuter"}, "count": len(STORIES), "timeout_ms": 20_000}
         answer = gateway("POST", "/v1/recommend", context)

@@ -40,6 +40,6 @@ def test_sync_clears_empty_cells_and_retires_missing_arms_but_keeps_what_has_no_
     assert plan.edits == [
         Arm("b", "retired"),
         Arm("a", "paused", {"category": "sport"}, ends_at=None, pin=1),
-        Arm("gone"),
+        Arm("gone", ends_at=None),
     ]
     assert (plan.missing, plan.live, plan.added) == (["b"], 2, ["gone"])

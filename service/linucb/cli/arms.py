@@ -18,13 +18,14 @@ from linucb.bandit.arguments.catalogue import unscaled_column
 from linucb.cli.common import AsJson, Config, connect, print_json, printable
 from linucb.core.codec.checks import to_event
 from linucb.errors import Failure, Misuse, Refusal, quoted
-from linucb.events import Arm
+from linucb.events import PLACEMENT, Arm
 from linucb.kafka.bootstrap import load_or_blank
 from linucb.kafka.cluster import Cluster
 from linucb.kafka.restore import NoModel, restore
 from linucb.kafka.topics.checks import prepare
 from linucb.limits import MAX_COUNT
 from linucb.offline.catalogue import read_catalogue
+from linucb.offline.tables.chunk import folded
 
 app = typer.Typer(name="arms", no_args_is_help=True)
 
@@ -100,13 +101,14 @@ def import_(
     found = read_catalogue(file, cluster.settings, id_column, feature or ())
     for note in found.notes:
         print(f"note: {printable(note)}", file=sys.stderr)
-    editor = _Editor(cluster)
+    editor, used = _Editor(cluster), set(map(folded, found.used))
+    columns = [name for name in ("features", *PLACEMENT, *cluster.settings.arm_features.named) if folded(name) in used]
     try:
         plan = plan_import(
             editor.model.arms,
             editor.catalogue,
             found.arms,
-            columns=found.used,
+            columns=columns,
             without_status=found.without_status,
             sync=sync,
             time_ms=editor.time_ms,

@@ -5,7 +5,16 @@ from typing import Any
 
 import numpy as np
 
-from linucb.bandit.arguments.frames import as_frame, as_series, index_of, is_collection, list_of, records_of, values_of
+from linucb.bandit.arguments.frames import (
+    as_frame,
+    as_record,
+    as_series,
+    index_of,
+    is_collection,
+    list_of,
+    records_of,
+    values_of,
+)
 from linucb.bandit.arguments.ids import Forms, forms_of, texts_of
 from linucb.bandit.arrays import Floats, Ints, Table, strings
 from linucb.errors import Refusal, quoted
@@ -37,9 +46,8 @@ def _records(layout: Layout, X: Contexts) -> Sequence[Any]:
         return [X]
     if (frame := as_frame(X)) is not None:
         return records_of(frame)
-    if (series := as_series(X)) is not None and (index := index_of(series)) is not None:
-        if not layout.keys.isdisjoint(index):  # it is one row of a frame, and not a column of dicts
-            return [dict(zip(map(str, index), values_of(series), strict=True))]
+    if (row := as_record(X)) and not layout.keys.isdisjoint(row):  # and so it is not a column of dicts
+        return [row]
     if not is_collection(X) or hasattr(X, "toarray"):
         raise Refusal("invalid_field", "the features are named, so X must be a dict, a list of dicts or a data frame")
     return list_of("X", X)

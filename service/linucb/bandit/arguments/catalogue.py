@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from msgspec import UNSET
 
-from linucb.bandit.arguments.frames import as_frame, as_series, index_of, list_of, records_of, values_of
+from linucb.bandit.arguments.frames import as_frame, as_record, index_of, list_of, records_of
 from linucb.errors import Refusal, quoted
 from linucb.events import PLACEMENT
 from linucb.settings.layout import Layout
@@ -61,8 +61,8 @@ def _rows(frame: "DataFrame[Any]", layout: Layout | None, uses_features: bool) -
 
 def features_of(arm: str, given: Any, layout: Layout | None) -> list[float] | dict[str, Any] | None:
     """Returns one arm's features as a record has them. Named ones may be a row of a pandas frame."""
-    if layout and (series := as_series(given)) is not None and (index := index_of(series)) is not None:
-        given = dict(zip(map(str, index), values_of(series), strict=True))
+    if layout and (row := as_record(given)):
+        given = row
     if given is None or (isinstance(given, Mapping) and (layout or not given)):
         return None if given is None else dict(given)
     try:

@@ -37,6 +37,13 @@ def as_series(value: Any) -> "Series[Any] | None":
     return series if isinstance(series, narwhals.Series) else None
 
 
+def as_record(value: Any) -> dict[str, Any] | None:
+    """Returns a series that has an index, such as one row of a pandas frame, as a dict. Anything else gives None."""
+    if (series := as_series(value)) is None or (index := index_of(series)) is None:
+        return None
+    return dict(zip(map(str, index), values_of(series), strict=True))
+
+
 def index_of(table: "DataFrame[Any] | Series[Any]") -> Any:
     """Returns the index of a pandas object, or None."""
     import narwhals

@@ -99,7 +99,8 @@ def import_(
     """Add or change the arms in a file; what it leaves out stays as it is. Nothing is sent unless every row is good."""
     cluster = connect(config)
     found = read_catalogue(file, cluster.settings, id_column, feature or ())
-    for note in found.notes:
+    all_used = [] if found.ignored else [f"used all columns: {', '.join(found.used)}"]
+    for note in (*all_used, *found.notes):
         print(f"note: {printable(note)}", file=sys.stderr)
     editor, used = _Editor(cluster), set(map(folded, found.used))
     columns = [name for name in ("features", *PLACEMENT, *cluster.settings.arm_features.named) if folded(name) in used]

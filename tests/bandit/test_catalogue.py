@@ -52,7 +52,10 @@ def test_a_frame_gives_arms_their_features_schedules_and_pins(items):
     ]
     assert ranking(bandit)[1] == 4
     assert set(ranking(bandit, where={"category": "sport"})) == {1, 2, 5}
-    assert bandit.explain([1], at_seconds=NOON) == shop().explain([1], at_seconds=NOON)
+    taught = shop(items, l2=1), shop(l2=1)
+    for each in taught:
+        each.learn([1], [1], [1])
+    assert taught[0].theta(3).tolist() == taught[1].theta(3).tolist() != [0]
 
 
 def test_each_context_has_its_own_time_and_filter():

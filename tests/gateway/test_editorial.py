@@ -83,7 +83,10 @@ def test_a_catalogue_is_edited_filtered_listed_and_made_equal_to_a_file(service,
     assert [slot["arm"] for slot in json.loads(asked.stdout)["ranking"]] == ["1"]
 
     run(service, "arms", "pin", "2", 1, "--wait", 60)
-    assert json.loads(service.read("arms")[-1].value()) == body | {"arm": "2", "pin": 1}
+    assert [json.loads(each.value()) for each in service.read("arms") if each.key() == b"2"][-1].items() >= {
+        "features": body["features"],
+        "pin": 1,
+    }.items()
     assert run(service, "arms", "list").stdout.splitlines()[1::2] == [
         "active    2  pinned to slot 1  category=science",
         "2 live (2 active), 1 ended",

@@ -37,7 +37,7 @@ def counted(counts: Counter[str]) -> str:
 
 
 def _as_json(entry: Arm, status: Status) -> dict[str, Any]:
-    fields: dict[str, Any] = {"arm": entry.arm, "status": status.word} | msgspec.to_builtins(entry)
+    fields: dict[str, Any] = msgspec.to_builtins(entry) | {"status": status.word}
     for name in fields.keys() & {"starts_at", "ends_at"}:
         moment = datetime.fromtimestamp(0, UTC) + timedelta(milliseconds=fields[name])
         fields[name] = moment.isoformat(timespec="milliseconds").replace(".000", "").replace("+00:00", "Z")

@@ -33,6 +33,7 @@ def test_what_is_no_id_is_refused_by_its_field(value):
     "moment",
     [
         *("2025-01-31T09:30:00Z", "2025-01-31 10:30:00+01", "2025-01-31 09:30:00 UTC", "2025/01/31 09:30"),
+        "31.01.2025 09:30",
         *(MOMENT_MS // 1000, MOMENT_MS, str(MOMENT_MS), MOMENT_MS * 10**3, MOMENT_MS * 10**6, 2025_01_31_093000),
         datetime(2025, 1, 31, 9, 30, tzinfo=UTC),
         pd.Timestamp("2025-01-31 09:30"),

@@ -1,5 +1,6 @@
 """The one rule for times, at every entrance: in Python, in files and on the command line."""
 
+import re
 from contextlib import suppress
 from datetime import UTC, date, datetime
 from typing import Any
@@ -13,13 +14,14 @@ NANOSECONDS_FROM = 1e17
 # Whole numbers in these ranges may be yyyymmdd and yyyymmddhhmmss.
 COMPACT_DATES = (1970_01_01, 2099_12_31)
 COMPACT_TIMES = (1970_01_01_000000, 2099_12_31_235959)
+_DOTTED = re.compile(r"^(\d\d)\.(\d\d)\.(\d{4})")  # the day comes first wherever dates are written so
 
 
 def as_time_ms(value: Any, field: str = "time") -> int:
     """Returns Unix milliseconds. `field` names the value in a refusal.
 
-    It takes ISO 8601, yyyymmdd, a date or datetime of Python, pandas or NumPy, and a Unix time in seconds or in a
-    smaller unit. A time without an offset is in UTC.
+    It takes ISO 8601, yyyymmdd, dd.mm.yyyy, a date or datetime of Python, pandas or NumPy, and a Unix time in
+    seconds or in a smaller unit. A time without an offset is in UTC.
     """
     try:
         milliseconds = _milliseconds(value)
@@ -34,7 +36,7 @@ def as_time_ms(value: Any, field: str = "time") -> int:
 def _milliseconds(value: Any) -> float:
     if isinstance(value, str) and not value.strip().replace(".", "", 1).isdigit():
         text = value.strip().upper().removesuffix("UTC").removesuffix("GMT").rstrip()
-        value = datetime.fromisoformat(text.replace("/", "-"))
+        value = datetime.fromisoformat(_DOTTED.sub(r"\3-\2-\1", text) if text[2:3] == "." else text.replace("/", "-"))
     elif hasattr(value, "dtype") and not isinstance(value, str):
         value = (value.astype("datetime64[us]") if value.dtype.kind == "M" else value).item()
     if isinstance(value, datetime):

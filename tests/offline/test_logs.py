@@ -75,7 +75,8 @@ def test_a_column_is_found_under_its_name_as_words(read):
 @pytest.mark.parametrize("name", ["log[1].parquet", "log.csv.gz"])
 def test_what_duckdb_writes_reads_the_same(tmp_path, name):
     (tmp_path / "in.jsonl").write_text(LINES)
-    rows = f"SELECT *, TIMESTAMPTZ '2024-01-01 00:00:00+00' AS time, to_json([arm, 'c']) AS candidates FROM '{tmp_path}/in.jsonl'"
+    more = "TIMESTAMPTZ '2024-01-01 00:00:00+00' AS time, to_json([arm, 'c']) AS candidates"
+    rows = f"SELECT *, {more} FROM '{tmp_path}/in.jsonl'"
     duckdb.sql(f"COPY ({rows}) TO '{tmp_path / name}'")
     (batch,) = read_log(tmp_path / name, TWO)
     assert_is_the_sample(batch)

@@ -12,9 +12,10 @@ from linucb.bandit.features.arm_encoder import ArmEncoder
 from linucb.errors import Failure, Misuse, Refusal, quoted
 from linucb.events import PLACEMENT, Arm
 from linucb.limits import MAX_ARM_FEATURES, MAX_COUNT
-from linucb.offline.tables.cells import Cells
+from linucb.offline.tables.cells import Cells, is_missing
 from linucb.offline.tables.chunk import Chunk, folded, heads_of
 from linucb.offline.tables.reader import NoHeader, read_chunks
+from linucb.offline.tables.spelling import TRUTH
 from linucb.settings.features import label_of
 from linucb.settings.rules import Rules
 from linucb.times import MILLISECONDS_FROM
@@ -138,7 +139,7 @@ class _Reading:
         features = chunk.cells_or_empty("features").nested()
         for name, feature in self._named.items():
             for row, value in enumerate(chunk.cells_or_empty(name).as_sent(feature)):
-                if value is not None and not isinstance(features[row], list):
+                if not is_missing(value) and not isinstance(features[row], list):
                     features[row] = {**(features[row] or {}), name: value}
         return features
 
@@ -156,7 +157,8 @@ class _Reading:
         for cells in columns:
             cells._replace(note_fault=lambda row, _: faults.append(row)).numbers()
         values = [value for cells in columns for value in cells.values if value is not None]
-        if 2 * len(faults) <= len(values):
+        flags = sum(str(value).lower() in TRUTH for value in values)  # beside other words, f and n are words too
+        if not faults or 2 * (len(faults) + flags) <= len(values):
             return []
         labels = sorted({label_of(value) or "" for cells in columns for value in cells.values})
         if len(labels) > MAX_ARM_FEATURES:
@@ -166,7 +168,7 @@ class _Reading:
 
 
 def _statuses(cells: Cells) -> list[str | None]:
-    statuses = [None if value in (None, "") else str(value).lower() for value in cells.values]
+    statuses = [None if value in (None, "") else str(value).strip().lower() for value in cells.values]
     cells.refuse([status not in (None, *_STATUSES) for status in statuses], "active, paused or retired")
     return statuses
 

@@ -18,13 +18,14 @@ from linucb.offline.logs.batch import LogBatch
 from linucb.offline.logs.encoded import EXPORT_VERSION, Encoded, column_names, exported_under
 from linucb.offline.tables.cells import Cells
 from linucb.offline.tables.chunk import Chunk
+from linucb.offline.tables.delimited import EXPORT_MARK
 from linucb.settings.layout import Layout
-from linucb.settings.rules import Rules
+from linucb.settings.rules import Fields, Rules
 from linucb.times import MILLISECONDS_FROM
 
 _MAPPED = ("event_id", "arm", "reward", "probability", "position", "time", "features", "candidates", "exclude", "where")
 _UNMAPPED = (
-    *("linucb_log", "linucb_layout", "time_ms", "group", "eligible"),
+    *(EXPORT_MARK, "linucb_layout", "time_ms", "group", "eligible"),
     *("encoded_features", "candidate_features", "arm_features"),
 )
 _SEPARATOR = re.compile("[,;|]")
@@ -34,6 +35,7 @@ class Parser:
     """Reads one log, and adds each chunk's bad rows to that chunk's faults."""
 
     _chunk: Chunk
+    _fields: Fields
 
     def __init__(self, rules: Rules) -> None:
         self.notes: Counter[str] = Counter()
@@ -48,7 +50,7 @@ class Parser:
         ]
 
     def batch(self, chunk: Chunk) -> LogBatch:
-        self._chunk = chunk
+        self._chunk, self._fields = chunk, fields_for(chunk, self._rules)
         encoded = self._exported_features()
         arms, rewards, groups = self._arms(), self._rewards(), self._groups()
         requests, raw = self._requests(arms, groups, encoded)
@@ -82,7 +84,7 @@ class Parser:
 
     def _cells(self, name: str) -> Cells | None:
         """Returns the column that `[fields]` names, or else the one with the field's own name, as in an export."""
-        path = getattr(self._rules.fields, name) if name in _MAPPED else name
+        path = getattr(self._fields, name) if name in _MAPPED else name
         if cells := self._chunk.cells(path) or self._chunk.cells(name):
             self._seen.add(name)
             return cells
@@ -100,7 +102,7 @@ class Parser:
         return Failure(f"{self._chunk.path} has no {what}; {remedy}. It has {quoted(list(self._chunk.names))}")
 
     def _unmapped(self, name: str) -> Failure:
-        return self._lacking(f"column {getattr(self._rules.fields, name)!r}", f"name it in fields.{name}")
+        return self._lacking(f"column {getattr(self._fields, name)!r}", f"name it in fields.{name}")
 
     def _arms(self) -> list[str]:
         if not (cells := self._cells("arm")):
@@ -108,7 +110,7 @@ class Parser:
         return cells.ids()
 
     def _rewards(self) -> Floats:
-        rules, path = self._rules.rewards, self._rules.fields.reward
+        rules, path = self._rules.rewards, self._fields.reward
         if not (cells := self._cells("reward")):
             failure = self._awaited.setdefault("reward", self._unmapped("reward"))
             if not self._is_sparse(path):
@@ -134,7 +136,7 @@ class Parser:
     def _slots(self) -> Ints | None:
         if (cells := self._cells("position")) is None:
             return None
-        first = self._rules.fields.first_position
+        first = self._fields.first_position
         slots = cells.numbers() - first
         valid = (slots >= 0) & (slots < MAX_COUNT) & (slots == slots.round())
         cells.refuse(~valid, f"a whole number from fields.first_position ({first}) to {first + MAX_COUNT - 1}")
@@ -155,7 +157,7 @@ class Parser:
 
     def _eligible(self) -> Ints | None:
         """Only an export has this column. In another log, the word may mean anything."""
-        if not (self._cells("linucb_log") and (cells := self._cells("eligible"))):
+        if not (self._cells(EXPORT_MARK) and (cells := self._cells("eligible"))):
             return None
         return np.nan_to_num(cells.numbers(), nan=-1).clip(-1, 2**31).astype(np.int64)
 
@@ -176,7 +178,7 @@ class Parser:
     def _exported_features(self) -> Encoded | None:
         """An export holds features that are encoded already, and names their layout by its fingerprint."""
         chunk, layout = self._chunk, self._rules.features
-        if (versions := self._cells("linucb_log")) and (versions.numbers() > EXPORT_VERSION).any():
+        if (versions := self._cells(EXPORT_MARK)) and (versions.numbers() > EXPORT_VERSION).any():
             raise Failure(f"{chunk.path} was exported in a newer format; upgrade linucb-service")
         fingerprints = {each for each in chunk.get("linucb_layout") or () if type(each) is str}
         if not fingerprints:
@@ -241,11 +243,12 @@ class Parser:
         layout, chunk, encoded = self._rules.features, self._chunk, exported or self._as_encoded
         if exported and exported.added:
             self.notes[f"rows are older than {', '.join(exported.added)}, which they count as 0"] += len(chunk.lines)
-        if cells := self._cells("encoded_features") or (exported and chunk.cells("features")):
+        if cells := chunk.cells("encoded_features") or (exported and chunk.cells("features")):
             return cells.nested(), encoded  # as the first version of the export has them
         if exported:
             return self._matrix(exported.names), exported
         if cells := self._cells("features"):
+            self._seen.add("named")
             return self._as_declared(cells.nested()), self._encoder
         if not layout.named and chunk.get("x0") is not None:
             if chunk.get(f"x{layout.dimension}") is not None:
@@ -256,7 +259,7 @@ class Parser:
         if layout.named:
             return self._named(layout), self._encoder
         remedy = "name them in fields.features, or declare their columns under [features.named]"
-        raise self._lacking(f"column {self._rules.fields.features!r} and no x0, x1, ...", remedy)
+        raise self._lacking(f"column {self._fields.features!r} and no x0, x1, ...", remedy)
 
     def _as_declared(self, features: list[Any]) -> list[Any]:
         if self._rules.features.named:
@@ -292,6 +295,11 @@ class Parser:
         if not columns:
             return [{} for _ in self._chunk.lines]
         return [dict(zip(columns, values, strict=True)) for values in zip(*columns.values(), strict=True)]
+
+
+def fields_for(chunk: Chunk, rules: Rules) -> Fields:
+    """An export has its own names, whatever the application calls its fields."""
+    return Fields() if EXPORT_MARK in chunk.columns else rules.fields
 
 
 def _as_arms(items: list[Any], field: str) -> list[Any]:

@@ -14,8 +14,9 @@ from rich.progress import Progress
 
 from linucb.errors import Failure
 from linucb.offline.logs.batch import LogBatch
-from linucb.offline.logs.parser import Parser
+from linucb.offline.logs.parser import Parser, fields_for
 from linucb.offline.tables.chunk import Chunk
+from linucb.offline.tables.delimited import EXPORT_MARK
 from linucb.offline.tables.reader import NoHeader, read_chunks
 from linucb.settings.rules import Rules
 
@@ -68,8 +69,8 @@ def arm_spans(path: Path, rules: Rules) -> dict[str, tuple[int, int]]:
     It is a quick pass, which leaves bad rows to `read_log`.
     """
     firsts, lasts = dict[str, int](), dict[str, int]()
-    for chunk in _chunks(path, rules, [rules.fields.arm, "arm", "group"]):
-        arms = (chunk.cells(rules.fields.arm) or chunk.cells_or_empty("arm")).ids()
+    for chunk in _chunks(path, rules, [rules.fields.arm, "arm", "group", EXPORT_MARK]):
+        arms = (chunk.cells(fields_for(chunk, rules).arm) or chunk.cells_or_empty("arm")).ids()
         rows = zip(arms, chunk.lines, chunk.cells_or_empty("group").values, strict=True)
         shown = [(arm, chunk.lines_before + line) for arm, line, group in rows if arm and group != "holdout"]
         lasts.update(shown)

@@ -134,6 +134,10 @@ def unpacked(cell: Any) -> Any:
     return list(cell) if type(cell) is tuple else cell
 
 
+def is_missing(value: Any) -> bool:
+    return value is None or (type(value) is float and math.isnan(value))
+
+
 def _looks_nested(cell: Any) -> bool:
     return type(cell) is str and cell.lstrip().startswith(("[", "{"))
 

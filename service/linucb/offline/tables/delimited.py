@@ -19,7 +19,9 @@ from linucb.offline.tables.spelling import MISSING, Spelling
 
 EXPORT_MARK = "linucb_log"
 
-_SNIFF = "SELECT Delimiter, SkipRows FROM sniff_csv(?, header = true, all_varchar = true, quote = '\"', {})"
+_SNIFF = """SELECT Delimiter
+    FROM sniff_csv(?, header = true, skip = 0, all_varchar = true, quote = '"', ignore_errors = true)"""
+_TITLE_LINES = 10
 _SAMPLED_CELLS = 4096
 _TOTALS = {"total", "totals", "grandtotal", "subtotal", "sum", "average", "summe", "gesamt", "totale", "totaal", "合計"}
 
@@ -32,31 +34,32 @@ class Dialect(NamedTuple):
 
 
 def dialect_of(path: Path, opening: list[str], keys: Collection[str]) -> Dialect | None:
-    """The header is the first line with a column among `keys`. Without keys, DuckDB finds it too."""
+    """The header is the first line with a column among `keys`, or without keys the first that spans the table."""
     csv.field_size_limit(CHARACTERS)
-    if not keys:
-        return _sniffed(path, opening, "strict_mode = false, null_padding = false")
     heads = heads_of(keys)
-    for index, line in enumerate(opening):
-        if any(head in folded(line) for head in heads):
-            sniffed = _sniffed(path, opening[index:], "skip = 0, ignore_errors = true")
-            for delimiter in (sniffed.delimiter, " "):  # DuckDB never proposes a space
-                header, *below = csv.reader(opening[index : index + 3], delimiter=delimiter, skipinitialspace=True)
-                is_table = delimiter != " " or all(len(cells) == len(header) for cells in below)
-                if is_table and not heads.isdisjoint(map(folded, header)):
-                    return Dialect(index, delimiter)
-    return None
+    for index, line in enumerate(opening if heads else opening[:_TITLE_LINES]):
+        if not line.strip() or (heads and not any(head in folded(line) for head in heads)):
+            continue
+        lines = [each for each in opening[index:] if each.strip()]
+        for delimiter in (_sniffed_delimiter(path, lines), " "):  # DuckDB never proposes a space
+            header, *below = csv.reader(lines[:2], delimiter=delimiter, skipinitialspace=True)
+            is_aligned = all(len(cells) == len(header) for cells in below)
+            if heads:
+                is_header = not heads.isdisjoint(map(folded, header)) and (is_aligned or delimiter != " ")
+            else:
+                is_header = is_aligned and delimiter != " " and 2 * sum(map(bool, header)) > max(len(header), 2)
+            if is_header:
+                return Dialect(index, delimiter)
+    return None if heads else Dialect(next(index for index, line in enumerate(opening) if line.strip()), ",")
 
 
-def _sniffed(path: Path, lines: list[str], options: str) -> Dialect:
+def _sniffed_delimiter(path: Path, lines: list[str]) -> str:
     whole = takewhile(lambda line: line.count('"') % 2 == 0, lines)  # an open quote would leave DuckDB with no answer
-    text = "".join(line.rstrip("\r\n") + "\n" for line in whole)
-    if not text.strip():
-        return Dialect(0, ",")
+    if not (text := "".join(line.rstrip("\r\n") + "\n" for line in whole)):
+        return ","
     with tempfile.TemporaryDirectory() as folder, open_duckdb(f"cannot read {path}", threads=1) as database:
         (sample := Path(folder, "sample")).write_text(text, "utf-8")
-        delimiter, lines_above = database.execute(_SNIFF.format(options), [str(sample)]).fetchone()
-    return Dialect(lines_above, delimiter)
+        return str(database.execute(_SNIFF, [str(sample)]).fetchone()[0])
 
 
 def delimited_chunks(
@@ -113,13 +116,10 @@ class _Table:
     def _cleaned(self, name: str, cells: Iterator[str]) -> Column:
         """Strips spaces, and gives None for a missing value. An export's text only loses its guarding apostrophe."""
         if self._is_export:
-            return [cell.removeprefix("'") or None for cell in cells] if name in ("event_id", "arm") else _kept(cells)
+            guard = "'" if name in ("event_id", "arm") else ""
+            return [cell.removeprefix(guard) or None for cell in cells]
         stripped = list(map(str.strip, cells))
         return stripped if MISSING.isdisjoint(stripped) else [None if cell in MISSING else cell for cell in stripped]
-
-
-def _kept(cells: Iterator[str]) -> Column:
-    return [cell or None for cell in cells]
 
 
 def _total_in(run: Sequence[Row]) -> str | None:

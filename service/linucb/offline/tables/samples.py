@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from linucb.errors import Failure, Misuse
-from linucb.offline.tables.cells import Column, unpacked
+from linucb.offline.tables.cells import Column, is_missing, unpacked
 from linucb.offline.tables.chunk import Chunk
 from linucb.offline.tables.reader import read_chunks
 from linucb.offline.tables.spelling import NOT_AVAILABLE
@@ -27,7 +27,7 @@ def read_samples(path: Path, most: int, keys: Collection[str] = ()) -> list[dict
                 raise Misuse(chunk.messages()[0])
             columns = {name: _typed(chunk, name) for name in chunk.columns if name or chunk.is_json}
             samples += [
-                {name: values[row] for name, values in columns.items() if not _is_empty(values[row])}
+                {name: values[row] for name, values in columns.items() if not is_missing(values[row])}
                 for row in range(len(chunk.lines))
             ]
             if len(samples) >= most:
@@ -50,7 +50,3 @@ def _typed(chunk: Chunk, name: str) -> Column:
     if not words or any(map(math.isinf, numbers)) or any(word.isalpha() or _PADDED.match(word) for word in words):
         return list(map(unpacked, cells))
     return [int(cell) if cell and cell.isdecimal() else number for cell, number in zip(cells, numbers, strict=True)]
-
-
-def _is_empty(value: Any) -> bool:
-    return value is None or (type(value) is float and math.isnan(value))

@@ -2,7 +2,7 @@
 
 from os.path import commonprefix
 
-from linucb.admin.proposal.columns import USER_ID, Columns, items_of, likeliest, numbers_in, of_type
+from linucb.admin.proposal.columns import USER_ID, Columns, items_of, likeliest, named_like, numbers_in, of_type
 from linucb.admin.proposal.event_types import EventType
 from linucb.admin.proposal.features import propose_features, usual_length
 from linucb.admin.proposal.proposal import Proposal
@@ -21,16 +21,16 @@ def propose_contexts(proposal: Proposal, contexts: EventType, id_path: str | Non
     columns, fields = contexts.columns, proposal.tables["fields"]
     lists = [path for path, values in of_type(columns, list).items() if all(map(_is_arm, items_of(values)))]
     found = {name: likeliest(names, lists) for name, names in _ARM_LISTS.items()}
-    found |= {"event_id": id_path, "user_id": likeliest(USER_ID, of_type(columns, str, int))}
+    users = named_like(USER_ID, of_type(columns, str, int))
+    found |= {"event_id": id_path, "user_id": next(iter(users), None)}
     fields |= {name: path for name, path in found.items() if path}
     proposal.tables["contexts"]["when"], proposal.tables["topics"]["contexts"] = contexts.when, contexts.source.topic
     if not id_path:
         proposal.doubts.append("No field looks like an id that each context has to itself: set fields.event_id.")
     if "count" in columns:
         proposal.doubts.append("`count` is read as how many arms to rank; if it is not that, set fields.count.")
-    if user := found["user_id"]:
-        proposal.left_out[user] = "the user's id"
-    taken = {*fields.values(), *Context.__struct_fields__} - {"features"}
+    proposal.left_out |= dict.fromkeys(users, "the user's id")
+    taken = {*users, *fields.values(), *Context.__struct_fields__} - {"features"}
     _propose_features(proposal, {path: values for path, values in columns.items() if path not in taken})
 
 

@@ -25,7 +25,7 @@ SEEN = (r"(.*_)?(impression|seen|shown|viewable|(product|item|list|promotion|rec
 UNDONE = (r"(.*_)?(refund(ed)?|cancel(l?ed)?|remove(d)?|dismiss(ed)?|fail(ed)?|updated)(_.*)?",)
 REWARD = (r"(.*_)?reward", r"(.*_)?(clicked|click|converted)")
 
-_TYPE = (r"((meta|metadata|header|headers)_)?(event|event_name|event_type|action|type|kind)",)
+_TYPE = tuple(rf"((meta|metadata|headers?)_)?({name})" for name in ("event|event_name|event_type|action", "type|kind"))
 _MOST_TYPES = 200
 _CHANGE_KEYS = ("after", "source", "op")  # of Debezium's envelope
 

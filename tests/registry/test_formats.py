@@ -32,7 +32,7 @@ CONTEXT = {"event_id": "e", "features": [0.5, 0.0]}
 
 
 def decoded(registry, *values, headers=None, role="contexts"):
-    given = Settings(schema_registry={"url": registry.url})
+    given = Settings(schema_registry={"url": registry.url, "ssl.ca.location": False})  # certificates load slowly
     texts = decode_samples(given, [Message(value=value, headers=headers) for value in values], role)
     return [json.loads(text) if isinstance(text, bytes) else text for text in texts]
 

@@ -9,7 +9,7 @@ from confluent_kafka import Consumer, Producer
 
 
 def echo(contexts, *_):
-    return [{"event_id": context["event_id"], "arm": "0", "score": 0.5} for context in contexts]
+    return [{"event_id": each.get("event_id") or each["request"]["id"], "arm": "0", "score": 0.5} for each in contexts]
 
 
 class PlainLoop:

@@ -18,7 +18,7 @@ PARTITIONS = 6
 
 
 @contextmanager
-def staged(address, arms, dimension, rivals=(), **settings):
+def staged(address, arms, dimension, rivals=(), env=None, **settings):
     """Yields the deployment, and the processes by the role of the topic that each answers on."""
     settings = {
         "arms": list(range(arms)),
@@ -31,7 +31,7 @@ def staged(address, arms, dimension, rivals=(), **settings):
         folder = stack.enter_context(tempfile.TemporaryDirectory())
         service = Deployment(address, folder, **settings)
         stack.callback(_clear_away, service)
-        replica = service.start()
+        replica = service.start(env)
         until(lambda: len(replica.logs("took partitions")) == 4)
         sides = {"recommendations": replica.process}
         for role in (*rivals, "echo-journal"):

@@ -3,6 +3,17 @@ groups:
 - name: linucb
   interval: 15s
   rules:
+  - alert: LinucbBanditLosing
+    expr: max(linucb_lift_high{namespace="linucb",job="linucb"}) < 0 and on () max(delta(linucb_experiment_contexts{namespace="linucb",job="linucb",group="bandit"}[30m]))
+      > 0 and on () max(linucb_experiment_holdout{namespace="linucb",job="linucb"}) > 0
+    for: 5m
+    labels:
+      severity: warning
+      namespace: linucb
+      job: linucb
+    annotations:
+      summary: The bandit is losing. It earns less than the baseline, by more than chance explains.
+      runbook_url: docs/guides/runbook.md#linucbbanditlosing
   - alert: LinucbCtrFell
     expr: sum(increase(linucb_clicks_total{namespace="linucb",job="linucb"}[30m])) < 0.7 * ( sum(increase(linucb_impressions_total{namespace="linucb",job="linucb"}[30m]))
       * sum(increase(linucb_clicks_total{namespace="linucb",job="linucb"}[6h] offset 30m)) / (sum(increase(linucb_impressions_total{namespace="linucb",job="linucb"}[6h]
@@ -37,6 +48,17 @@ groups:
     annotations:
       summary: No replica can be scraped.
       runbook_url: docs/guides/runbook.md#linucbdown
+  - alert: LinucbGroupSizes
+    expr: max(linucb_experiment_mismatch{namespace="linucb",job="linucb"}) == 1 and on () max(delta(linucb_experiment_contexts{namespace="linucb",job="linucb",group="bandit"}[30m]))
+      > 0 and on () max(linucb_experiment_holdout{namespace="linucb",job="linucb"}) > 0
+    for: 5m
+    labels:
+      severity: warning
+      namespace: linucb
+      job: linucb
+    annotations:
+      summary: The holdout and the bandit's group have the wrong sizes, so the lift cannot be trusted.
+      runbook_url: docs/guides/runbook.md#linucbgroupsizes
   - alert: LinucbLag
     expr: max by (input) (linucb_input_lag_records{namespace="linucb",job="linucb"}) > 10000
     for: 5m
@@ -134,6 +156,16 @@ groups:
     annotations:
       summary: More than one input is refused for every 100 recommendations.
       runbook_url: docs/guides/runbook.md#linucbrefusals
+  - alert: LinucbRegistryDelay
+    expr: max(linucb_delayed_records{namespace="linucb",job="linucb"}) > 0
+    for: 2m
+    labels:
+      severity: warning
+      namespace: linucb
+      job: linucb
+    annotations:
+      summary: Records are waiting for their schema from the registry.
+      runbook_url: docs/guides/runbook.md#linucbregistrydelay
   - alert: LinucbShedding
     expr: sum(rate(linucb_dead_letters_total{namespace="linucb",job="linucb",reason="expired"}[3m])) + sum(rate(linucb_stale_contexts_total{namespace="linucb",job="linucb"}[3m]))
       > 0.1 * ( sum(rate(linucb_dead_letters_total{namespace="linucb",job="linucb",reason="expired"}[3m])) + sum(rate(linucb_recommendations_total{namespace="linucb",job="linucb"}[3m])))

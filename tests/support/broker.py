@@ -112,6 +112,10 @@ class JavaBroker:
 
         until(answers, seconds=120)
 
+    @property
+    def pid(self):
+        return self._process.pid
+
     def freeze(self):
         self._process.send_signal(signal.SIGSTOP)
         os.waitpid(self._process.pid, os.WUNTRACED)  # until every thread has stopped

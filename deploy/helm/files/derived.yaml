@@ -10,6 +10,7 @@ defaults:
     max: 1.0
     default: null
     pause_when: few_clicks
+    events: []
   journal:
     partitions: 12
     retention_days: 7.0

@@ -15,7 +15,7 @@ from confluent_kafka import Consumer, TopicPartition
 
 from linucb.admin.arms import record_of
 from linucb.bandit.arrays import Floats
-from linucb.core.codec.encode import shaped
+from linucb.core.codec.encode import shaped_context, shaped_reward
 from linucb.events import Arm
 from linucb.kafka.cluster import Cluster
 from linucb.kafka.producer import ReliableProducer
@@ -143,5 +143,5 @@ class Simulator:
         self._producer.poll()
 
     def _send(self, role: str, fields: dict[str, Any]) -> None:
-        event = shaped(fields, self.cluster.settings.fields, is_reward=role == "rewards")
+        event = (shaped_reward if role == "rewards" else shaped_context)(fields, self.cluster.settings)
         self._producer.send(self.cluster.topic(role), orjson.dumps(event, option=orjson.OPT_SERIALIZE_NUMPY))

@@ -19,8 +19,8 @@ from linucb.core.codec.envelope import (
 )
 from linucb.core.codec.paths import UNREADABLE, Columns, Field, is_key, try_each
 from linucb.core.codec.protocol import Values
-from linucb.errors import Refusal, quoted
-from linucb.events import Arm, Id
+from linucb.errors import Refusal
+from linucb.events import Id
 from linucb.limits import MAX_ID_LENGTH
 from linucb.settings.layout import ABSENT, at_path
 
@@ -149,22 +149,3 @@ def _decoder_of_objects(paths: Collection[str]) -> "msgspec.json.Decoder[dict[st
     """Returns a decoder that reads only the top-level keys that the paths need, and skips all others."""
     keys = dict.fromkeys([*paths, *(path.partition(".")[0] for path in paths)], Any)
     return msgspec.json.Decoder(dict if "." in paths else TypedDict("Event", keys, total=False))  # type: ignore[operator]
-
-
-_ARMS = Reader(Arm, {}, {})
-
-
-def read_arm(key: bytes | None, value: bytes | None) -> Arm:
-    """Decodes a record of the arms topic, or raises Refusal. The topic is compacted, so the key must be the id."""
-    try:
-        arm_id = str(msgspec.convert((key or b"").decode(), Id))
-    except ValueError:
-        raise Refusal("invalid_field", f"the key is {quoted(key)}; it must be the arm's id, in UTF-8") from None
-    if value is None:
-        return Arm(arm_id, "retired")
-    arms, refusals = _ARMS.read([value])
-    if refusals:
-        raise refusals[0]
-    if str(arms[0].arm) != arm_id:
-        raise Refusal("invalid_field", f"arm is {quoted(arms[0].arm)}, but the key is {quoted(arm_id)}")
-    return msgspec.structs.replace(arms[0], arm=arm_id)

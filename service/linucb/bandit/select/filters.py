@@ -72,4 +72,6 @@ def _fault(where: Where, names: Collection[str]) -> str | None:
 
 
 def _as_lists(values: list[Any]) -> list[Any]:
+    if set(map(type, values)) == {list}:
+        return values
     return [value if isinstance(value, _LISTS) else (value,) for value in values]

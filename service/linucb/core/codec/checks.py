@@ -7,8 +7,8 @@ from typing import Any, TypeVar
 import msgspec
 
 from linucb.errors import Refusal
-from linucb.events import Arm, Id, Reward
-from linucb.limits import MAX_ID_LENGTH, MAX_NESTING, max_arm_features
+from linucb.events import Id, Reward
+from linucb.limits import MAX_ID_LENGTH, MAX_NESTING
 
 Event = TypeVar("Event")
 
@@ -65,10 +65,3 @@ def check_reward(reward: Reward, most: float) -> None:
     check_id("event_id", reward.event_id)
     if reward.reward is None or not is_allowed_reward(reward.reward, most):
         raise reward_refusal("reward", reward.reward, most)
-
-
-def check_arm(arm: Arm, width: int) -> None:
-    """Raises Refusal if the service would not take the arm where a context has `width` columns."""
-    check_id("arm", arm.arm)
-    if isinstance(arm.features, list) and (count := len(arm.features)) > (most := max_arm_features(width)):
-        raise Refusal("too_large", f"features has {count} values; the limit is {most} with {width} context columns")

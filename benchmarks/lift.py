@@ -42,7 +42,7 @@ def simulated(case, lift, draw):
     rates, ctrs = np.ones(case.users), np.full(case.users, CTR)
     if case.repeats:
         rates[draw.random(case.users) < 0.01] = 100
-        ctrs = draw.beta(2, 2 / CTR - 2, case.users)
+        ctrs = draw.exponential(CTR / 2, (2, case.users)).sum(axis=0)  # a gamma distribution
     rates *= case.contexts / LOOKS / rates.sum()
     places, buckets = draw.random(case.users), draw.integers(BUCKETS, size=case.users)
     counts = np.zeros((LOOKS, len(case.periods), 2, 3, BUCKETS)).swapaxes(-1, -2)  # sums over buckets are faster
@@ -52,7 +52,7 @@ def simulated(case, lift, draw):
         cells, chances = is_bandit * BUCKETS + buckets, ctrs * drift * (1 + lift * is_bandit)
         clicks, misses = (
             draw.poisson(np.bincount(cells, rates * each, 2 * BUCKETS), (len(looks), 2 * BUCKETS)).ravel()
-            for each in (chances, 1 - chances)
+            for each in (chances, (1 - chances).clip(0))
         )
         rewards = clicks
         if case.amounts:
@@ -92,18 +92,20 @@ def fixed_horizon(case, lift):
     (share, _), z = case.periods[0], NormalDist().inv_cdf(0.975) + NormalDist().inv_cdf(0.8)
     a_context = sum((1 - ctr) / ctr / part for ctr, part in ((CTR, share), (CTR * (1 + lift), 1 - share)))
     # What users' own CTRs add does not shrink with more visits: Var(ctr) / CTR² · E(rate²) / E(rate)² for each user.
-    of_users = case.repeats * 0.98 / 2.02 * 100.99 / 1.99**2 / (case.users * share * (1 - share))
+    of_users = case.repeats * 0.5 * 100.99 / 1.99**2 / (case.users * share * (1 - share))
     return a_context / ((np.log1p(lift) / z) ** 2 - of_users)
 
 
-def main():
-    experiments = int(sys.argv[1]) if len(sys.argv) > 1 else 1000
+def errors(experiments):
     header(
         "case", "false winner", "holds a 20% lift at every look", "false mismatch", "false winner of an ordinary test"
     )
     for name, case in CASES.items():
         equal, better = results_of(case, 0, experiments), results_of(case, 0.2, experiments, seed=1)
         row(name, *(f"{each.mean():.1%}" for each in (equal.missed, ~better.missed, equal.mismatched, equal.fooled)))
+
+
+def traffic(experiments):
     header("users", "held out", "contexts to a verdict, median", "in 80% of experiments", "fixed horizon, 80% power")
     for repeats in (False, True):
         for share, contexts in ((0.5, 250_000), (0.1, 800_000)):
@@ -111,6 +113,12 @@ def main():
             needed = np.quantile(results_of(case, 0.2, experiments).contexts_to_win, [0.5, 0.8], method="higher")
             figures = (f"{round(each, -3):,.0f}" for each in (*needed, fixed_horizon(case, 0.2)))
             row("repeat visitors" if repeats else "all alike", f"{share:.0%}", *figures)
+
+
+def main():
+    experiments = int(sys.argv[1]) if len(sys.argv) > 1 else 500
+    errors(experiments)
+    traffic(experiments)
 
 
 if __name__ == "__main__":

@@ -97,7 +97,7 @@ def test_strimzi_gets_exactly_the_topics_and_rights_that_the_service_asks_for(va
 
 
 def test_reward_events_and_the_registrys_secrets_reach_the_replicas():
-    events = [{"topic": "tracking", "when": {"event": ["Clicked", 7]}, "value": 1}, {"value": "price"}]
+    events = [{"topic": "tracking", "when": {"event": ["Clicked", "Tapped"]}, "value": 1}, {"value": "price"}]
     settings = {"rewards": {"events": events}, "schema_registry": {"url": "https://registry.example.com"}}
     secrets = {"basic.auth.user.info": {"secret": "registry", "key": "user-info"}}
     values = merged(EVERYTHING, {"settings": settings, "registrySecrets": secrets})

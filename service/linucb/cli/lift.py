@@ -1,19 +1,17 @@
 """`linucb lift`, which compares the bandit with the holdout."""
 
-import sys
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Annotated
 
 import numpy as np
 import typer
-from rich import box
 from rich.console import Console
 from rich.table import Column, Table
 
 from linucb.cli.common import AsJson, Config, connect, print_json
 from linucb.core.experiment.counts import Counts
-from linucb.core.experiment.summary import Summary, Totals, history_of, summary_of
+from linucb.core.experiment.summary import PeriodSummary, history_of, summary_of
 from linucb.core.experiment.wording import has_amounts, headline, notes, percent
 from linucb.kafka.restore import restore
 from linucb.offline.files import check_output
@@ -47,12 +45,13 @@ def lift(
         print_json(summary)
         return
     print(headline(summary), *notes(summary), sep="\n")
-    if summary.periods:
-        titles, rows = _table(summary)
-        shown = Table(*titles[:2], *(Column(title, justify="right") for title in titles[2:]), box=box.SIMPLE_HEAD)
+    console = Console(markup=False, highlight=False)
+    for period in summary.periods:
+        titles, *rows = _rows(period, with_amounts=has_amounts(summary))
+        shown = Table(titles[0], *(Column(title, justify="right") for title in titles[1:]), box=None)
         for row in rows:
             shown.add_row(*row)
-        Console(markup=False, highlight=False, width=None if sys.stdout.isatty() else 200).print(shown)
+        console.print(f"\n{_caption(period)}", shown)
 
 
 def report_of(name: str, counts: Counts) -> str:
@@ -72,8 +71,11 @@ def report_of(name: str, counts: Counts) -> str:
         empty="There is no curve until both groups have had contexts, and the holdout a click, for some time.",
     )
     parts = [section("Over time", chart, paragraph(_METHOD))]
-    if summary.periods:
-        parts.append(section("The groups", table(*_table(summary), text_columns=2), paragraph(_PERIODS)))
+    for period in summary.periods:
+        titles, *rows = _rows(period, with_amounts=has_amounts(summary))
+        parts.append(section(_caption(period), table(titles, rows)))
+    if len(summary.periods) > 1:
+        parts.append(paragraph(_PERIODS))
     is_decided = summary.verdict in ("winning", "losing") and not summary.mismatch
     return page(
         f"The lift of {name}",
@@ -84,19 +86,17 @@ def report_of(name: str, counts: Counts) -> str:
     )
 
 
-def _table(summary: Summary) -> tuple[list[str], list[list[str]]]:
-    """Returns the titles, and a row for each group of each period."""
-    titles = ["period", "group", "contexts", "clicks", "CTR", *["reward a context"] * has_amounts(summary)]
-    rows = []
-    for period in summary.periods:
-        began = datetime.fromtimestamp(period.first_ms / 1000, UTC).strftime("%Y-%m-%d %H:%M")
-        name = f"{percent(period.share)} held out, from {began} UTC"
-        for group in ("holdout", "bandit", "outside"):
-            if (totals := getattr(period, group)).contexts > 0:
-                rows.append([name, group, *_cells(totals)][: len(titles)])
-                name = ""
-    return titles, rows
+def _caption(period: PeriodSummary) -> str:
+    began = datetime.fromtimestamp(period.first_ms / 1000, UTC)
+    return f"{percent(period.share)} held out, from {began:%Y-%m-%d %H:%M} UTC"
 
 
-def _cells(totals: Totals) -> list[str]:
-    return [f"{totals.contexts:,}", f"{totals.clicks:,}", f"{totals.ctr:.2%}", f"{totals.mean_reward:.4g}"]
+def _rows(period: PeriodSummary, *, with_amounts: bool) -> list[list[str]]:
+    """Returns the titles, and a row for each group that had contexts."""
+    rows = [["group", "contexts", "clicks", "CTR", "mean reward"]]
+    for name, group in (("holdout", period.holdout), ("bandit", period.bandit), ("outside", period.outside)):
+        if group.contexts > 0:
+            rows.append(
+                [name, f"{group.contexts:,}", f"{group.clicks:,}", f"{group.ctr:.2%}", f"{group.mean_reward:.4g}"]
+            )
+    return rows if with_amounts else [row[:-1] for row in rows]

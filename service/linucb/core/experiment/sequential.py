@@ -78,7 +78,9 @@ def evidence_of(counts: Floats) -> Evidence:
     has_clicks = clicks > 0
     rewards = weighted(totals, REWARD) * has_clicks[..., None]
 
-    dispersion = _dispersion(_ratio(weighted(totals - counts, REWARD), rewards), clicks)
+    rest = totals - counts
+    rates = _ratio(weighted(rest, REWARD), weighted(rest, CONTEXTS))
+    dispersion = _dispersion(_ratio(rates * weighted(totals, CONTEXTS), rewards), clicks)
     # Clicks are never taken to vary less than independent ones would.
     least = np.maximum(1 - _ratio(clicks.sum(axis=-1), contexts.sum(axis=-1)), _LEAST_DISPERSION)
     effective = clicks / np.maximum(dispersion, least)[..., None]
@@ -91,7 +93,7 @@ def evidence_of(counts: Floats) -> Evidence:
 
 
 def _dispersion(jackknifed: Floats, clicks: Floats) -> Floats:
-    """Returns the variance as a multiple of Poisson's. `jackknifed` is each group's relative reward without a bucket.
+    """Returns the variance as a multiple of Poisson's. `jackknifed` is each group's relative mean without a bucket.
 
     A small group that has missed the largest amounts has both a low mean and a low variance. So the result is no less
     than the groups' pooled dispersion, which the larger group dominates.

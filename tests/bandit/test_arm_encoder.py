@@ -75,3 +75,9 @@ def test_the_prior_finds_the_feature_that_matters_and_predicts_new_arms_from_it(
 def test_a_path_can_index_a_list():
     found = [at_path({"a": [{"b": 1}, 2]}, path) for path in ("a.0.b", "a.1", "a.2", "a.-1", "a.b")]
     assert found == [1, 2, ABSENT, ABSENT, ABSENT]
+
+
+def test_a_word_for_nothing_is_a_missing_number_or_flag():
+    encoder = Encoder(Layout(named={"price": NAMED["price"], "new": {"type": "boolean"}}))
+    X, findings = encoder([{"price": word, "new": word} for word in ("N/A", "null", "NaN", "")])
+    assert (X.tolist(), findings.refusals, findings.anomalies["price", "missing"]) == ([[1, 0, 0]] * 4, {}, 4)

@@ -9,6 +9,9 @@ from pydantic import Field, field_validator, model_validator
 from linucb.limits import MAX_DIMENSION, MAX_VECTOR_SIZE
 from linucb.settings.section import Section
 
+# In any case, these words stand for a missing number or flag.
+NOT_AVAILABLE = frozenset({"na", "n/a", "nan", "null", "none"})
+
 
 class Number(Section):
     """A number, scaled so that `min` is -1 and `max` is 1, and clipped to those."""

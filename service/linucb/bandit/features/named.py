@@ -14,7 +14,7 @@ from linucb.bandit.arrays import Floats, Ints, Mask
 from linucb.bandit.features.vectors import directions, projection
 from linucb.errors import Refusal, quoted
 from linucb.limits import MAX_LIST_ITEMS
-from linucb.settings.features import Boolean, Category, Number, Plain, Vector, label_of
+from linucb.settings.features import NOT_AVAILABLE, Boolean, Category, Number, Plain, Vector, label_of
 
 Anomaly = Literal["missing", "clipped", "other"]
 
@@ -106,12 +106,17 @@ def _is_missing(value: Any) -> bool:
     return value is None or type(value).__name__ in ("NAType", "NaTType")  # those of pandas
 
 
+def _is_blank(value: Any) -> bool:
+    """Returns whether a number or a flag is missing. For a category, such text is a label."""
+    return (not value or value.lower() in NOT_AVAILABLE) if isinstance(value, str) else _is_missing(value)
+
+
 def _numbers(values: Sequence[Any]) -> Floats:
     """Returns the values as numbers, with NaN for a missing one and infinity for an invalid one."""
     if set(map(type, values)) <= {float, int, type(None)}:
         with suppress(OverflowError):
             return np.array(values, np.float64)
-    return np.array([math.nan if _is_missing(value) or value == "" else _number(value) for value in values])
+    return np.array([math.nan if _is_blank(value) else _number(value) for value in values])
 
 
 def _number(value: Any) -> float:
@@ -123,6 +128,6 @@ def _number(value: Any) -> float:
 
 
 def _sign(value: Any) -> float:
-    if _is_missing(value) or value == "":
+    if _is_blank(value):
         return 0.0
     return _TRUTH.get((label_of(value) or "").lower(), math.nan)

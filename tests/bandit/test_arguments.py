@@ -75,6 +75,7 @@ def test_what_is_no_id_is_refused_at_every_entrance(bad):
         pd.DataFrame(COLUMNS, index=[7, 3, 5]),
         pd.DataFrame(COLUMNS).convert_dtypes(),
         pd.DataFrame(ROWS),
+        pd.DataFrame(ROWS)[[1, 0]],
         pd.Series(list(ROWS), index=[7, 3, 5]),
         pl.DataFrame(COLUMNS),
         pl.LazyFrame(COLUMNS),

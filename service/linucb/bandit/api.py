@@ -251,11 +251,12 @@ class Bandit:
         `seed`, `unknown_arms`, `arm_features`, `at_most` and any policy setting can be given anew.
         """
         file = ModelFile.from_bytes(Path(path).read_bytes())
-        table, saved = file.arms, file.policy.model_dump(exclude_unset=True) | {"at_most": file.at_most}
+        table, saved = file.arms, file.policy.model_dump(exclude_unset=True)
+        saved["at_most"] = file.at_most
         if table.arm_layout:
             saved["arm_features"] = table.arm_layout.named
         elif options.get("arm_features"):
-            del saved["model"]
+            saved["model"] = "hybrid"
         bandit = cls(**saved | options)
         encoder = ArmEncoder(bandit._rules.arm_features.layout, table.layout.width)
         bandit._use(table if encoder.is_like(table.encoder) else table.described(encoder))

@@ -33,12 +33,20 @@ def rows_of(layout: Layout, X: Contexts, known: Sequence[str]) -> tuple[Sequence
     if layout.named:
         return _records(layout, X), known
     rows, names = _lists(X)
+    if not all(isinstance(name, str) for name in names):  # pandas numbers the columns that have no names
+        is_shuffled = set(names) == set(range(len(names))) and names != sorted(names)
+        return _in_order(rows, names, sorted(names)) if is_shuffled else rows, known
     if not names or not known or names == list(known):
         return rows, known or names
     if sorted(names) != sorted(known):
         odd = sorted(set(names).symmetric_difference(known))
         raise Refusal("invalid_field", f"X has other columns than it had before; they differ in {quoted(odd)}")
-    return np.asarray(rows)[:, list(map(names.index, known))], known
+    return _in_order(rows, names, known), known
+
+
+def _in_order(rows: Sequence[Any] | Floats, names: list[Any], order: Sequence[Any]) -> Sequence[Any] | Floats:
+    columns = list(map(names.index, order))
+    return rows[:, columns] if isinstance(rows, np.ndarray) else [[row[each] for each in columns] for row in rows]
 
 
 def _records(layout: Layout, X: Contexts) -> Sequence[Any]:
@@ -53,7 +61,7 @@ def _records(layout: Layout, X: Contexts) -> Sequence[Any]:
     return list_of("X", X)
 
 
-def _lists(X: Contexts) -> tuple[Sequence[Any] | Floats, list[str]]:
+def _lists(X: Contexts) -> tuple[Sequence[Any] | Floats, list[Any]]:
     labels: Any = ()
     if isinstance(X, list | tuple):
         rows: Any = X
@@ -71,8 +79,7 @@ def _lists(X: Contexts) -> tuple[Sequence[Any] | Floats, list[str]]:
         rows = [rows]
     if isinstance(rows, np.ndarray) and rows.dtype.kind not in "biuf":
         rows = rows.tolist()  # so that the encoder names the row that holds something else
-    # The numbers that pandas gives to columns without names say nothing of what they hold.
-    return rows, list(labels) if all(isinstance(label, str) for label in labels) else []
+    return rows, list(labels)
 
 
 def impressions_of(n: int, arms: Any, rewards: Any) -> tuple[list[str], Floats, int]:

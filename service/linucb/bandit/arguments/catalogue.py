@@ -24,7 +24,7 @@ def entries_of(arms: Any, layout: Layout | None, uses_features: bool) -> list[di
     if isinstance(arms, Mapping):
         return [{"arm": arm, "features": features} for arm, features in arms.items()]
     if (frame := as_frame(arms)) is not None:
-        items = _rows(frame, layout, uses_features)
+        items: list[Any] = _rows(frame, layout, uses_features)
     else:
         items = list(arms) if isinstance(arms, str) else list_of("arms", arms)
     return [_entry(item, layout) if isinstance(item, Mapping) else {"arm": item} for item in items]

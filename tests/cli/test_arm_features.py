@@ -22,16 +22,17 @@ def service(broker, tmp_path_factory):
         yield service
 
 
-def refuses(service, *arguments):
+def refuses(service, *arguments, status=1):
     done = service.run(*arguments)
-    return done.returncode == 1 and done.stderr.splitlines()[-1].startswith("error: ") and CAUSE in done.stderr
+    errors = [line for line in done.stderr.splitlines() if line.startswith("error: ")]
+    return done.returncode == status and any(CAUSE in error for error in errors)
 
 
 def test_the_library_and_arms_import(service, tmp_path):
     with pytest.raises(Refusal, match=CAUSE):
         Bandit(arms={"a": TOO_MANY}, dimension=128)
     (file := tmp_path / "arms.json").write_text(json.dumps({"arm": "a", "features": TOO_MANY}))
-    assert refuses(service, "arms", "import", file)
+    assert refuses(service, "arms", "import", file, status=2)
 
 
 def test_a_file_that_has_too_many_still_opens_but_is_not_imported(service, tmp_path):
@@ -47,6 +48,6 @@ def test_training_and_evaluation(service, tmp_path):
     row = {"arm": "a", "reward": 1, "probability": 0.5, "features": [0.1] * 128}
     log.write_text(json.dumps(row))
     described.write_text(json.dumps({"arm": "a", "features": TOO_MANY}))
-    assert refuses(service, "evaluate", log, "--arm-features", described)
+    assert refuses(service, "evaluate", log, "--arm-features", described, status=2)
     log.write_text(json.dumps(row | {"arm_features": {"a": TOO_MANY}}))
     assert refuses(service, "train", log, "--output", tmp_path / "model")

@@ -22,6 +22,8 @@ Column = Sequence[Any]
 
 _A_NUMBER = "a number such as 1250.5, with no unit and no mark between its thousands"
 _A_LIST = 'a JSON list, such as ["a", "b"] or [0.3, 0.7]'
+_LIST_TYPES = frozenset({list, type(None)})
+_NESTED_TYPES = _LIST_TYPES | {dict}
 _ROUNDED = re.compile(r"\d(?:[.,]\d+)?E\+\d\d")  # how a spreadsheet saves a long number
 
 
@@ -64,6 +66,8 @@ class Cells(NamedTuple):
     def ids(self) -> list[str]:
         """Returns the cells as ids, with the empty string for a bad one."""
         values = self.spelling.labels(self.name, self.values, are_ids=True) if self.spelling else self.values
+        if not self.spelling and set(map(type, values)) == {int}:
+            values = list(map(str, values))
         ids = [v if type(v) is str and 0 < len(v) <= MAX_ID_LENGTH else self._id(r, v) for r, v in enumerate(values)]
         if self.spelling and "E+" in "".join(ids):
             self.refuse([bool(_ROUNDED.fullmatch(each)) for each in ids], "an id that no spreadsheet has rounded")
@@ -71,23 +75,21 @@ class Cells(NamedTuple):
 
     def nested(self) -> list[Any]:
         """Returns the lists or objects in the cells, and None for an empty or a bad one."""
-        cells = list(map(unpacked, self.values))
-        if set(map(type, cells)) <= {list, dict, type(None)}:
-            return cells
-        bad = [not isinstance(cell, list | dict | None) for cell in cells]
+        cells = self._unpacked()
+        bad = [type(cell) not in _NESTED_TYPES for cell in cells]
         self.refuse(bad, f"{_A_LIST}, or a JSON object")
         return [None if is_bad else cell for cell, is_bad in zip(cells, bad, strict=True)]
 
     def lists(self) -> dict[int, list[Any]]:
         """Returns the lists by row, and leaves out empty cells."""
-        cells = list(map(unpacked, self.values))
-        self.refuse([not isinstance(cell, list | None) for cell in cells], _A_LIST)
+        cells = self._unpacked()
+        self.refuse([type(cell) not in _LIST_TYPES for cell in cells], _A_LIST)
         return {row: cell for row, cell in enumerate(cells) if type(cell) is list}
 
     def as_sent(self, feature: Plain) -> Column:
         """Returns a named feature's values as an event would carry them. Encoding them is the service's own work."""
         if feature.type == "vector":
-            return list(map(unpacked, self.values))
+            return self._unpacked()
         if isinstance(feature, Category):
             return self._categories(feature)
         if not self.spelling:
@@ -107,6 +109,9 @@ class Cells(NamedTuple):
         if self.spelling:
             self.refuse(list(map(_looks_nested, cells)), f"one category, or {_A_LIST}")
         return cells
+
+    def _unpacked(self) -> Column:
+        return self.values if set(map(type, self.values)) <= _LIST_TYPES else list(map(unpacked, self.values))
 
     def _plain_numbers(self) -> Floats | None:
         if not self.spelling or self.spelling.is_plain:

@@ -49,7 +49,8 @@ class Spelling:
         """
         if self._is_exact or self._is_typed.get(name) is False:
             return cells
-        labels = {cell: label_in(cell, is_id=are_ids) for cell in set(cells) if cell is not None}
+        telling = (cell for cell in set(cells) if cell and (cell[0] == "0" or not cell.isdecimal()))
+        labels = {cell: label_in(cell, is_id=are_ids) for cell in telling}
         changed: dict[str | None, str] = {cell: label for cell, label in labels.items() if label and label != cell}
         is_text = None in labels.values()
         if (is_text or changed) and self._is_typed.setdefault(name, not is_text):

@@ -54,7 +54,7 @@ def test_hashed_categories_are_steady_and_use_every_bucket():
         ({"Age": 3}, "unknown_features", "'Age'"),
         ([1, 2], "invalid_field", "expected an object"),
         ({"age": "old"}, "invalid_field", "features.age is 'old'"),
-        ({"age": "NaN"}, "invalid_field", "features.age"),
+        ({"age": "Infinity"}, "invalid_field", "features.age"),
         ({"age": 10**400}, "invalid_field", "features.age"),
         ({"member": "perhaps"}, "invalid_field", "features.member"),
         ({"device": ["ios"]}, "invalid_field", "features.device"),

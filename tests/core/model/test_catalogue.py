@@ -83,7 +83,7 @@ def test_a_bad_entry_is_refused_alone(fields, cause):
 def test_a_key_may_be_json_text():
     loop = Loop()
     assert not loop.edit((b'"b"', None), (b'"c"', b'{"arm": "c"}'))
-    assert {arm: shown["status"] for arm, shown in loop.arms().items()} == dict(a="active", b="retired", c="active")
+    assert [loop.arms()[arm]["status"] for arm in "abc"] == ["active", "retired", "active"]
 
 
 def test_only_what_a_released_replica_cannot_follow_is_written_as_format_2():
@@ -99,8 +99,8 @@ def test_only_what_a_released_replica_cannot_follow_is_written_as_format_2():
 
 def test_a_new_declaration_encodes_live_and_retired_arms_anew_and_keeps_their_sums():
     loop = Loop(policy={"alpha": "auto", "model": "hybrid"})
-    loop.edit(STORY, STORY | {"arm": "old"}, {"arm": "b", "features": [3, 4]})
-    loop.train("a"), loop.train("old")
+    loop.edit(*({"arm": arm, "features": STORY["features"]} for arm in ("a", "old")), {"arm": "b", "features": [3, 4]})
+    assert [loop.train(arm)[arm]["clicks"] for arm in ("a", "old")] == [1, 1]
     loop.edit({"arm": "old", "status": "retired"})
     sums = loop.model.arms.sums.packed()[:3]
     stale = updates.prior_update(fit_prior(loop.model.arms, loop.rules.policy), loop.model.version)

@@ -19,7 +19,7 @@ NAMED = {
     "look": {"type": "vector", "size": 2},
 }
 RULES = [Rules(arm_features={"named": NAMED}), Rules(features={"dimension": 1024})]
-SCALARS = [None, True, 0, 1, 2.5, 1.0, 2**70, "", "a", "3", "TRUE", "nan", "inf", "x" * 20_000]
+SCALARS = [None, True, 0, 1, 2.5, 1.0, 2**70, "", "a", "3", "TRUE", "nan", "N/A", "inf", "x" * 20_000]
 VALUES = [*SCALARS, [], {}, {"city": []}, {"city": 1}, [[1], [2]], [0.5] * 10_001]
 values = st.sampled_from(VALUES) | st.lists(st.sampled_from(SCALARS), max_size=3)
 

@@ -12,7 +12,7 @@ from linucb.core.codec.checks import check_id
 from linucb.errors import Refusal, quoted
 from linucb.events import Arm
 from linucb.limits import MAX_ARM_FEATURE_BYTES, MAX_LIST_ITEMS, max_arm_features
-from linucb.settings.features import Boolean, Number, Plain, Vector, label_of
+from linucb.settings.features import NOT_AVAILABLE, Boolean, Number, Plain, Vector, label_of
 from linucb.settings.layout import ABSENT, Layout, at_path
 from linucb.settings.rules import Rules
 
@@ -48,11 +48,12 @@ def _check_named(features: dict[str, Any], layout: Layout) -> None:
 
 def _expected(feature: Plain, value: Any) -> str | None:
     """Returns what the value should have been, or None if it is good."""
+    if isinstance(feature, Number | Boolean) and isinstance(value, str) and value.lower() in {"", *NOT_AVAILABLE}:
+        return None
     if isinstance(feature, Number):
-        return None if value == "" or _is_number(value) else "a number"
+        return None if _is_number(value) else "a number"
     if isinstance(feature, Boolean):
-        label = label_of(value)
-        return None if label is not None and label.lower() in ("", "true", "false", "1", "0") else "true or false"
+        return None if (label_of(value) or "").lower() in ("true", "false", "1", "0") else "true or false"
     if isinstance(feature, Vector):
         fits = isinstance(value, list) and len(value) == feature.size and all(map(_is_number, value))
         return None if fits else f"a list of {feature.size} numbers"

@@ -14,7 +14,7 @@ from linucb.bandit.arrays import Floats, Mask
 from linucb.errors import Refusal, quoted
 from linucb.ids import as_id
 from linucb.limits import MAX_ID_LENGTH, MAX_LIST_ITEMS
-from linucb.offline.tables.spelling import NOT_AVAILABLE, TRUTH, Spelling, label_in
+from linucb.offline.tables.spelling import TRUTH, Spelling, label_in
 from linucb.settings.features import Category, Plain
 from linucb.times import COMPACT_DATES, COMPACT_TIMES, MICROSECONDS_FROM, MILLISECONDS_FROM, as_time_ms
 
@@ -169,8 +169,8 @@ def _spark_vector(cell: dict[str, Any]) -> Any:
     return cell
 
 
-def _flag(cell: str) -> bool | str | None:
-    return None if cell.lower() in NOT_AVAILABLE else TRUTH.get(cell.lower(), label_in(cell) or cell)
+def _flag(cell: str) -> bool | str:
+    return TRUTH.get(cell.lower(), label_in(cell) or cell)
 
 
 def _number(value: Any) -> float:

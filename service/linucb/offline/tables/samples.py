@@ -10,7 +10,7 @@ from linucb.errors import Failure, Misuse
 from linucb.offline.tables.cells import Column, is_missing, unpacked
 from linucb.offline.tables.chunk import Chunk
 from linucb.offline.tables.reader import read_chunks
-from linucb.offline.tables.spelling import NOT_AVAILABLE
+from linucb.settings.features import NOT_AVAILABLE
 
 _PADDED = re.compile(r"0\d")  # as a code is, and a number is not
 

@@ -4,9 +4,9 @@ import math
 import re
 from collections.abc import Collection, Iterable, Sequence
 
+from linucb.settings.features import NOT_AVAILABLE
+
 MISSING = frozenset({"", r"\N", "NULL", "#N/A", "<NA>"})
-# These can be a category or an id, such as Namibia's code, but never a number or a flag.
-NOT_AVAILABLE = frozenset({"na", "n/a", "nan", "null", "none"})
 TRUTH = {"true": True, "t": True, "yes": True, "y": True, "false": False, "f": False, "no": False, "n": False}
 
 _SPACED = str.maketrans("−", "-", " \u00a0\u202f'\u2019")

@@ -109,9 +109,8 @@ def test_reward_events_and_the_registrys_secrets_reach_the_replicas():
         each.name for each in acls_of(Settings(**values["settings"]))
     }
     variable = "LINUCB_SCHEMA_REGISTRY__BASIC_AUTH_USER_INFO_FILE"
-    assert {"name": variable, "value": "/etc/linucb/registry/basic.auth.user.info"} in pod_of(objects)["containers"][0][
-        "env"
-    ]
+    (container,) = pod_of(objects)["spec"]["containers"]
+    assert {"name": variable, "value": "/etc/linucb/registry/basic.auth.user.info"} in container["env"]
     assert variable not in str(of_gateway(objects))
 
 

@@ -32,7 +32,8 @@ def labels_of(user_ids: Sequence[str], experiment: Experiment) -> Labels:
     hashing = map(xxh3_64_intdigest, map(str.encode, user_ids), repeat(_SALT + experiment.seed))
     places, buckets = np.divmod(np.fromiter(hashing, np.uint64, len(user_ids)), np.uint64(BUCKETS))
     groups = np.where(places % np.uint64(_STEPS) < _steps(experiment), HOLDOUT, BANDIT)
-    return (_period(experiment) * CELLS + groups * BUCKETS).astype(LABEL) + buckets.astype(LABEL)
+    labels: Labels = (_period(experiment) * CELLS + groups * BUCKETS).astype(LABEL) + buckets.astype(LABEL)
+    return labels
 
 
 def outside_label(experiment: Experiment) -> int:

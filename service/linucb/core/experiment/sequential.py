@@ -119,7 +119,8 @@ def is_mismatched(counts: Floats, shares: Floats) -> Mask:
     excess = holdout - shares[:, None] * everyone
     # The second estimate covers a small holdout that has missed all the heaviest users.
     variance = np.maximum(excess.var(axis=-1), shares * (1 - shares) * everyone.var(axis=-1)) * counts.shape[-2]
-    return np.square(excess.sum(axis=-1)) > _squared_boundary(variance, _MISMATCH_PRECISION, _MISMATCH_ALPHA)
+    is_off: Mask = excess.sum(axis=-1) ** 2 > _squared_boundary(variance, _MISMATCH_PRECISION, _MISMATCH_ALPHA)
+    return is_off
 
 
 def _squared_boundary(variance: Floats, precision: float, alpha: float) -> Floats:

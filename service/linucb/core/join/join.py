@@ -142,7 +142,8 @@ class Join:
 
     def _openings(self, events: Table, arms: Strings, X: Floats, is_head: Mask, duplicates: Ints) -> Changes:
         if len(duplicates):
-            events, arms, X, is_head = (np.delete(each, duplicates, 0) for each in (events, arms, X, is_head))
+            kept = np.delete(np.arange(len(events)), duplicates)
+            events, arms, X, is_head = events[kept], arms[kept], X[kept], is_head[kept]
         self.pending += len(events)
         rows = np.empty(len(events), CHANGE)
         rows["at"] = rows["impression"] = events["position"]

@@ -65,8 +65,8 @@ def pack(entries: Entries, rules: Rules, model_version: int, clock: Clock) -> li
         described = Details(event_ids[start:end], _offers_among(entries, members), eligible[4 * start : 4 * end])
         details = msgspec.Raw(msgspec.msgpack.encode(described))
         features = X.take(members, axis=0).ravel().data
-        columns = rows[start:end].tobytes(), arms[start:end], features, details, labels[4 * start : 4 * end]
-        value = FORMAT.encode(EventBatch(*terms, *columns))
+        ours = labels[4 * start : 4 * end]
+        value = FORMAT.encode(EventBatch(*terms, rows[start:end].tobytes(), arms[start:end], features, details, ours))
         if len(value) <= MAX_BATCH_BYTES or rows["slots"][start] == end - start:
             records.append(PackedRecord(partition, value, int(members[0])))
         else:

@@ -100,6 +100,18 @@ def test_settings_are_compared_in_one_pass_and_each_gets_what_it_gets_alone(eval
     assert policies["disjoint alpha=auto"]["estimates"]["dr"] == pytest.approx(alone)
 
 
+def test_named_arm_features_feed_the_hybrid_model_and_tell_what_a_filter_left(evaluate):
+    named = 'kind = { type = "category", values = ["x", "y"] }'
+    Path("settings.toml").write_text(f"[features]\ndimension = 4\n[arm_features.named]\n{named}")
+    Path("arms.csv").write_text("arm,kind\na,x\nb,x\nc,y\n")
+    shown = {"features": [1, 0, 0, 0], "probability": 0.5, "eligible": 2, "where": {"kind": ["x"]}}
+    lines = [shown | {"arm": "ab"[row % 2], "reward": int(row % 4 == 0)} for row in range(1000)]
+    Path("log.jsonl").write_text("\n".join(map(json.dumps, lines)))
+    _, found = evaluate("log.jsonl", "--arm-features", "arms.csv", "--json")
+    assert (found["policy"], found["judged"], found["winner"]) == ("hybrid alpha=auto", 1000, "hybrid alpha=auto")
+    assert found["lift"]["low"] < 1 < found["lift"]["high"]
+
+
 def test_a_model_file_is_held_still_unless_it_is_told_to_keep_learning(evaluate, log):
     Site().bandit(20_000, alpha=0.01).save("model")
     assert "Winner: disjoint alpha=0.01" in evaluate(log, "--model", "model")[1]
@@ -116,12 +128,12 @@ def test_a_model_file_is_held_still_unless_it_is_told_to_keep_learning(evaluate,
         (["--report", "nowhere/report.html"], 2, "the folder nowhere does not exist"),
         (["--report", "log.jsonl"], 2, "names the log itself"),
         (["--policy", "hybrid"], 1, "--arm-features FILE"),
-        (["--arm-features", "arms.csv"], 1, "arms.csv, line 4: column price is '1,5'"),
+        (["--arm-features", "arms.csv"], 2, "arms.csv, line 4: column price is 'dear'"),
         (["--model", "log.jsonl"], 1, "model file"),
     ],
 )
 def test_a_wrong_argument_is_named(evaluate, log, arguments, status, message):
-    Path("arms.csv").write_text("arm;price\na;1\nb;2\nc;1,5\n")
+    Path("arms.csv").write_text("arm;price\na;1\nb;2\nc;dear\n")
     ended, output = evaluate(log, *arguments)
     assert ended == status and message in output
 
@@ -140,9 +152,7 @@ def test_the_output_and_the_report_tell_of_rows_that_were_left_out_and_explain_a
     log = write_log(tmp_path / "quiet.jsonl", replace(rows, rewards=np.where(rows.lines < 70, -1, 0)))
     status, output = evaluate(log, "--report", "report.html")
     report = Path("report.html").read_text()
-    assert (
-        status == 0 and output.count("70 rows with a reward of -1") == report.count("70 rows with a reward of -1") == 1
-    )
+    assert status == 0 and [text.count("70 rows with a reward of -1") for text in (output, report)] == [1, 1]
     assert "Next step: To show a lift" in output and "there is no curve to draw" in report
 
 

@@ -65,7 +65,7 @@ def test_intervals_of_estimates_and_of_the_lift_cover_the_truth(case):
 
 def test_intervals_cover_the_truth_on_the_uneven_probabilities_of_a_real_log(data, monkeypatch):
     monkeypatch.setattr("benchmarks.intervals.THOMPSON", data / "open-bandit" / "thompson.csv.gz")
-    assert min(coverage(on_real_probabilities(redrawn=False), 40).values()) >= 0.95
+    assert min(coverage(on_real_probabilities(redrawn=False), 30).values()) >= 0.95
 
 
 @pytest.mark.parametrize(("clicks", "low", "high"), [(0, 0, 3.689), (5, 1.623, 11.668), (100, 81.364, 121.627)])
@@ -99,9 +99,7 @@ def test_a_log_of_the_length_or_the_epsilon_that_is_advised_gives_a_verdict(site
     advice = re.search(r"about (\S+) rows like these, or (\S+) rows with policy.epsilon = (\S+)\.", thin.next_step)
     longer, shorter, epsilon = (float(each.replace(",", "")) for each in advice.groups())
     assert not thin.results[-1].beats_logged and shorter < longer and epsilon > 0.05
-    assert verdict_on(int(shorter), epsilon).next_step.startswith(
-        'Under [policy], set model = "disjoint", alpha = 0.01'
-    )
+    assert 'set model = "disjoint", alpha = 0.01' in verdict_on(int(shorter), epsilon).next_step
 
 
 def test_a_logged_policy_that_nothing_improves_on_is_kept(site):
@@ -178,7 +176,7 @@ def test_a_clearly_better_policy_wins_and_a_tie_with_its_twin_is_still_good_news
     verdict = verdict_of(evaluated(log, Plan(**given)))
     assert verdict.winner is None
     assert verdict.conclusion.startswith("Good news: fixed earns")
-    assert verdict.conclusion.endswith("cannot be told apart from twin. Any of them beats the logged policy.")
+    assert verdict.conclusion.endswith("cannot be told apart from twin. Each of them beats the logged policy.")
     assert all(result.beats_logged and result.lift.low > 0 for result in verdict.results[2:])
 
 

@@ -147,7 +147,7 @@ class _Judge:
         if not close:
             return name, f"Winner: {name}. It {gain}, and beats each of the others by more than chance explains."
         ties = "; ".join(self._names[other] for other in close)
-        either = " Any of them beats the logged policy." * (set(close) <= set(better))
+        either = " Each of them beats the logged policy." * (set(close) <= set(better))
         return None, f"Good news: {name} {gain}. It cannot be told apart from {ties}.{either}"
 
     def _beats(self, policy: int, other: int) -> bool:

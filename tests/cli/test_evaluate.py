@@ -104,7 +104,7 @@ def test_named_arm_features_feed_the_hybrid_model_and_tell_what_a_filter_left(ev
     named = 'kind = { type = "category", values = ["x", "y"] }'
     Path("settings.toml").write_text(f"[features]\ndimension = 4\n[arm_features.named]\n{named}")
     Path("arms.csv").write_text("arm,kind\na,x\nb,x\nc,y\n")
-    shown = {"features": [1, 0, 0, 0], "probability": 0.5, "eligible": 2, "where": {"kind": ["x"]}}
+    shown = {"features": [1, 0, 0, 0], "probability": 0.5, "where": {"kind": ["x"]}}
     lines = [shown | {"arm": "ab"[row % 2], "reward": int(row % 4 == 0)} for row in range(1000)]
     Path("log.jsonl").write_text("\n".join(map(json.dumps, lines)))
     _, found = evaluate("log.jsonl", "--arm-features", "arms.csv", "--json")

@@ -9,7 +9,10 @@ import pytest
 from playwright.sync_api import sync_playwright
 
 from linucb.cli.main import main
+from linucb.offline.logs import export
+from tests.core.history.test_impression_log import settled
 from tests.support.logged import ARMS, Site, write_log
+from tests.support.memory import Loop
 from tests.support.waiting import lacking
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "open-bandit.toml"
@@ -110,6 +113,25 @@ def test_named_arm_features_feed_the_hybrid_model_and_tell_what_a_filter_left(ev
     _, found = evaluate("log.jsonl", "--arm-features", "arms.csv", "--json")
     assert (found["policy"], found["judged"], found["winner"]) == ("hybrid alpha=auto", 1000, "hybrid alpha=auto")
     assert found["lift"]["low"] < 1 < found["lift"]["high"]
+
+
+@pytest.mark.parametrize("name", ["export.parquet", "export.csv"])
+def test_an_export_carries_what_it_takes_to_judge_a_log_with_a_holdout_a_pin_and_a_filter(evaluate, name):
+    kinds, named = dict(zip("abcde", "xxxyy", strict=True)), {"kind": {"type": "category", "values": ["x", "y"]}}
+    loop = Loop(arms=[], arm_features={"named": named}, policy={"epsilon": 0.5}, experiment={"holdout": 0.3})
+    assert not loop.edit(*({"arm": arm, "features": {"kind": kind}} for arm, kind in kinds.items()))
+    assert not loop.edit({"arm": "a", "pin": 1})
+    fields = {"count": 2, "baseline": ["old", "older"], "where": {"kind": "x"}}
+    answers = loop.contexts([loop.context(user_id=f"u{nth}", **fields) for nth in range(200)])
+    export.write_log(Path(name), loop.rules.features, [settled(loop)[0]])
+    Path("settings.toml").write_text('[arm_features.named]\nkind = { type = "category", values = ["x", "y"] }')
+    Path("arms.csv").write_text("arm,kind\n" + "\n".join(map(",".join, kinds.items())))
+
+    _, found = evaluate(name, "--arm-features", "arms.csv", "--json")
+    chosen = sum(answer["group"] == "bandit" for answer in answers)
+    assert (found["impressions"], found["judged"]) == (400, chosen)
+    assert found["policies"]["uniform"]["estimates"]["ips"]["effective_sample_size"] == pytest.approx(chosen)
+    assert [int(note.split()[0]) for note in found["notes"]] == [400 - 2 * chosen, chosen]
 
 
 def test_a_model_file_is_held_still_unless_it_is_told_to_keep_learning(evaluate, log):

@@ -25,7 +25,7 @@ TRICKS = {
     "triangular-inverse": ([(inverse, "_BLOCKWISE_ABOVE", math.inf)], {"arms": 100, "width": 32, "turns": 3}),
     "radix-sort": ([(arrays, "_RADIX_FROM", math.inf)], {"arms": 20, "width": 6, "turns": 20}),
     "packed-triangle": ([(ucb, "_PACKED_FROM", math.inf)], {"arms": 20, "width": 6, "turns": 20}),
-    "string-check": ([(requests, "_are_strings", lambda _: False)], {"arms": 100, "width": 6, "candidates": 20}),
+    "string-check": ([(requests, "are_strings", lambda _: False)], {"arms": 100, "width": 6, "candidates": 20}),
     "pairs-in-one-pass": ([(ucb, "_STEP_COST", 0)], {"arms": 50_000, "width": 6, "candidates": 5}),
 }
 

@@ -53,7 +53,7 @@ def encode_requests(
     refusals: dict[int, Refusal] = {}
     lay_over = _laid_over if any("." in name for name in encoder.layout.named) else dict.__or__
     for row, given in candidates.items():
-        if _are_strings(given):
+        if are_strings(given):
             ids[row] = given if len(set(given)) == len(given) else list(dict.fromkeys(given))
             continue
         described = _described(given, features[row], lay_over) if dict in map(type, given) else None
@@ -64,7 +64,7 @@ def encode_requests(
             refusals[row] = refusal
     X, findings, by_candidate = _encode_own(encoder, features, own, ids) if own else (*encoder(features), {})
     findings.refusals.update(refusals)
-    excluded = {row: arms if _are_strings(arms) else ids_of(arms) for row, arms in exclude.items()}
+    excluded = {row: arms if are_strings(arms) else ids_of(arms) for row, arms in exclude.items()}
     return Requests(X, seeds, counts, ids, by_candidate, excluded), findings
 
 
@@ -88,7 +88,7 @@ def overlong(name: str, ids: Sequence[str]) -> dict[int, Refusal]:
     }
 
 
-def _are_strings(values: list[Any]) -> bool:
+def are_strings(values: list[Any]) -> bool:
     try:
         "".join(values)  # many times faster than looking at each
     except TypeError:

@@ -22,10 +22,10 @@ ABSENT: Any = object()
 
 def at_path(value: Any, path: str) -> Any:
     """Returns the value at `path`, or ABSENT. A path is one step or steps joined by dots, each a key or an index."""
+    if isinstance(value, dict) and path in value:
+        return value[path]
     head, dot, rest = path.partition(".")
     if isinstance(value, dict):
-        if path in value:
-            return value[path]
         return at_path(value.get(head), rest) if dot else ABSENT
     if isinstance(value, list) and head.isdecimal() and int(head) < len(value):
         return at_path(value[int(head)], rest) if dot else value[int(head)]

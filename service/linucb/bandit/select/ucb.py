@@ -6,7 +6,7 @@ from typing import cast
 
 import numpy as np
 
-from linucb.bandit.arrays import CACHED_VALUES, Array, Floats, Ints, blocks, grouped, portions, triangle
+from linucb.bandit.arrays import Array, Floats, Ints, blocks, grouped, triangle
 from linucb.bandit.model.ridge import Solver
 
 # A Python step for each arm costs as much as fetching this many matrix entries pair by pair.
@@ -71,13 +71,13 @@ def mean_and_variance(X: Floats, rows: Ints, arms: Ints, solver: Solver) -> tupl
             mean[block] = np.vecdot(x, theta.take(arms[block], axis=0))
             variance[block] = np.vecdot(x, (x[:, None] @ M.take(arms[block], axis=0))[:, 0])
         return mean, variance
-    order, distinct, bounds = grouped(arms)
-    for some in portions(np.diff(bounds), CACHED_VALUES // X.shape[1]):
-        inside = bounds[some.start : some.stop + 1]
-        pairs = order[inside[0] : inside[-1]]
-        x = X.take(rows[pairs], axis=0)
+    order, _, bounds = grouped(arms)
+    for block in blocks(len(order), X.shape[1]):
+        pairs = order[block]
+        x, own = X.take(rows[pairs], axis=0), arms[pairs]
+        inside = bounds[bounds.searchsorted(block.start, "right") : bounds.searchsorted(block.start + len(pairs))]
         Mx = np.empty_like(x)
-        for arm, (start, end) in zip(distinct[some].tolist(), pairwise((inside - inside[0]).tolist()), strict=True):
-            x[start:end].dot(M[arm], Mx[start:end])
-        mean[pairs], variance[pairs] = np.vecdot(x, theta.take(arms[pairs], axis=0)), np.vecdot(x, Mx)
+        for start, end in pairwise([0, *(inside - block.start).tolist(), len(pairs)]):
+            x[start:end].dot(M[own[start]], Mx[start:end])
+        mean[pairs], variance[pairs] = np.vecdot(x, theta.take(own, axis=0)), np.vecdot(x, Mx)
     return mean, variance

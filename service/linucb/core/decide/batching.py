@@ -10,7 +10,7 @@ import numpy as np
 
 from linucb.bandit.arrays import Ints
 from linucb.bandit.explain import TOP_ARMS
-from linucb.bandit.requests import has_own_features
+from linucb.bandit.requests import are_strings, has_own_features
 from linucb.core.journal.records import MAX_BATCH_BYTES
 from linucb.errors import Refusal
 from linucb.events import Context
@@ -20,25 +20,30 @@ PORTION_NUMBERS = 2**21
 MAX_OWN_NUMBERS = MAX_BATCH_BYTES // 8
 MAX_REPEATED_VALUES = 1_000_000
 _ROW_OVERHEAD = 32  # what a row's ids, scores and Python objects take, in numbers
+_CANDIDATE_OVERHEAD = 16  # the same for a candidate that shares its context's features
 
 
 def loads_of(contexts: Sequence[Context], width: int, raw_width: int) -> tuple[Ints, dict[int, Refusal]]:
     """Returns about how many numbers each context needs, and refuses the largest. `raw_width` is before reduction."""
-    loads, refusals = np.full(len(contexts), raw_width + _ROW_OVERHEAD), {}
-    for row in [row for row, c in enumerate(contexts) if c.candidates or c.count or c.explain]:
-        context = contexts[row]
-        candidates = context.candidates or ()
+    a_row, refusals = raw_width + _ROW_OVERHEAD, {}
+    loads = [a_row * ((each.count or 1) + (TOP_ARMS if each.explain else 0)) for each in contexts]
+    for row, context in enumerate(contexts):
+        if not (candidates := context.candidates):
+            continue
+        if are_strings(candidates) or not has_own_features(candidates):
+            loads[row] += len(candidates) * _CANDIDATE_OVERHEAD
+            continue
         n = len(candidates)
-        repeated = n * _values_in(context.features) if n and type(context.features) is dict else 0
-        rows = n + (context.count or 1) + (TOP_ARMS if context.explain else 0)
-        loads[row] = rows * (raw_width + _ROW_OVERHEAD) + repeated
-        if (n * width > MAX_OWN_NUMBERS or repeated > MAX_REPEATED_VALUES) and has_own_features(candidates):
-            if n * width > MAX_OWN_NUMBERS:
-                cause = f"make {n * width:,} numbers; the limit is {MAX_OWN_NUMBERS:,}"
-            else:
-                cause = f"repeat {repeated:,} values of the context's; the limit is {MAX_REPEATED_VALUES:,}"
-            refusals[row] = Refusal("too_large", f"{n:,} candidates with features of their own {cause}")
-    return loads, refusals
+        repeated = n * _values_in(context.features) if type(context.features) is dict else 0
+        loads[row] += n * a_row + repeated
+        if n * width > MAX_OWN_NUMBERS:
+            cause = f"make {n * width:,} numbers; the limit is {MAX_OWN_NUMBERS:,}"
+        elif repeated > MAX_REPEATED_VALUES:
+            cause = f"repeat {repeated:,} values of the context's; the limit is {MAX_REPEATED_VALUES:,}"
+        else:
+            continue
+        refusals[row] = Refusal("too_large", f"{n:,} candidates with features of their own {cause}")
+    return np.array(loads, np.int64), refusals
 
 
 def _values_in(features: dict[str, Any]) -> int:

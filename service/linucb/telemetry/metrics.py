@@ -108,6 +108,8 @@ class Metrics:
         for code in get_args(Code):
             self.dead_letters.labels(code)
         self.skipped = counter("skipped_records", "Input records that no `when` matched.", "input")
+        for each in ("contexts", "rewards"):
+            self.skipped.labels(each)
         self.delayed = gauge("delayed_records", "Input records that wait for their schema from the registry.")
         self.feature_anomalies = counter(
             "feature_oddities", "Named feature values that were missing, clipped or other.", "feature", "kind"

@@ -72,7 +72,7 @@ def cost(extra=dict, *, arms=100, dimension=32, click_every=20, **settings):
             shares[partition].fold(model, records)
         while written := next_update(model, shares, now):
             model.apply(model.version + 1, updates.FORMAT.decode(updates.FORMAT.encode(written[0])), None)
-        responder.decide.engine(model).solver.refresh()
+        responder.decide.engines.of(model).solver.refresh()
         times.append((answering, time.perf_counter() - started))
     return [statistics.median(column) / BATCH * 1e6 for column in zip(*times[2:], strict=True)]
 

@@ -53,7 +53,7 @@ def bytes_an_open_impression():
 def milliseconds_an_update(rows):
     """To decode, apply and solve another replica's update, at 100 x 32."""
     (model, records), times = journal(32, 20, rows), []
-    share, solver = PartitionState(model, 0), Responder(Rules(), JsonCodec(Rules())).decide.engine(model).solver
+    share, solver = PartitionState(model, 0), Responder(Rules(), JsonCodec(Rules())).decide.engines.of(model).solver
     for offset, value in enumerate(records):
         share.fold(model, [(offset, 0, value)])
         encoded, started = updates.FORMAT.encode(next_update(model, {0: share}, 0)[0]), time.perf_counter()

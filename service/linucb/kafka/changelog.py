@@ -31,6 +31,11 @@ class Changelog:
         self._unapplied: deque[tuple[Message, ModelRecord | None]] = deque()
         self._seek()
 
+    @property
+    def served(self) -> Model:
+        """The model that answers come from."""
+        return self.model
+
     def append(self, record: ModelRecord) -> Future[bool]:
         """Sends a record without blocking. Once `poll` reads it back, the future says whether the model accepted it.
 

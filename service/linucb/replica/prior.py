@@ -46,10 +46,10 @@ class PriorTask:
         model = self._changelog.model
         if not self.decide or self._policy.l2 != "auto" or not (prior := model.prior_in(record)):
             return True
-        self._solving = self._solving or self._start(partial(self.decide.prepared, model, prior))
+        self._solving = self._solving or self._start(partial(self.decide.engines.prepared, model, prior))
         if not self._solving.done():
             return False
-        self.decide.adopt(self._solving.result(), model)
+        self.decide.engines.adopt(self._solving.result(), model)
         self._solving = None
         return True
 

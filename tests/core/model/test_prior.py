@@ -68,7 +68,7 @@ def test_a_prepared_prior_leaves_no_arm_to_solve_at_the_next_answer(monkeypatch)
     before = loop.ask()["score"]
     unprepared.submit(update)
     expected = unprepared.ask()["score"]
-    decide.adopt(decide.prepared(loop.model, loop.model.prior_in(update)), loop.model)
+    decide.engines.adopt(decide.engines.prepared(loop.model, loop.model.prior_in(update)), loop.model)
     loop.submit(update)
     monkeypatch.setattr(ridge, "inverse_root", None)
     assert loop.ask()["score"] == expected != before

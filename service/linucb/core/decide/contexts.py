@@ -15,10 +15,9 @@ from linucb.bandit.features.encoder import Encoder
 from linucb.bandit.features.named import Anomaly, Findings
 from linucb.bandit.hashing import hashes_of
 from linucb.bandit.learner import position_weights
-from linucb.bandit.model.outliers import OutlierLimit
-from linucb.bandit.model.prior import Prior
 from linucb.bandit.requests import Requests, encode_requests, overlong
 from linucb.bandit.select.picks import Picks, features_of, in_order
+from linucb.core.decide.engines import Engines
 from linucb.core.decide.holdout import Holdout
 from linucb.core.experiment.labels import Labels, group_names
 from linucb.core.journal.packing import Entries, PackedRecord, offers_of, pack
@@ -26,7 +25,6 @@ from linucb.core.journal.records import MAX_BATCH_BYTES, ROW, Flag
 from linucb.core.model.model import Model
 from linucb.errors import Refusal
 from linucb.events import Context, Explanation, Recommendation, Slot, event_ids_of
-from linucb.settings.policy import Policy
 from linucb.settings.rules import Rules
 
 _SCORE_DECIMALS = 12  # scores are rounded, because their last bits vary with the size of the batch
@@ -46,44 +44,18 @@ class Decision(NamedTuple):
 
 
 class Decide:
-    """Runs the engine on contexts. It caches the engine between calls, and never changes the model."""
+    """Runs the engine on contexts. It never changes the model."""
 
     def __init__(self, rules: Rules) -> None:
-        self._rules, self._paused_policy = rules, rules.policy.greedy
+        self._rules, self.engines = rules, Engines(rules)
         self._encoder = Encoder(rules.features)
         self._holdout = None if rules.experiment.holdout is None else Holdout(rules, self._encoder)
-        self._refuse_unknown, self._at_most = rules.unknown_arms == "refuse", rules.ranking.at_most
-        self._engine: Engine | None = None
-
-    def engine(self, model: Model) -> Engine:
-        """Returns the engine for a model. It does not explore while learning is paused, as that would teach nothing."""
-        policy = self._policy_for(model)
-        if self._engine is None or self._engine.arms is not model.arms or self._engine.policy is not policy:
-            self._engine = None  # so that two solutions are never in memory at once
-            self._engine = Engine(model.arms, policy, refuse_unknown=self._refuse_unknown, at_most=self._at_most)
-            self._outliers = OutlierLimit(model.arms, policy, self._rules.contexts.outlier_factor)
-        return self._engine
-
-    def prepared(self, model: Model, prior: Prior) -> Engine:
-        """Solves every arm under the model's next prior. Any thread may call it, while the model stands still."""
-        copy, policy = model.arms.copy(), self._policy_for(model)
-        return Engine.prepared(copy, prior, policy, refuse_unknown=self._refuse_unknown, at_most=self._at_most)
-
-    def adopt(self, prepared: Engine, model: Model) -> None:
-        """Answers with a prepared engine from now on. Call it just before the model takes that engine's prior."""
-        if prepared.move_to(model.arms):
-            if not self._engine or self._engine.arms is not model.arms:
-                self._outliers = OutlierLimit(model.arms, prepared.policy, self._rules.contexts.outlier_factor)
-            self._engine = prepared
-
-    def _policy_for(self, model: Model) -> Policy:
-        return self._paused_policy if model.state.pause else self._rules.policy
 
     def __call__(
         self, model: Model, contexts: list[Context], times_ms: Ints, deadlines_ms: Floats, now_ms: int
     ) -> Decision:
         """Decides the contexts. `times_ms` holds their Kafka timestamps, and `deadlines_ms` their deadlines or NaN."""
-        rules, engine = self._rules, self.engine(model)
+        rules, engine = self._rules, self.engines.of(model)
         event_ids = event_ids_of(contexts)
         requests, findings, rankings, to_explain = self._requests(contexts, event_ids)
         where = {row: context.where for row, context in enumerate(contexts) if context.where}
@@ -94,7 +66,7 @@ class Decide:
         journaled = self._rows(model, requests, picks, times_ms, is_stale)
         offers, by_pick = offers_of(requests, picks), None if labels is None else labels[picks.rows]
         entries = Entries(journaled, strings(event_ids)[picks.rows], picks.arms, X, offers, picks.eligible, by_pick)
-        if (scales := self._outliers.scales(entries.X)) is not None:
+        if (scales := self.engines.outliers.scales(entries.X)) is not None:
             entries.rows["weight"] *= scales
         clock = model.arms.clock.at(now_ms / 1000, rules.policy.half_life_seconds)
         picks, records = _fitting(picks, pack(entries, rules, model.version, clock), findings.refusals)

@@ -33,7 +33,7 @@ class DecideTask:
         self._codec = codec = JsonCodec(cluster.settings)
         self._responder, self._forward = Responder(cluster.settings, codec), Forward(cluster.settings, codec)
         self.decide = self._responder.decide
-        self.decide.engine(changelog.model)
+        self.decide.engines.of(changelog.model)
         self._journal, self._keeps_expired = JournalWriter(cluster), cluster.settings.contexts.keep_expired
         self._inputs, self._is_filtered = inputs, bool(cluster.settings.contexts.when)
         self._contexts = inputs[0]

@@ -59,8 +59,9 @@
 {{- end -}}
 {{- $features := $sizing.features | default $settings.features.dimension -}}
 {{- $base := addf 3e8 (mulf 60 $sizing.arms $features $features) -}}
-{{- $event := addf 64 (mulf 8 $features) -}}
-{{- $cap := mulf $event $settings.journal.max_open_events | default 2e9 -}}
+{{- $event := addf 72 (mulf 8 $features) -}}
+{{- $usual := mulf $event 550 $settings.rewards.window_seconds | maxf 2e9 | minf 16e9 -}}
+{{- $cap := mulf $event $settings.journal.max_open_events | default $usual -}}
 {{- $open := minf $cap (mulf $event $sizing.contextsPerSecond 1.25 $settings.rewards.window_seconds) -}}
 {{- $request := printf "%.0fM" (divf (addf $base (divf $open .Values.replicas)) 1e6 | ceil) -}}
 {{- $limit := printf "%.0fM" (divf (addf $base $cap) 1e6 | ceil) -}}

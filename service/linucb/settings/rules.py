@@ -15,7 +15,8 @@ from linucb.settings.streams import Path, RewardEvent, When
 
 DEFAULT_OUTLIER_FACTOR, MIN_OUTLIER_FACTOR = 10.0, 4.0
 _OPEN_BYTES = 2 * 10**9
-_BYTES_PER_OPEN_EVENT = 64
+_BYTES_PER_OPEN_EVENT = 72
+_LEAST_RATE, _MOST_GROWTH = 550, 8  # a long window gets room for this many slots a second, in up to 8 times the memory
 
 ArmId = Annotated[str, Field(min_length=1, max_length=MAX_ID_LENGTH, coerce_numbers_to_str=True)]
 
@@ -114,7 +115,7 @@ class Journal(Section):
     retention_days: float = Field(7, gt=0)
     """How long the journal is kept, for recovery and for offline work. Applied when the topic is created."""
     max_open_events: int | None = Field(None, ge=1, le=2**31 - 1)
-    """The cap: beyond this many open impressions, the oldest close early. Unless set, what fits in 2 GB."""
+    """The cap on open impressions; the oldest close early. Its [default](limits.md#open-events) follows the window."""
 
 
 class Snapshots(Section):
@@ -176,4 +177,5 @@ class Rules(Section):
     def cap(self) -> int:
         """The most open events in one journal partition."""
         fitting = _OPEN_BYTES // (_BYTES_PER_OPEN_EVENT + 8 * self.features.width)
-        return max(1, (self.journal.max_open_events or fitting) // self.journal.partitions)
+        usual = min(max(fitting, int(_LEAST_RATE * self.rewards.window_seconds)), _MOST_GROWTH * fitting)
+        return max(1, (self.journal.max_open_events or usual) // self.journal.partitions)

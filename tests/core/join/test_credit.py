@@ -8,6 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from linucb.core.join.join import Join
 from linucb.core.journal.records import FORMAT, Flag
 from tests.support.memory import Loop
 from tests.support.oracle import PlainLinUCB, differences, effective_reward
@@ -216,3 +217,19 @@ def test_a_flood_of_unmatched_rewards_closes_no_impression_and_holds_no_features
     loop.learn()
     assert (loop.outcomes["credited"], "capped" in loop.outcomes) == (1000, False)
     assert held < 10_000_000
+
+
+def test_an_open_ranking_holds_its_features_once():
+    arms, policy = list("abcdef"), {"position_weights": [1, 0.5]}
+    loop = Loop(arms=arms, features={"dimension": 64}, journal={"partitions": 1}, policy=policy)
+    loop.contexts([loop.context([number / 4096] * 64, count=5) for number in range(4096)])
+    tracemalloc.start()
+    (join := Join(64, 0)).fold(loop.journal[0])
+    held, _ = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert join.pending == 5 * 4096 and held / 4096 < 8 * 64 + 5 * 64
+
+
+def test_the_default_cap_holds_a_day_of_100_rankings_a_second():
+    rules = Loop(features={"dimension": 32}, rewards={"window_seconds": 86_400}).rules
+    assert rules.cap * rules.journal.partitions > 100 * 5 * 86_400

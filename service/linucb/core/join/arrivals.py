@@ -21,7 +21,7 @@ class DecodedBatch(NamedTuple):
 
 
 class Arrivals(NamedTuple):
-    """Impressions and rewards in journal order. `X` has a row for each impression, with its weight applied."""
+    """Impressions and rewards in journal order. `X` has a row for each impression, without its weight."""
 
     rows: Table  # ROW
     positions: Ints
@@ -32,23 +32,23 @@ class Arrivals(NamedTuple):
     labels: Labels
     X: Floats
 
-    def impressions(self) -> tuple[Table, Strings, Floats]:
-        """Returns the impressions as the window stores them."""
+    def impressions(self) -> tuple[Table, Strings]:
+        """Returns the impressions as the window stores them, but for the numbers of their features."""
         which = ~self.is_reward if len(self.X) < len(self.rows) else slice(None)
         events = np.zeros(len(self.X), IMPRESSION)
         events["position"], events["tick"], events["effective"] = self.positions[which], self.ticks[which], SILENT
         events["slots"], events["flags"] = self.rows["slots"][which], self.rows["flags"][which]
-        events["label"] = self.labels[which]
-        return events, self.arms[which], self.X
+        events["label"], events["weight"] = self.labels[which], self.rows["weight"][which]
+        return events, self.arms[which]
 
-    def rewards(self) -> tuple[Table, Strings, Floats]:
-        """Returns the rewards as the window stores them. They have no features."""
+    def rewards(self) -> tuple[Table, Strings]:
+        """Returns the rewards as the window stores them."""
         which = self.is_reward.nonzero()[0]
         events = np.zeros(len(which), REWARD)
         events["position"], events["used_by"] = self.positions[which], UNUSED
         events["effective"] = effective_rewards(self.rows["value"][which])
         events["effective"][self.rows["weight"][which] == FALLBACK_WEIGHT] = VOID
-        return events, self.arms[which], np.empty((len(which), 0))
+        return events, self.arms[which]
 
 
 def unpack(records: Sequence[DecodedBatch], width: int) -> tuple[Arrivals, Ints]:
@@ -66,8 +66,6 @@ def unpack(records: Sequence[DecodedBatch], width: int) -> tuple[Arrivals, Ints]
     is_reward = np.repeat([not batch.features for batch in batches], lengths)
 
     X = np.frombuffer(b"".join([batch.features for batch in batches]), "<f8").reshape(-1, width)
-    if ((weights := rows["weight"][~is_reward]) != 1).any():
-        X = X * weights[:, None]
 
     columns = rows, positions, arms, ticks, caps, is_reward, labels_in(batches)
     expired = (rows["time_ms"] < oldest_ms) & ~is_reward

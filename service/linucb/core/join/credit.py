@@ -7,7 +7,7 @@ import numpy as np
 
 from linucb.bandit.arrays import strings
 from linucb.core.join.changes import CANCELLED, CHANGE, COUNT, VOID, Changes, Outcome
-from linucb.core.join.window import UNUSED, OpenImpression, OpenReward, Window
+from linucb.core.join.window import UNUSED, OpenFeatures, OpenImpression, OpenReward, Window
 
 DUPLICATE = 64  # a flag of open impressions; its bit is higher than every journal `Flag`
 _NOT_SHOWN = CANCELLED, VOID
@@ -52,11 +52,11 @@ class Matching:
         elif last_reward >= reward_tail:
             self._credit_early_rewards(number, first, last_reward, reward_tail)
 
-    def changes(self, width: int) -> list[Changes]:
+    def changes(self, features: OpenFeatures, width: int) -> list[Changes]:
         if not (self._counts or self._rows):
             return []
         window, changed = self._impressions, self._changed
-        X = np.array([window.features(number) for number in changed]).reshape(-1, width)
+        X = np.array([features.of(window.event(number)) for number in changed]).reshape(-1, width)
         arms = strings([window.arm(number) for number in changed])
         return [Changes(np.array(self._rows, CHANGE), arms, X, np.array(self._counts, COUNT))]
 

@@ -18,7 +18,7 @@ from linucb.core.experiment.labels import LABEL
 from linucb.core.join.arrivals import Arrivals, DecodedBatch, unpack
 from linucb.core.join.changes import CHANGE, COUNT, SILENT, UNSEEN, Changes, Outcome
 from linucb.core.join.credit import DUPLICATE, Matching
-from linucb.core.join.window import UNUSED, OpenImpression, OpenReward, Window
+from linucb.core.join.window import UNUSED, OpenFeatures, OpenImpression, OpenReward, Window
 from linucb.core.journal.records import FORMAT, ROW, EventBatch, JournalRecord, Mark, offset_of, position_of
 from linucb.errors import Damaged
 
@@ -34,7 +34,8 @@ class Join:
 
     def __init__(self, width: int, offset: int) -> None:
         self._width = width
-        self._impressions, self._rewards = Window(OpenImpression, width), Window(OpenReward, 0)
+        self._impressions, self._rewards = Window(OpenImpression), Window(OpenReward)
+        self._features = OpenFeatures(width)
         self.position = position_of(offset)  # everything below it has been folded
         self.pending = 0  # open impressions, without duplicates
         self.clock = Clock()
@@ -92,16 +93,16 @@ class Join:
         # A reward needs to stay open only until its context comes, so a quarter of the cap is plenty.
         reward_caps = np.minimum(arrivals.caps, arrivals.caps // 4 + 1000)
         reward_ends, reward_tails = _ends_and_tails(rewards.end, rewards.tail, is_reward, reward_caps)
-        first, shown = impressions.end, arrivals.impressions()
-        impressions.append(*shown)
+        first, (shown, arms), is_head = impressions.end, arrivals.impressions(), arrivals.rows["slot"][~is_reward] == 0
+        shown["features"] = self._features.append(arrivals.X, is_head)
+        impressions.append(shown, arms)
         if reward_ends[-1] > rewards.end:
             rewards.append(*arrivals.rewards())
         matching = self._match(arrivals, np.where(is_reward, reward_ends, ends) - 1, tails, reward_tails)
         self._note_dependency(int(arrivals.positions[0]), offset_of(min([self._oldest(), *matching.depends_on])))
         self._note_expiries(batches)
-        is_head = arrivals.rows["slot"][~is_reward] == 0
-        parts.append(self._openings(*shown, is_head, np.array(matching.duplicates, np.int64) - first))
-        parts += matching.changes(self._width)
+        parts.append(self._openings(shown, arms, arrivals.X, is_head, np.array(matching.duplicates, np.int64) - first))
+        parts += matching.changes(self._features, self._width)
         if tails[-1] > impressions.tail or reward_tails[-1] > rewards.tail:
             closed_at = (
                 arrivals.positions[moved.searchsorted(np.arange(tail, moved[-1]), "right")]
@@ -150,7 +151,8 @@ class Join:
         rows["before"], rows["after"] = UNSEEN, SILENT
         rows["tick"], rows["flags"] = events["tick"], events["flags"]
         rows["label"], rows["contexts"] = events["label"], is_head
-        return Changes(rows, arms, X, np.zeros(0, COUNT))
+        weights = events["weight"]
+        return Changes(rows, arms, X if (weights == 1).all() else X * weights[:, None], np.zeros(0, COUNT))
 
     def _mark(self, mark: Mark, at: Ints) -> Changes:
         below = position_of(mark.below)
@@ -163,6 +165,7 @@ class Join:
         originals = impressions.close(impressions.tail + len(impressions_at), "flags") & DUPLICATE == 0
         unused = rewards.close(rewards.tail + len(rewards_at), "used_by") == UNUSED
         self.pending -= int(originals.sum())
+        self._features.keep_from(impressions.event(impressions.tail) if impressions else None)
         if impressions or rewards:
             oldest = self._oldest()
             while len(self._dependencies) > 1 and self._dependencies[1][0] <= oldest:

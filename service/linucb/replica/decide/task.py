@@ -33,7 +33,6 @@ class DecideTask:
         self._codec = codec = JsonCodec(cluster.settings)
         self._responder, self._forward = Responder(cluster.settings, codec), Forward(cluster.settings, codec)
         self.decide = self._responder.decide
-        self.decide.engines.of(changelog.model)
         self._journal, self._keeps_expired = JournalWriter(cluster), cluster.settings.contexts.keep_expired
         self._inputs, self._is_filtered = inputs, bool(cluster.settings.contexts.when)
         self._contexts = inputs[0]
@@ -108,7 +107,7 @@ class DecideTask:
         responder, envelopes = self._responder, self._router.envelopes(messages)
         times_ms = times_of(messages, self._now_ms())
         for draft in responder.decided_portions(
-            lambda: self._changelog.model, values, times_ms, envelopes.refusals | unreadable, self._now_ms
+            lambda: self._changelog.served, values, times_ms, envelopes.refusals | unreadable, self._now_ms
         ):
             self._journal.send(draft.decision.records)
             while_waiting(time.monotonic() - started)

@@ -103,6 +103,68 @@ def test_a_number_that_is_once_not_available_is_kept():
     assert settings.features.named["income"].type == "number"
 
 
+def test_numbers_mixed_with_words_that_the_service_refuses_are_left_out():
+    settings = settings_for([{"id": n, "age": n, "income": 1500.5 * (n % 30) or "unknown"} for n in range(60)])
+    assert list(settings.features.named) == ["age"]
+
+
+def test_names_addresses_and_urls_are_no_features():
+    texts = ["firstName", "user_ipaddress", "useragent", "page_url"]
+    settings = settings_for([{"id": n, "age": n} | dict.fromkeys(texts, f"text {n % 20}") for n in range(60)])
+    assert list(settings.features.named) == ["age"]
+
+
+def tried(*sources):
+    """Returns the proposed settings, their doubts, and how many were answered, credited, skipped and refused."""
+    proposal = (streams := Streams(sources)).propose()
+    trial = streams.try_out(settings := settings_text(proposal, {})[1])
+    return settings, " ".join(proposal.doubts), (trial.answered, trial.credited, trial.skipped, len(trial.refusals))
+
+
+def typed(*names, **fields):
+    return [{"event_name": name, "request_id": f"r{n}", "age": n, **fields} for name in names for n in range(10)]
+
+
+def test_only_clicks_purchases_and_impressions_are_rewards():
+    others = typed("add_payment_info", "order.shipped", "Product Viewed", "select_item", item_id="a")
+    settings, _, counts = tried(Source("all", typed("page_view") + others + typed("view_item_list", itemIds=[1, 2])))
+    events = [(*each.when["event_name"], each.each, each.arm, each.value) for each in settings.rewards.events]
+    assert events == [("select_item", None, "item_id", 1), ("view_item_list", "itemIds", ".", 0)]
+    assert counts == (10, 30, 30, 0)
+
+
+def test_a_page_is_named_by_the_entity_that_its_events_share():
+    kinds = [("page_view", "page_view"), *[("page_ping", "page_ping")] * 2, ("unstruct", "link_click")]
+    events = [
+        {"event": kind, "event_name": name, "event_id": f"{n}-{nth}", "age": n, "web_page": [{"id": f"p{n}"}]}
+        for n in range(10)
+        for nth, (kind, name) in enumerate(kinds)
+    ]
+    settings, _, counts = tried(Source("enriched", events))
+    assert (settings.fields.event_id, counts) == ("web_page.0.id", (10, 10, 20, 0))
+
+
+def test_the_other_types_in_a_file_without_rewards_are_skipped():
+    assert tried(Source(None, typed("page_view", "scroll")))[2] == (10, 0, 10, 0)
+
+
+def test_a_second_type_that_rewards_name_is_pointed_out():
+    pages = [{"type": "page" if n % 3 else "screen", "messageId": f"r{n}", "age": n} for n in range(10)]
+    assert "Rewards name 'screen' too" in tried(Source("all", pages + typed("click")))[1]
+
+
+def test_change_events_are_told_apart_by_their_topics():
+    def changes(topic, ops, row):
+        return Source(topic, [{"after": row(n), "source": {"lsn": n}, "op": op} for n in range(10) for op in ops])
+
+    visits = changes("db.visits", "cu", lambda n: {"id": f"v{n}", "age": n})
+    assert tried(changes("db.clicks", "c", lambda n: {"id": n, "visit": f"v{n}"}), visits)[2] == (10, 10, 10, 0)
+
+
+def test_a_topic_that_no_filter_can_sort_still_gives_settings():
+    assert "No field tells the contexts" in tried(Source("all", [*visits(), *CLICKS]))[1]
+
+
 def test_a_feature_called_type_is_no_filter():
     settings = settings_for([{"id": n, "type": ["guest", "member"][n % 2]} for n in range(30)])
     assert (settings.contexts.when, settings.features.named["type"].values) == ({}, ("guest", "member"))

@@ -60,9 +60,9 @@ def test_a_tracking_topic_is_adopted_by_settings_alone(deploy):
     assert model["arms"]["b"]["mean_reward"] == pytest.approx(4 * 30 / 20)
 
 
-def test_avro_and_protobuf_topics_are_adopted_by_settings_alone(deploy):
+def test_avro_and_protobuf_topics_are_adopted_by_settings_alone(deploy, monkeypatch):
     service = deploy()
-    with closing(LocalRegistry()) as registry:
+    with closing(LocalRegistry("reader:hunter2")) as registry:
         arms = {"type": "array", "items": "string"}
         visit = registry.avro(avro_record("Visit", request_id="string", age=["null", "int"], candidates=arms), "visits")
         declared = message("Click", id="int64", request_id="string", item="string")
@@ -76,6 +76,8 @@ def test_avro_and_protobuf_topics_are_adopted_by_settings_alone(deploy):
         topics = ["--topic", service.topic("clicks"), "--topic", service.topic("visits")]
         with pytest.raises(AssertionError, match="name it with --schema-registry"):
             adopt(service, *topics)
+        monkeypatch.setenv("LINUCB_SCHEMA_REGISTRY__BASIC_AUTH_USER_INFO", "reader:hunter2")
         assert adopt(service, *topics, "--schema-registry", registry.url) == [PAGES, 10, 0, 0]
+        assert service.settings["schema_registry"] == {"url": registry.url}
         service.start()
         service.model_when(lambda arms: totals(arms) == {"a": (20, 10), "b": (20, 0)})

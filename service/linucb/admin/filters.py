@@ -1,21 +1,19 @@
 """Tries `contexts.when` and the reward events on the latest records, since a wrong one skips them without a word."""
 
 from collections.abc import Iterator
-from itertools import islice
 
-from confluent_kafka import KafkaException, Message
+from confluent_kafka import KafkaException
 
+from linucb.admin.sampling import latest_values
 from linucb.core.codec.json_codec import JsonCodec
 from linucb.core.codec.protocol import Values
 from linucb.errors import Failure
 from linucb.kafka.cluster import Cluster
-from linucb.kafka.consumer import read_partition
 from linucb.kafka.topics.checks import Problem
-from linucb.registry import decode_samples
 from linucb.settings.service import Settings
 from linucb.settings.streams import RewardEvent
 
-_RECORDS, _PARTITIONS = 5000, 12
+_RECORDS = 5000
 
 
 def filter_problems(cluster: Cluster) -> Iterator[Problem]:
@@ -24,7 +22,7 @@ def filter_problems(cluster: Cluster) -> Iterator[Problem]:
     contexts = settings.topic("contexts") if settings.contexts.when else None
     topics = [event.topic or settings.topic("rewards") for event in settings.rewards.events]
     try:
-        samples = {topic: _latest(cluster, topic) for topic in {contexts, *topics} if topic}
+        samples = {topic: latest_values(cluster, topic, _RECORDS) for topic in {contexts, *topics} if topic}
     except (KafkaException, Failure) as error:
         yield Problem(f"the latest records cannot be read: {error}", is_fatal=False)
         return
@@ -42,19 +40,3 @@ def _fault(settings: Settings, event: RewardEvent, values: Values) -> str | None
     if rewards.refusals:
         return f"refuses {len(rewards.refusals):,}, such as: {next(iter(rewards.refusals.values())).message}"
     return None if len(rewards.inputs) else f"finds no reward; look at its when, and at its event_id ({event.event_id})"
-
-
-def _latest(cluster: Cluster, topic: str) -> Values:
-    if not cluster.has(topic):
-        return []
-    ends = cluster.ends(topic)
-    starts = cluster.starts(topic, ends)
-    partitions = [partition for partition in ends if ends[partition] > starts[partition]][:_PARTITIONS]
-    latest: list[Message] = []
-    for partition in partitions:
-        share = _RECORDS // len(partitions)
-        messages = read_partition(cluster, topic, partition, max(ends[partition] - share, starts[partition]))
-        latest += islice(messages, share)
-    if not cluster.settings.schema_registry:
-        return [message.value() for message in latest]
-    return [each for each in decode_samples(cluster.settings, latest) if isinstance(each, bytes)]

@@ -13,15 +13,17 @@ from pydantic import ValidationError
 from linucb.admin.proposal.catalogue import propose_arm_features
 from linucb.admin.proposal.event_types import Source
 from linucb.admin.proposal.proposal import Proposal
-from linucb.admin.proposal.sampling import sample_topic
 from linucb.admin.proposal.streams import Streams
 from linucb.admin.proposal.toml import toml_lines
 from linucb.admin.proposal.trial import Trial
-from linucb.cli.common import printable, settings_from
+from linucb.admin.sampling import latest_events
+from linucb.cli.common import printable
 from linucb.errors import Misuse
 from linucb.kafka.cluster import Cluster
 from linucb.offline.tables.samples import read_samples
+from linucb.settings.loading import with_variables
 from linucb.settings.service import Settings
+from linucb.telemetry.logs import configure_logs
 
 app = typer.Typer()
 
@@ -61,8 +63,9 @@ def init(
     given = {"name": name, "kafka": {"bootstrap.servers": bootstrap_servers}, "schema_registry": registry}
     sources = [Source(None, read_samples(file, _MOST_SAMPLES), file is rewards) for file in (samples, rewards) if file]
     if topic:
-        cluster = _connect(given)
-        sources += [sample_topic(cluster, each, _MOST_SAMPLES) for each in dict.fromkeys(topic)]
+        configure_logs("error")
+        cluster = Cluster(with_variables(given))  # credentials come from variables, and so stay out of the file
+        sources += [Source(each, latest_events(cluster, each, _MOST_SAMPLES)) for each in dict.fromkeys(topic)]
 
     streams = Streams(sources) if sources else None
     proposal = streams.propose() if streams else Proposal()
@@ -88,13 +91,6 @@ def settings_text(proposal: Proposal, given: Mapping[str, Any]) -> tuple[str, Se
     heading = _HEADING + "".join(f"# {printable(note)}\n" for note in notes)
     text = "\n".join([heading, *toml_lines({**given, **proposal.tables})]) + "\n"
     return text, _validated(tomllib.loads(text))
-
-
-def _connect(given: Mapping[str, Any]) -> Cluster:
-    """Credentials come from `LINUCB_*` variables, and so stay out of the file."""
-    options, variables = _validated(given), settings_from(None)
-    properties = {key: getattr(options, key) | getattr(variables, key) for key in ("kafka", "schema_registry")}
-    return Cluster(options.model_copy(update=properties))
 
 
 def _validated(settings: Mapping[str, Any]) -> Settings:

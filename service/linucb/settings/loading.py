@@ -2,7 +2,7 @@
 
 import os
 import tomllib
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
@@ -17,7 +17,7 @@ from linucb.settings.service import Settings
 from linucb.settings.streams import RewardEvent
 
 _PREFIX = "LINUCB_"
-_FEATURE_KEYS = ["type", "min", "max", "values", "buckets", "of"]
+_FEATURE_KEYS = ["type", "min", "max", "values", "buckets", "size", "of"]
 
 
 class _WithEnvironment(BaseSettings, Settings):
@@ -29,11 +29,16 @@ class _WithEnvironment(BaseSettings, Settings):
 
 
 def load_settings(path: Path | None) -> Settings:
-    """Returns the settings, or raises Misuse with every fault by its key. No message repeats a value of `[kafka]`."""
+    """Returns the settings, or raises Misuse with every fault by its key. No message repeats a secret."""
     try:
         given = tomllib.loads(path.read_text("utf-8-sig")) if path else {}
     except (OSError, ValueError) as error:
         raise Misuse(f"cannot read the settings in {path}: {error}") from None
+    return with_variables(given)
+
+
+def with_variables(given: Mapping[str, Any]) -> Settings:
+    """Lays the `LINUCB_*` variables over settings that are given as in the file."""
     faults = list(_misspelt_variables())
     try:
         settings = _WithEnvironment(**given)
@@ -83,7 +88,7 @@ def _cause(key: str, detail: ErrorDetails) -> str:
         is_shown = isinstance(detail["input"], str | int | float) and not key.startswith(("kafka", "schema_registry"))
         return f"{cause} (it is {detail['input']!r})" if is_shown else cause
     leaf, keys = key.rpartition(".")[2], list(known_keys())
-    if key.startswith("features.named."):
+    if key.startswith(("features.named.", "arm_features.named.")):
         return f"unknown setting; did you mean {get_close_matches(leaf, _FEATURE_KEYS, 1, 0)[0]}?"
     if key.startswith("rewards.events."):
         return f"unknown setting; did you mean {get_close_matches(leaf, RewardEvent.model_fields, 1, 0)[0]}?"

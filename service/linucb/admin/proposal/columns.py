@@ -5,6 +5,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
+from linucb.settings.features import NOT_AVAILABLE
+
 Events = Sequence[Mapping[str, Any]]
 Columns = dict[str, list[Any]]  # by path: the values that are not null
 Names = Sequence[str]  # patterns for a path's words, joined by underscores; earlier ones are likelier
@@ -23,7 +25,6 @@ USER_ID = (
 ARM = (r"(.*_)?arm(_id)?", r"(.*_)?(sku|item|article|story|product|content|variant)(_id)?")
 
 _DECIMAL = re.compile(r"-?(0|[1-9]\d{0,14})(\.\d+)?")
-_NO_NUMBER = {"n/a", "na", "nan", "null", "none", "-", "?", "unknown"}
 
 
 def columns_of(events: Iterable[Mapping[str, Any]]) -> Columns:
@@ -32,6 +33,16 @@ def columns_of(events: Iterable[Mapping[str, Any]]) -> Columns:
         for path, value in leaves_of(event):
             columns[path].append(value)
     return dict(columns)
+
+
+def only_items_of(columns: Columns) -> Columns:
+    """Returns the columns inside the lists that always hold one object, as Snowplow's entities do."""
+    return {
+        f"{path}.0.{inner}": values
+        for path, lists in of_type(columns, list).items()
+        if set(map(len, lists)) == {1} and are(items_of(lists), dict)
+        for inner, values in columns_of(items_of(lists)).items()
+    }
 
 
 def leaves_of(event: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
@@ -70,6 +81,6 @@ def items_of(values: list[Any]) -> list[Any]:
 
 def numbers_in(values: list[Any]) -> list[float]:
     """Returns the values as numbers without the likes of "n/a", or an empty list if any other is not a number."""
-    present = [value for value in values if not (type(value) is str and value.lower() in _NO_NUMBER)]
+    present = [value for value in values if not (type(value) is str and value.lower() in NOT_AVAILABLE)]
     numbers = [float(value) if type(value) is str and _DECIMAL.fullmatch(value) else value for value in present]
     return numbers if are(numbers, int, float) and all(abs(number) < 1e18 for number in numbers) else []

@@ -11,21 +11,37 @@ from linucb.admin.proposal.columns import (
     USER_ID,
     Columns,
     Events,
+    Names,
     columns_of,
     leaves_of,
     likeliest,
     named_like,
     of_type,
-    words_of,
+    only_items_of,
 )
 
-CLICK = (r"(.*_)?(click(ed|s)?|tap(ped)?|select(ed)?|add(ed)?|play(ed)?|liked?|convert(ed)?|conversion|reward)(_.*)?",)
-PURCHASE = (r"(.*_)?(purchased?|order_completed|order_placed|order|transaction|bought)(_.*)?",)
-SEEN = (r"(.*_)?(impression|seen|shown|viewable|(product|item|list|promotion|recommendation)_viewed)(_.*)?",)
-UNDONE = (r"(.*_)?(refund(ed)?|cancel(l?ed)?|remove(d)?|dismiss(ed)?|fail(ed)?|updated)(_.*)?",)
+
+def _containing(*words: str) -> Names:
+    return (rf"(.*_)?({'|'.join(words)})(_.*)?",)
+
+
+CLICK = _containing(
+    "click(ed|s)?|tap(ped|s)?|select(ed)?|add_to|added|play(ed)?|liked?|convert(ed)?|conversions?|rewards?"
+)
+PURCHASE = _containing("purchase[ds]?|orders?|transactions?|bought")
+# A "Product Viewed" is left out, since it is a visit to the product's own page.
+SEEN = _containing(
+    "impressions?|seen|shown|viewable|(list|promotion|recommendations?)_viewed|view_(item_list|promotion)"
+)
+NO_REWARD = _containing(
+    "refund(ed|s)?|cancel(l?ed)?|removed?|dismiss(ed)?|fail(ed)?|updated|shipped|delivered|returned|payment_info"
+)
 REWARD = (r"(.*_)?reward", r"(.*_)?(clicked|click|converted)")
 
-_TYPE = tuple(rf"((meta|metadata|headers?)_)?({name})" for name in ("event|event_name|event_type|action", "type|kind"))
+_ASKING = _containing("request(ed|s)?|(page|screen)_?view(ed|s)?")
+_TYPE = tuple(
+    rf"((meta|metadata|headers?)_)?({name})" for name in ("event_name|event_type", "event|action", "type|kind")
+)
 _MOST_TYPES = 200
 _CHANGE_KEYS = ("after", "source", "op")  # of Debezium's envelope
 
@@ -45,22 +61,23 @@ class EventType:
     source: Source
     when: dict[str, str]
     events: Events
+    row: str = ""  # how the paths into the new row start, if these are change events
 
     @property
     def name(self) -> str:
-        return " ".join(self.when.values()) or self.source.topic or ""
+        label = "" if self.row else " ".join(self.when.values())
+        return label or self.source.topic or ""
 
     @cached_property
     def columns(self) -> Columns:
         """The payload, which is the new row of a change event, and otherwise all but the type."""
         columns = {path: values for path, values in columns_of(self.events).items() if path not in self.when}
-        row = next((path.removesuffix("op") + "after." for path in self.when if words_of(path).endswith("op")), "")
-        return {path: values for path, values in columns.items() if path.startswith(row)}
+        return {path: values for path, values in columns.items() if path.startswith(self.row)}
 
     @cached_property
     def ids(self) -> dict[str, set[str]]:
         """The values of each field that could name an event, which a user's id never does."""
-        columns = of_type(self.columns, str, int)
+        columns = of_type(self.columns | only_items_of(self.columns), str, int)
         users = named_like(USER_ID, columns)
         return {path: set(map(str, values)) for path, values in columns.items() if path not in users}
 
@@ -69,7 +86,7 @@ class EventType:
         """The fields that are named like an id and differ in nearly every sample, the likeliest first."""
         return [path for path in named_like(EVENT_ID, self.ids) if len(self.ids[path]) >= 0.9 * len(self.events)]
 
-    def is_named_like(self, *kinds: Sequence[str]) -> bool:
+    def is_named_like(self, *kinds: Names) -> bool:
         return any(likeliest(names, [self.name]) for names in kinds)
 
     @property
@@ -94,7 +111,7 @@ def types_in(source: Source) -> list[EventType]:
     for envelope in ("", "payload."):
         if all(any(path.startswith(envelope + key) for path in columns) for key in _CHANGE_KEYS):
             inserts = [event for event in source.events if (f"{envelope}op", "c") in leaves_of(event)]
-            return [EventType(source, {f"{envelope}op": "c"}, inserts or source.events)]
+            return [EventType(source, {f"{envelope}op": "c"}, inserts or source.events, f"{envelope}after.")]
     labels = {path: values for path, values in of_type(columns, str).items() if len(set(values)) <= _MOST_TYPES}
     by_type = _grouped(source.events, named_like(_TYPE, labels))
     types = [EventType(source, _shortest_filter(key, list(by_type)), events) for key, events in by_type.items()]
@@ -117,8 +134,22 @@ def find_contexts(types: Sequence[EventType]) -> tuple[EventType, str | None]:
         return counts.get(path or "", 0), path
 
     ids = {each: best_id(each) for each in types}
-    asking = max(types, key=lambda each: (not each.seems_feedback, ids[each][0] > 0, len(each.events)))
+    asking = max(
+        types,
+        key=lambda each: (not each.seems_feedback, ids[each][0] > 0, each.is_named_like(_ASKING), len(each.events)),
+    )
     return asking, ids[asking][1]
+
+
+def also_named(types: Sequence[EventType], contexts: EventType, id_path: str | None) -> list[EventType]:
+    """Returns the other types whose ids the feedback names, such as an app's screens beside a site's pages."""
+    feedback = [each for each in types if each.seems_feedback]
+    return [
+        other
+        for other in types
+        if other is not contexts and not other.seems_feedback and id_path and id_path in other.own_ids
+        if any(each.reference_to(other.ids[id_path] - contexts.ids[id_path])[0] for each in feedback)
+    ]
 
 
 def _is_tracking(columns: Columns) -> bool:

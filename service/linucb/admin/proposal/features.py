@@ -16,7 +16,8 @@ _MOST_LISTED, _BUCKETS = 12, 16
 _ENOUGH_TO_JUDGE = 20
 _UNIX_TIMES = (10**9, 4 * 10**9), (10**12, 4 * 10**12)
 
-_ID = re.compile(r"(.*_)?(id|uuid|email|ip|phone|token|password|secret)")
+_ID = re.compile(r"(.*_)?(id|uuid|email|ip|ip_?address|(first|last|full|user)_?name|phone|token|password|secret)")
+_FREE_TEXT = re.compile(r"(.*_)?(url|uri|href|link|referr?er|user_?agent|title|description)")
 _CODE = re.compile(r"(.*_)?(code|zip|zipcode|postcode|version)")
 _TIME = re.compile(r"(.*_)?(timestamp|ts|at|date|datetime)(_ms)?")
 _DATE = re.compile(r"\d{4}-\d\d-\d\d")
@@ -51,6 +52,8 @@ def _feature(path: str, values: list[Any], most_listed: int) -> Feature | str:
     is_unix_time = numbers and any(low < numbers[0] and numbers[-1] < high for low, high in _UNIX_TIMES)
     if _ID.fullmatch(words) and len(set(values)) > min(most_listed, len(values) / 2):
         return "an identifier"
+    if _FREE_TEXT.fullmatch(words) and not numbers and len(set(values)) > min(most_listed, len(values) / 2):
+        return "free text"
     if _TIME.fullmatch(words) or is_unix_time or all(_DATE.match(str(value)) for value in values):
         return "a time; send its hour or weekday instead"
     if len(set(values)) == 1 and len(values) >= _ENOUGH_TO_JUDGE:
@@ -60,9 +63,15 @@ def _feature(path: str, values: list[Any], most_listed: int) -> Feature | str:
         low, high = numbers[tail], numbers[-1 - tail]
         low, high = (low, high) if low < high else (min(numbers[0], 0), max(numbers[-1], 1))
         return {"type": "number", "min": low, "max": high}
+    if not numbers and not _CODE.fullmatch(words) and _are_mostly_numbers(set(values), most_listed):
+        return 'numbers mixed with text; send null or "n/a" for a missing one'
     if len(values) >= _ENOUGH_TO_JUDGE and len(set(values)) > 0.9 * len(values):
         return "different in nearly every sample"
     return _labelled("category", values, most_listed)
+
+
+def _are_mostly_numbers(distinct: set[Any], most_listed: int) -> bool:
+    return sum(bool(numbers_in([value])) for value in distinct) > max(most_listed, 0.8 * len(distinct))
 
 
 def _labelled(kind: str, values: list[Any], most_listed: int) -> Feature:

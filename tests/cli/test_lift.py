@@ -1,4 +1,5 @@
 import json
+import re
 from collections import Counter
 
 import numpy as np
@@ -39,21 +40,36 @@ def after(share, chances=(0.1, 0.1), rounds=3, amount=1, user=lambda number: num
         ({"user": lambda _: None}, "none of the 3,000 contexts had both a user_id and a baseline"),
         ({"chances": (0.1, 0.3)}, "The bandit is winning: it earns "),
         ({"chances": (0.3, 0.1), "amount": 30}, "% less reward for each context than the baseline (95% interval: -"),
-        ({"chances": (0, 0.3)}, "The bandit is winning: it gets clicks, and the baseline gets none"),
+        ({"chances": (0, 0.3)}, "The bandit is winning: it earns clicks while the baseline earns none"),
         ({"chances": (0, 0)}, "No verdict yet: the holdout has had no click."),
         ({"chances": (0.1, 0.11)}, "at the pace so far."),
-        ({"user": lambda number: number % 10}, "A verdict needs more users"),
+        ({"share": 0.9}, "It comes soonest with experiment.holdout = 0.5."),
+        ({"user": lambda number: number % 10}, "(it is too early for an interval). A verdict needs more users"),
         ({"user": lambda number: number if number % 2 else "anonymous"}, "A single user id seems to bring 50%"),
         ({"user": lambda number: number if number % 4 else None}, "750 contexts (25.0%) had no user_id or no baseline"),
-        ({"lost": 0.4}, "Do not trust the lift: the groups have the wrong sizes."),
+        ({"lost": 0.4, "chances": (0.1, 0.3)}, "No verdict: the groups have the wrong sizes, so do not trust that"),
     ],
 )
 def test_the_text_and_the_report_say_what_the_counts_show(traffic, said):
     counts = after(**{"share": 0.5, **traffic}).model.state.experiment
     summary = summary_of(counts)
     assert said in " ".join([headline(summary), *notes(summary)])
-    assert said in report_of("news", counts)
+    assert all(sentence in report_of("news", counts) for sentence in said.split(". "))
     assert summary.mismatch == ("lost" in traffic)
+
+
+def test_a_comparison_that_has_ended_says_so_and_its_curve_stops():
+    loop = after(0.5, (0.3, 0.1))
+    before = report_of("news", loop.model.state.experiment)
+    loop.configure(experiment={"holdout": 1})
+    loop.ask(user_id="u", baseline="page")
+    loop.learn()
+    summary, report = summary_of(loop.model.state.experiment), report_of("news", loop.model.state.experiment)
+    assert (summary.verdict, notes(summary)) == (
+        "losing",
+        ["This comparison has ended: every user now gets the baseline."],
+    )
+    assert re.findall("<svg.*</svg>", report) == re.findall("<svg.*</svg>", before) != []
 
 
 def test_the_counts_equal_a_plain_recomputation_after_a_replica_is_killed(deploy, tmp_path):

@@ -14,6 +14,7 @@ from linucb.bandit.model.file import ModelFile
 from linucb.cli.model import period_from
 from linucb.core.model.model import Model
 from linucb.errors import Misuse
+from linucb.kafka.consumer import group_of
 from linucb.kafka.restore import restore
 from linucb.settings.policy import Policy
 from tests.support.deployment import X
@@ -119,7 +120,13 @@ def test_one_command_brings_back_300_arms_that_were_retired_by_mistake(service, 
 @pytest.mark.parametrize("has_bookmarks", [True, False])
 def test_a_new_name_on_the_same_topics_carries_on_where_the_export_stood(unstarted, broker, tmp_path, has_bookmarks):
     old, file = unstarted, tmp_path / "model"
+    orders = f"{old.topic('rewards')}.orders"
+    rewards = {"max": 9, "events": [{"topic": orders, "value": "price"}]}
+    old.settings["rewards"] = old.settings.get("rewards", {}) | rewards
+    old.create("rewards.orders", 1)
     replica = old.start()
+    old.send("rewards.orders", {"event_id": "waiting", "price": 9})  # read again, it would outrank the later one
+    until(lambda: old.cluster.committed(group_of(old.cluster.settings.inputs[-1]), orders, [0]))
     old.train("a")
     assert replica.stop() == 0
     old.succeed("model", "export", file)
@@ -130,11 +137,13 @@ def test_a_new_name_on_the_same_topics_carries_on_where_the_export_stood(unstart
     old.send("contexts", {"event_id": "waiting", "features": X, "candidates": ["b"]})
 
     topics = {role: old.topic(role) for role in ("contexts", "rewards", "recommendations")}
-    with closing(Operated(broker, tmp_path, topics=topics)) as new:
+    with closing(Operated(broker, tmp_path, topics=topics, rewards=rewards)) as new:
         new.succeed("model", "import", file, "--yes")
         new.start()
-        new.reward(new.answer("waiting"))
+        new.answer("waiting")
+        old.send("rewards.orders", {"event_id": "waiting", "price": 2})
         until(lambda: new.counts("b") == (1, 1))
+        assert new.model()["arms"]["b"]["mean_reward"] == 2
         assert (new.counts("a"), [len(each) for each in new.answers().values()]) == ((1, 1), [1, 1])
 
 

@@ -1,8 +1,8 @@
 """The stored formats. The samples were written by the release that brought each version: never write them again.
 
-A sample has one record a line, in Base64. Together they tell one story, in which `member` is the only feature: a is
+A sample has one record a line, in Base64. The first of each format tell one story, in which `member` is the only feature: a is
 shown four times to members, clicked once and cancelled once; b (as a non-member) and d (unknown, in a slot of weight
-0.5) writer a ranking, and d earns 3.
+0.5) share a ranking, and d earns 3.
 """
 
 from base64 import b64decode
@@ -16,6 +16,7 @@ from xxhash import xxh3_64_digest
 
 from linucb import Bandit
 from linucb.bandit.model.file import ModelFile
+from linucb.core.experiment import summary as experiment
 from linucb.core.join.writer import next_update
 from linucb.core.journal import records as journal
 from linucb.core.model import snapshots, updates
@@ -34,10 +35,13 @@ READERS = {
     "manifest": snapshots.FORMAT.decode,
     "model": lambda data: Model.from_file(ModelFile.from_bytes(data)),
 }
-SAMPLES = {
-    name: list(map(b64decode, (Path(__file__).parent / "samples" / f"{name}-1.b64").read_text().split()))
-    for name in READERS
-}
+
+
+def sample(name):
+    return list(map(b64decode, (Path(__file__).parent / "samples" / f"{name}.b64").read_text().split()))
+
+
+SAMPLES = {name: sample(f"{name}-1") for name in READERS}
 
 
 def faults_of(model):
@@ -83,7 +87,7 @@ def test_the_sample_updates_are_read():
 
 
 def test_the_sample_updates_of_version_2_are_read_and_only_those_are_written_as_version_2():
-    values = list(map(b64decode, (Path(__file__).parent / "samples" / "updates-2.b64").read_text().split()))
+    values = sample("updates-2")
     records = list(map(updates.FORMAT.decode, values))
     assert records == [updates.Rewind("sample", True), updates.NewTopic("journal", "another", 1)]
     for value in (*SAMPLES["updates"], *values):
@@ -99,14 +103,30 @@ def test_the_sample_model_file_is_read_as_a_snapshot_and_by_the_library(tmp_path
 
 
 def test_the_sample_catalogue_of_version_2_is_read_from_updates_and_from_a_model_file():
-    folder = Path(__file__).parent / "samples"
-    genesis, *records = map(updates.FORMAT.decode, map(b64decode, (folder / "catalogue-2.b64").read_text().split()))
+    genesis, *records = map(updates.FORMAT.decode, sample("catalogue-2"))
     replayed = Model.begin(genesis)
     assert all(replayed.apply(version, record, None) for version, record in enumerate(records, 1))
     features, start = {"category": "sport", "embedding": [0, -1, 0]}, 1_800_000_000_000
-    for table in (replayed.arms, READERS["model"](b64decode((folder / "model-2.b64").read_text())).arms):
+    for table in (replayed.arms, READERS["model"](*sample("model-2")).arms):
         assert table.entry(0) == Arm("a", "active", features, start, start + 3_600_000, 2)
         assert (table.features[0].tolist(), len(table.retired.ended)) == ([1, 1, 0, 0, 0, -1, 0], 1)
+
+
+def test_the_sample_experiment_is_read_from_the_journal_from_updates_and_from_a_model_file():
+    """Half are held out under seed 3. Ten users come, and one context without a user; the first user buys for 30."""
+    genesis, *records = map(updates.FORMAT.decode, sample("experiment-updates"))
+    replayed, loop = Model.begin(genesis), Loop(features={"dimension": 2}, journal={"partitions": 1})
+    assert all(replayed.apply(version, record, None) for version, record in enumerate(records, 1))
+    for value in sample("experiment-journal"):
+        loop.append(0, value)
+    loop.learn()
+    for model in (loop.model, replayed, READERS["model"](*sample("experiment-model"))):
+        lift = experiment.summary_of(model.state.experiment)
+        groups = [(each.contexts, each.clicks, each.reward) for each in (lift.holdout, lift.bandit, lift.outside)]
+        assert (lift.seed, lift.share, groups) == (3, 0.5, [(6, 1, 30), (4, 0, 0), (1, 0, 0)])
+        assert (model.state.mean_reward, len(model.state.experiment.history())) == (30 / 11, 1)
+    details = journal.details_of(journal.FORMAT.decode(sample("experiment-journal")[0]))
+    assert (details.offers[0].where, details.eligible[-4:]) == (b'{"category":"sport"}', b"\2\0\0\0")
 
 
 def test_the_sample_manifest_is_read():
@@ -123,8 +143,8 @@ def test_a_later_version_is_refused_with_the_remedy(name):
 
 @pytest.mark.parametrize("name", READERS)
 def test_any_damage_is_noticed_and_never_taken_for_a_later_version(name):
-    for sample in SAMPLES[name]:
-        for data in (None, *(sample[:end] for end in range(len(sample))), *mutations(sample, 500)):
+    for value in SAMPLES[name]:
+        for data in (None, *(value[:end] for end in range(len(value))), *mutations(value, 500)):
             with pytest.raises(Damaged):
                 READERS[name](data)
 
@@ -132,8 +152,8 @@ def test_any_damage_is_noticed_and_never_taken_for_a_later_version(name):
 @pytest.mark.parametrize("name", READERS)
 def test_nonsense_under_a_true_checksum_is_read_or_called_damaged(name):
     damaged = 0
-    for sample in SAMPLES[name]:
-        for body in mutations(sample[:-8], 3000 // len(SAMPLES[name])):
+    for value in SAMPLES[name]:
+        for body in mutations(value[:-8], 3000 // len(SAMPLES[name])):
             try:
                 with suppress(TooNew):
                     READERS[name](sealed(body))

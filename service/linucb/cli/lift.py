@@ -57,7 +57,8 @@ def lift(
 def report_of(name: str, counts: Counts) -> str:
     summary, (times_ms, values, low, high) = summary_of(counts), history_of(counts)
     seconds = np.array(times_ms) / 1000
-    if times_ms and (now_ms := max(period.last_ms for period in summary.periods)) > times_ms[-1]:
+    now_ms = max((period.last_ms for period in summary.periods if 0 < period.share < 1), default=0)
+    if times_ms and now_ms > times_ms[-1]:
         now = summary.lift
         latest = np.array([now.value, now.low, np.inf if now.high is None else now.high], float)
         seconds = np.append(seconds, now_ms / 1000)
@@ -76,19 +77,18 @@ def report_of(name: str, counts: Counts) -> str:
         parts.append(section(_caption(period), table(titles, rows)))
     if len(summary.periods) > 1:
         parts.append(paragraph(_PERIODS))
-    is_decided = summary.verdict in ("winning", "losing") and not summary.mismatch
     return page(
         f"The lift of {name}",
         headline(summary),
         *parts,
         notes=notes(summary),
-        tone="open" if not is_decided else "good" if summary.verdict == "winning" else "bad",
+        tone="good" if summary.verdict == "winning" else "bad" if summary.verdict == "losing" else "open",
     )
 
 
 def _caption(period: PeriodSummary) -> str:
     began = datetime.fromtimestamp(period.first_ms / 1000, UTC)
-    return f"{percent(period.share)} held out, from {began:%Y-%m-%d %H:%M} UTC"
+    return f"{percent(period.share)} held out, from {began:%d %b %Y, %H:%M} UTC"
 
 
 def _rows(period: PeriodSummary, *, with_amounts: bool) -> list[list[str]]:

@@ -11,7 +11,7 @@ from linucb.core.experiment.counts import Counts, compared
 from linucb.core.experiment.labels import OUTSIDE, seed_and_share
 from linucb.core.experiment.sequential import CLICKS, CONTEXTS, REWARD, Evidence, evidence_of, is_mismatched, weighted
 
-Verdict = Literal["no_comparison", "undecided", "winning", "losing"]
+Verdict = Literal["no_comparison", "untrusted", "undecided", "winning", "losing"]
 
 
 @dataclass(frozen=True)
@@ -71,7 +71,7 @@ def summary_of(counts: Counts) -> Summary:
     ]
     evidence, weight = evidence_of(groups), float(weighted(totals[:, :2, None], CONTEXTS)[0, 0])
     lift = _lift(evidence) if weight else Lift(None, None, None)
-    verdict, share = _verdict(lift), seed_and_share(counts.latest)[1] if periods else None
+    verdict, share = _verdict(lift, any(mismatches)), seed_and_share(counts.latest)[1] if periods else None
     by_bucket = groups[..., CONTEXTS].sum(axis=(0, 1))
     return Summary(
         verdict,
@@ -111,9 +111,11 @@ def _lift(evidence: Evidence) -> Lift:
     return Lift(*(float(each) if math.isfinite(each) else None for each in (evidence.lift(), *evidence.interval())))
 
 
-def _verdict(lift: Lift) -> Verdict:
+def _verdict(lift: Lift, has_mismatch: bool) -> Verdict:
     if lift.low is None:
         return "no_comparison"
+    if has_mismatch:
+        return "untrusted"
     return "winning" if lift.low > 0 else "losing" if lift.high is not None and lift.high < 0 else "undecided"
 
 

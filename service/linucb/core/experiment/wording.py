@@ -4,33 +4,32 @@ from linucb.core.experiment.sequential import FEWEST_BUCKETS, SMALLEST_LIFT
 from linucb.core.experiment.summary import Summary
 
 _CROWDED_BUCKET, _CROWDED_FROM = 0.2, 1000  # a part of the contexts, once there are this many
+_LOPSIDED = 0.25  # a share this far from a half needs a third more traffic
 _HOUR_MS = 3_600_000
 
 
 def headline(summary: Summary) -> str:
     if summary.verdict == "no_comparison":
         return f"There is no comparison: {_why_no_comparison(summary)}."
-    opening = {"winning": "The bandit is winning", "losing": "The bandit is losing"}.get(summary.verdict)
     value, low, high = summary.lift.value, summary.lift.low, summary.lift.high
     interval = f"95% interval: {low:+.1%} {'or more' if high is None else f'to {high:+.1%}'}"
-    if value is None and not opening:
+    if low == -1 and high is None:
+        interval = "it is too early for an interval"
+    if value is None and summary.verdict == "undecided":
         return "No verdict yet: the holdout has had no click."
-    if value is None:
-        return f"{opening}: it gets clicks, and the baseline gets none ({interval})."
-    what = "reward" if has_amounts(summary) else "clicks"
-    change = "more" if value >= 0 else "less" if has_amounts(summary) else "fewer"
-    finding = f"{abs(value):.1%} {change} {what} for each context than the baseline"
-    if opening:
-        return f"{opening}: it earns {finding} ({interval})."
-    return f"No verdict yet: the bandit has earned {finding}, but that may be chance ({interval})."
+    finding = _finding(summary)
+    if summary.verdict == "untrusted":
+        return f"No verdict: the groups have the wrong sizes, so do not trust that the bandit earns {finding}."
+    if summary.verdict == "undecided":
+        return f"No verdict yet: the bandit has earned {finding}, but that may be chance ({interval})."
+    return f"The bandit is {summary.verdict}: it earns {finding} ({interval})."
 
 
 def notes(summary: Summary) -> list[str]:
     """Returns the warnings, and then what a verdict still needs."""
     found = [
-        f"Do not trust the lift: the groups have the wrong sizes. At a share of {percent(period.share)}, the holdout "
-        f"had {period.holdout.contexts:,} contexts and the bandit {period.bandit.contexts:,}. "
-        "See LinucbGroupSizes in the runbook."
+        f"With {percent(period.share)} held out, the holdout had {period.holdout.contexts:,} contexts and the bandit "
+        f"{period.bandit.contexts:,}, which chance does not explain. See LinucbGroupSizes in the runbook."
         for period in summary.periods
         if period.mismatch
     ]
@@ -40,7 +39,9 @@ def notes(summary: Summary) -> list[str]:
             f"A single user id seems to bring {summary.largest_bucket:.0%} of the contexts. If it is a robot's, or "
             'stands for "anonymous", send those contexts without a user_id.'
         )
-    if summary.verdict == "undecided":
+    if summary.verdict != "no_comparison" and summary.share in (0, 1):
+        found.append(f"This comparison has ended: every user now gets the {'baseline' if summary.share else 'bandit'}.")
+    elif summary.verdict == "undecided":
         found.append(_next_step(summary))
     if outside and contexts:
         found.append(
@@ -58,6 +59,13 @@ def percent(share: float) -> str:
     return f"{100 * share:g}%"
 
 
+def _finding(summary: Summary) -> str:
+    if (value := summary.lift.value) is None:
+        return "clicks while the baseline earns none"
+    less, what = ("less", "reward") if has_amounts(summary) else ("fewer", "clicks")
+    return f"{abs(value):.1%} {'more' if value >= 0 else less} {what} for each context than the baseline"
+
+
 def _why_no_comparison(summary: Summary) -> str:
     if summary.share is None:
         return "no context has been answered with experiment.holdout set"
@@ -71,15 +79,14 @@ def _why_no_comparison(summary: Summary) -> str:
 
 
 def _next_step(summary: Summary) -> str:
-    if summary.share in (0, 1):
-        return f"experiment.holdout is now {summary.share:g}, so more traffic adds nothing to the comparison."
     if not summary.has_enough_users:
         return f"A verdict needs more users: over {FEWEST_BUCKETS} in each group, and usually thousands."
     if summary.contexts_needed is None:
         return "How much traffic a verdict needs can be told once there are clicks."
     is_slight = summary.lift.value is not None and abs(summary.lift.value) < SMALLEST_LIFT
     case = f"To tell a lift of {SMALLEST_LIFT:.0%} from none," if is_slight else "If the lift stays as it is,"
-    return f"{case} a verdict needs about {summary.contexts_needed:,} more contexts{_time_for(summary)}."
+    advice = " It comes soonest with experiment.holdout = 0.5." if abs((summary.share or 0) - 0.5) > _LOPSIDED else ""
+    return f"{case} a verdict needs about {summary.contexts_needed:,} more contexts{_time_for(summary)}.{advice}"
 
 
 def _time_for(summary: Summary) -> str:

@@ -68,9 +68,10 @@ def line_chart(
         return _instead(title, empty)
     if not np.ptp(np.concatenate(known)):
         return _instead(title, flat)
-    # The first points can lie anywhere, and must not set the scale. A band sets it only by its last point.
+    # The first points can lie anywhere, and must not set the scale. A band sets it only by its middle and its end.
     settled = [each[len(each) // 4 :] for each in known]
-    ends = [np.asarray(edge, float)[-1:] for line in lines for edge in (line.low, line.high) if edge is not None]
+    edges = [np.asarray(edge, float) for line in lines for edge in (line.low, line.high) if edge is not None]
+    ends = [edge[[len(edge) // 2, -1]] for edge in edges]
     across, up = _x_axis(x, x_unit), _value_axis(np.concatenate([*settled, *ends]), percent=percent)
     xs, shapes = across.percent(x), []
     for line in lines:

@@ -47,7 +47,7 @@ def after(share, chances=(0.1, 0.1), rounds=3, amount=1, user=lambda number: num
         ({"user": lambda number: number % 10}, "(it is too early for an interval). A verdict needs more users"),
         ({"user": lambda number: number if number % 2 else "anonymous"}, "A single user id seems to bring 50%"),
         ({"user": lambda number: number if number % 4 else None}, "750 contexts (25.0%) had no user_id or no baseline"),
-        ({"lost": 0.4, "chances": (0.1, 0.3)}, "No verdict: the groups have the wrong sizes, so do not trust that"),
+        ({"lost": 0.4, "chances": (0.1, 0.3)}, "No verdict: the groups have the wrong sizes"),
     ],
 )
 def test_the_text_and_the_report_say_what_the_counts_show(traffic, said):

@@ -1,7 +1,7 @@
 """The stored formats. The samples were written by the release that brought each version: never write them again.
 
-A sample has one record a line, in Base64. The first of each format tell one story, in which `member` is the only feature: a is
-shown four times to members, clicked once and cancelled once; b (as a non-member) and d (unknown, in a slot of weight
+A sample has one record a line, in Base64. Those of version 1 tell one story, in which `member` is the only feature: a
+is shown four times to members, clicked once and cancelled once; b (as a non-member) and d (unknown, in a slot of weight
 0.5) share a ranking, and d earns 3.
 """
 

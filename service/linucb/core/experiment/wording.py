@@ -11,6 +11,8 @@ _HOUR_MS = 3_600_000
 def headline(summary: Summary) -> str:
     if summary.verdict == "no_comparison":
         return f"There is no comparison: {_why_no_comparison(summary)}."
+    if summary.verdict == "untrusted":
+        return "No verdict: the groups have the wrong sizes, so the lift cannot be trusted."
     value, low, high = summary.lift.value, summary.lift.low, summary.lift.high
     interval = f"95% interval: {low:+.1%} {'or more' if high is None else f'to {high:+.1%}'}"
     if low == -1 and high is None:
@@ -18,8 +20,6 @@ def headline(summary: Summary) -> str:
     if value is None and summary.verdict == "undecided":
         return "No verdict yet: the holdout has had no click."
     finding = _finding(summary)
-    if summary.verdict == "untrusted":
-        return f"No verdict: the groups have the wrong sizes, so do not trust that the bandit earns {finding}."
     if summary.verdict == "undecided":
         return f"No verdict yet: the bandit has earned {finding}, but that may be chance ({interval})."
     return f"The bandit is {summary.verdict}: it earns {finding} ({interval})."

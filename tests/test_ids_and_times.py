@@ -33,7 +33,7 @@ def test_what_is_no_id_is_refused_by_its_field(value):
     "moment",
     [
         *("2025-01-31T09:30:00Z", "2025-01-31 10:30:00+01", "2025-01-31 09:30:00 UTC", "2025/01/31 09:30"),
-        "31.01.2025 09:30",
+        *("31.01.2025 09:30", "31/01/2025 09:30", "1/31/2025 9:30 AM", "Fri Jan 31 2025 10:30:00 GMT+0100"),
         *(MOMENT_MS // 1000, MOMENT_MS, str(MOMENT_MS), MOMENT_MS * 10**3, MOMENT_MS * 10**6, 2025_01_31_093000),
         datetime(2025, 1, 31, 9, 30, tzinfo=UTC),
         pd.Timestamp("2025-01-31 09:30"),
@@ -45,12 +45,27 @@ def test_a_moment_is_the_same_in_every_form(moment):
     assert as_time_ms(moment) == MOMENT_MS
 
 
-@pytest.mark.parametrize("day", ["20250131", 20250131, 20250131.0, "2025-01-31", date(2025, 1, 31)], ids=repr)
+@pytest.mark.parametrize(
+    "day", ["20250131", 20250131, 20250131.0, "2025-01-31", "31 Jan 2025", date(2025, 1, 31)], ids=repr
+)
 def test_a_day_starts_at_midnight_in_utc(day):
     assert as_time_ms(day) == DAY_MS
 
 
-@pytest.mark.parametrize("value", [None, True, "", "01/02/2025", -1, np.nan, 1e30, pd.NaT, np.datetime64("NaT", "s")])
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("01/02/2025", "2025-01-02 or 2025-02-01"),
+        ("2025-01-31 09:30 EST", "an offset"),
+        *((incomplete, "a time like") for incomplete in ("Mar 2025", "31 Jan", "09:30", "31/01/25")),
+    ],
+)
+def test_a_spelling_that_leaves_the_time_in_doubt_is_refused(text, expected):
+    with pytest.raises(Refusal, match=f"expected {expected}"):
+        as_time_ms(text)
+
+
+@pytest.mark.parametrize("value", [None, True, "", -1, np.nan, 1e30, pd.NaT, np.datetime64("NaT", "s")])
 def test_what_is_no_time_is_refused_by_its_field(value):
     with pytest.raises(Refusal, match=r"^starts_at is "):
         as_time_ms(value, "starts_at")

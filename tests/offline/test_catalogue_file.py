@@ -99,7 +99,7 @@ def test_an_arm_may_be_called_total(read):
         ('arm\n"a\nb\n', "not CSV"),
         ('{"arm": "a"}\n{"arm": \n', "line 2: not JSON"),
         ('[{"arm": "a"}, 7]', "item 2: expected a JSON object"),
-        ("arm\né".encode("latin-1"), "save it as UTF-8"),
+        ("arm\né".encode("latin-1"), "line 2: column arm .* save the file as CSV UTF-8"),
     ],
 )
 def test_a_bad_catalogue_is_refused_with_its_line_and_cause(read, content, message):

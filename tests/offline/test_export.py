@@ -109,6 +109,16 @@ def test_an_export_still_reads_after_a_feature_is_added_and_not_after_one_is_cha
         read(tmp_path / name, features={"named": later | {"age": {"type": "number", "min": 0, "max": 90}}})
 
 
+@pytest.mark.parametrize("name", FORMATS)
+def test_an_export_still_reads_after_a_crossed_category_gains_a_value(tmp_path, name, capsys):
+    earlier, context = NAMED | {"both": {"type": "cross", "of": ["age", "os"]}}, {"age": 75, "os": "ios"}
+    later = earlier | {"os": {"type": "category", "values": ["web", "ios"]}}
+    (then,), (now,) = (Encoder(Layout(named=named))([context])[0].tolist() for named in (earlier, later))
+    write_log(tmp_path / name, Layout(named=earlier), [[shown(then)]])
+    assert read(tmp_path / name, features={"named": later}).X.tolist() == [now]
+    assert "1 rows are older than os=web," in capsys.readouterr().err
+
+
 def test_an_export_of_lists_still_reads_after_they_grow(tmp_path):
     write_log(tmp_path / "log.csv", PLAIN, [[shown([0.5, 2])]])
     assert read(tmp_path / "log.csv", features={"dimension": 3}).X.tolist() == [[0.5, 2, 0]]

@@ -85,6 +85,32 @@ def test_times_are_read_by_their_form(saved, column, cell):
     assert whole(log, fields={"time": column}).seconds.tolist() == [1_738_281_600]
 
 
+@pytest.mark.parametrize(
+    "cells",
+    [
+        ("2025-01-31 00:00", "2025-01-31T00:00:01.5"),
+        ("2025-01-31T01:00+01:00", "2025-01-31T00:00:01.5Z"),
+        ("2025-01-31T01:00+01:00", "2025-01-31T00:00:01.5"),
+        ("20250131", "31 Jan 2025 00:00:01.5"),
+    ],
+)
+def test_a_column_of_times_follows_the_rule_for_one_time(saved, cells):
+    log = saved("arm,reward,x0,time_ms\n" + "".join(f"a,1,1,{cell}\n" for cell in cells))
+    assert whole(log).seconds.tolist() == [1_738_281_600, 1_738_281_601.5]
+
+
+def test_times_that_a_spreadsheet_spoiled_are_refused_and_a_count_of_seconds_is_not(saved):
+    def seconds(*cells):
+        log = saved("arm,reward,x0,at\n" + "".join(f"a,1,1,{cell}\n" for cell in cells))
+        return whole(log, fields={"time": "at"}).seconds
+
+    assert seconds(*range(0, 50_000, 20))[-1] == 49_980
+    with pytest.raises(Failure, match="serial number"):
+        seconds(45_717.4, 45_718)
+    with pytest.raises(Failure, match=r"line 2: .* no spreadsheet has rounded"):
+        seconds("1.73828E+12")
+
+
 def test_keys_may_first_appear_late_in_json_lines_but_must_appear(saved):
     rows, notes = [{"arm": "a"}] * 5000, Counter()
     named = {"named": {"member": {"type": "boolean"}}}

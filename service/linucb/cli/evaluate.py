@@ -2,7 +2,6 @@
 
 import math
 import os
-import sys
 from collections import Counter
 from collections.abc import Sequence
 from functools import partial
@@ -16,9 +15,10 @@ from threadpoolctl import threadpool_limits
 
 from linucb.bandit.api import write_atomically
 from linucb.bandit.model.file import ModelFile
-from linucb.cli.common import AsJson, Config, print_json, settings_from
+from linucb.cli.common import AsJson, Config, Log, SkipBad, print_json, settings_from
+from linucb.cli.train import IdColumn, catalogue_in
 from linucb.errors import Misuse
-from linucb.offline.catalogue import CatalogueFile, read_catalogue
+from linucb.offline.catalogue import CatalogueFile
 from linucb.offline.evaluation.listing import Listing
 from linucb.offline.evaluation.offers import Offers
 from linucb.offline.evaluation.replay import Pace
@@ -37,7 +37,7 @@ _file = partial(typer.Option, metavar="FILE", dir_okay=False)
 
 @app.command()
 def evaluate(
-    log: Annotated[Path, typer.Argument(metavar="LOG", help="Parquet, JSON Lines, CSV or Yahoo! R6A lines.")],
+    log: Log,
     config: Config = None,
     policy: Annotated[str, typer.Option(metavar="LIST", help="Any of disjoint,hybrid,uniform.")] = "",
     alpha: Annotated[str, typer.Option(metavar="LIST", help="Values to compare, such as 0.1,0.5,auto.")] = "",
@@ -49,12 +49,13 @@ def evaluate(
     model: Annotated[Path | None, _file(help="Judge this trained model, with its own features and policy.")] = None,
     keep_learning: Annotated[bool, typer.Option("--keep-learning", help="Let --model go on learning.")] = False,
     arm_features: Annotated[Path | None, _file(help="A catalogue file, with features and schedules.")] = None,
+    id_column: IdColumn = None,
     click_delay: Annotated[float, typer.Option(min=0, help="The mean seconds from an answer to its click.")] = 0,
     step: Annotated[int, typer.Option(min=1, help="Rows of the log between refreshes of the model.")] = 100,
     uniform_log: Annotated[
         bool, typer.Option("--uniform-log", help="The log has no probabilities, but chose uniformly at random.")
     ] = False,
-    skip_bad_rows: Annotated[bool, typer.Option("--skip-bad-rows", help="Count bad rows and go on.")] = False,
+    skip_bad_rows: SkipBad = False,
     seed: Annotated[int, typer.Option(min=0, help="Sets ties and delays.")] = 0,
     report: Annotated[Path | None, _file(help="Write an HTML page with charts.")] = None,
     as_json: AsJson = False,
@@ -68,8 +69,7 @@ def evaluate(
         file = ModelFile.from_bytes(model.read_bytes())
         rules, start = rules.model_copy(update={"features": file.arms.layout, "policy": file.policy}), file.arms
     policies, pace = _policies(rules.policy, policy, alpha, l2), Pace(step, click_delay, seed)
-    arms = read_catalogue(arm_features, rules, rules.fields.arm, every_column=True) if arm_features else CatalogueFile()
-    sys.stderr.writelines(f"note: {arm_features}: {note}\n" for note in arms.notes)
+    arms = catalogue_in(arm_features, rules, id_column, every_column=True) if arm_features else CatalogueFile()
     plan = Plan(policies, start, keep_learning or not model, pace, arms.features, uniform_log, _ranking(ranking))
     listing = Listing(arms.arms, rules, unlisted=arms.unlisted) if arm_features else None
     offers = Offers(partial(arms_in, log, rules), partial(arm_spans, log, rules), listing)

@@ -8,7 +8,7 @@ import typer
 
 from linucb.bandit.api import write_atomically
 from linucb.cli.common import Config, Log, Output, SkipBad, printable, settings_from
-from linucb.offline.extra import offline_extra
+from linucb.errors import Failure
 from linucb.offline.files import check_output
 from linucb.offline.logs.reader import read_log
 
@@ -28,8 +28,10 @@ def fit(
     skip_bad: SkipBad = False,
 ) -> None:
     """Learn a reduction of the settings' features from a log, for `features.reduction`."""
-    with offline_extra():
+    try:
         from linucb.offline.reduce import fitted
+    except ModuleNotFoundError as error:
+        raise Failure(f"this needs {error.name}; install it with: pip install 'linucb-service[offline]'") from None
 
     settings = settings_from(config)
     check_output(output, log)

@@ -1,8 +1,8 @@
 """Confidence intervals for means of rare, unevenly weighted rewards, and for the ratio of two such means.
 
-A mean gets Fay and Feuer's (1997) gamma interval, which was made for weighted sums of rare events. A normal interval
+A mean gets the gamma interval, which was made for weighted sums of rare events. A normal interval
 fails there, because the variance is estimated lowest just when the heavy rows happen to have no click. A ratio gets
-Donner and Zou's (2012) interval, which is built from those of its two means and so keeps their skew.
+the MOVER interval, which is built from those of its two means and so keeps their skew.
 """
 
 import math

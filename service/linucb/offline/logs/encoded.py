@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Sequence
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from linucb.bandit.arrays import Floats
 from linucb.bandit.features.encoder import Encoder
 from linucb.bandit.features.named import Findings
 from linucb.offline.tables.chunk import folded
+from linucb.settings.features import Category, Feature, columns_of
 from linucb.settings.layout import Layout
 
 EXPORT_VERSION = 2
@@ -50,7 +52,12 @@ class Encoded(Encoder):
         self._here, self._there = np.array(target.shared_columns(source)).T
         self._finish = Encoder(layout.after(target.fingerprint) or layout)
         later = [name for name in target.named if name not in source.named]
-        self.added = later or target.columns[source.width :]  # what has been declared since the export
+        longer = [name for name in source.plain if source.named[name] != target.named[name]]
+        values = [column for name in longer for column in target.columns[target.spans[name]]]
+        new_columns = [
+            column for column in (values if target.named else target.columns) if column not in source.columns
+        ]
+        self.added = later + new_columns  # what has been declared since the export
 
     def __call__(self, features: Sequence[Any] | Floats) -> tuple[Floats, Findings]:
         given, findings = super().__call__(features)
@@ -62,15 +69,29 @@ class Encoded(Encoder):
 
 
 def exported_under(layout: Layout, fingerprint: str, has_column: Callable[[str], bool]) -> Layout | None:
-    """Returns the layout with this fingerprint if `layout` only adds features or a reduction to it."""
+    """Returns the layout with this fingerprint if `layout` only adds features, categories or a reduction to it."""
     raw = layout.unreduced
     if fingerprint in (layout.fingerprint, raw.fingerprint):
         return layout if fingerprint == layout.fingerprint else raw
-    is_there = list(map(has_column, column_names(raw)))
+    there = {column for column, name in zip(raw.columns, column_names(raw), strict=True) if has_column(name)}
     if raw.named:
-        earlier = {name: raw.named[name] for name, span in raw.spans.items() if all(is_there[span])}
-        crossed = {part for name, cross in raw.crosses.items() if name in earlier for part in cross.of}
-        found = Layout(named=earlier) if earlier and crossed <= earlier.keys() else None
+        found = Layout(named=earlier) if (earlier := _features_among(raw, there)) else None
     else:
-        found = Layout(dimension=sum(is_there)) if any(is_there) else None
+        found = Layout(dimension=len(there)) if there else None
     return found if found and found.fingerprint == fingerprint else None
+
+
+def _features_among(layout: Layout, columns: set[str]) -> dict[str, Feature]:
+    """Returns the features that have these columns. A category keeps only the values that have one."""
+    features: dict[str, Feature] = {}
+    for name, feature in layout.plain.items():
+        own = columns_of(name, feature)
+        if isinstance(feature, Category) and feature.values:
+            if values := tuple(compress(feature.values, map(columns.__contains__, own))):
+                features[name] = Category(type=feature.type, values=values, buckets=None)
+        elif columns.issuperset(own):
+            features[name] = feature
+    for name, cross in layout.crosses.items():
+        if features.keys() >= set(cross.of) and not columns.isdisjoint(layout.columns[layout.spans[name]]):
+            features[name] = cross
+    return features

@@ -29,6 +29,7 @@ _UNMAPPED = (
     *("encoded_features", "candidate_features", "arm_features"),
 )
 _SEPARATOR = re.compile("[,;|]")
+_SERIAL_DAYS = (36_526, 73_051)  # the years 2000 to 2099, as a spreadsheet counts days
 
 
 class Parser:
@@ -42,6 +43,7 @@ class Parser:
         self._rules, layout = rules, rules.features
         self._encoder, self._as_encoded = Encoder(layout), Encoded(layout, layout)
         self._by_fingerprint: dict[str, Encoded] = {}
+        self._earliest_seconds = np.inf
         self._seen: set[str] = set()  # the fields that some chunk has had
         self._awaited: dict[str, Failure] = {}  # by field: what is wrong if no chunk ever has it
         self.wanted = [
@@ -148,9 +150,19 @@ class Parser:
         times_ms = cells.times_ms()
         cells.refuse(np.isnan(times_ms), "a time like 2025-01-31T09:30:00Z")
         if not cells.name.lower().endswith("_ms"):
-            early = int((times_ms < MILLISECONDS_FROM).sum())
-            self.notes[f"values of {cells.name} lie before 1974; small numbers are read as seconds"] += early
+            self._check_small_times(cells.name, times_ms / 1000)
         return times_ms / 1000
+
+    def _check_small_times(self, name: str, seconds: Floats) -> None:
+        """Small numbers are seconds since the log began, unless they begin where a spreadsheet's dates lie."""
+        self._earliest_seconds = earliest = np.fmin.reduce(seconds, initial=self._earliest_seconds)
+        if _SERIAL_DAYS[0] <= earliest < _SERIAL_DAYS[1]:
+            raise Failure(
+                f"{self._chunk.path}: column {name} starts at {earliest:g}, like a spreadsheet's serial number of a"
+                " day. Format it as 2025-01-31 09:30:00 or, if it does count seconds, start it at 0"
+            )
+        early = int((seconds < MILLISECONDS_FROM / 1000).sum())
+        self.notes[f"values of {name} lie before 1974; small numbers are read as seconds"] += early
 
     def _groups(self) -> Strings | None:
         return strings(cells.values) if (cells := self._cells("group")) else None

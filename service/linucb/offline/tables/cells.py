@@ -5,6 +5,9 @@ import math
 import re
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from datetime import UTC, datetime, timedelta
+from itertools import repeat
+from operator import sub
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,7 +23,7 @@ from linucb.times import COMPACT_DATES, COMPACT_TIMES, MICROSECONDS_FROM, MILLIS
 
 Column = Sequence[Any]
 
-_A_NUMBER = "a number such as 1250.5, with no unit and no mark between its thousands"
+_A_NUMBER = "a number such as 1250.5, with no unit such as % and no mark between its thousands"
 _A_LIST = 'a JSON list, such as ["a", "b"] or [0.3, 0.7]'
 _LIST_TYPES = frozenset({list, type(None)})
 _NESTED_TYPES = _LIST_TYPES | {dict}
@@ -41,7 +44,8 @@ class Cells(NamedTuple):
 
     def numbers(self) -> Floats:
         """Returns the cells as numbers, with NaN for an empty one."""
-        if (numbers := self._plain_numbers()) is None:
+        is_plain = not self.spelling or self.spelling.is_plain
+        if (numbers := _floats(self.values) if is_plain else None) is None:
             spelled = self.spelling.numbers(self.name, self.values) if self.spelling else map(_number, self.values)
             numbers = np.fromiter(spelled, np.float64, len(self.values))
         self.refuse(np.isinf(numbers), _A_NUMBER)
@@ -49,10 +53,11 @@ class Cells(NamedTuple):
 
     def times_ms(self) -> Floats:
         """Returns the cells as Unix milliseconds, with NaN for an empty one."""
-        numbers, times = self._plain_numbers(), np.full(len(self.values), np.nan)
-        if numbers is not None and self.name.lower().endswith("_ms"):
+        if (numbers := _floats(self.values)) is None:  # the usual cases of the rule are taken a column at a time
+            times = _iso_times_ms(self.values)
+        elif self.name.lower().endswith("_ms"):
             times = np.where((numbers >= 0) & (numbers < MICROSECONDS_FROM), numbers, np.nan)
-        elif numbers is not None:  # the two usual cases of the rule, a column at a time
+        else:
             times = np.where(numbers < MILLISECONDS_FROM, numbers * 1000, numbers)
             times[(numbers <= COMPACT_DATES[1]) | (numbers >= COMPACT_TIMES[0])] = np.nan
         for row in np.isnan(times).nonzero()[0].tolist():
@@ -61,6 +66,7 @@ class Cells(NamedTuple):
                     times[row] = as_time_ms(self.values[row], f"column {self.name}")
             except Refusal as refusal:
                 self.note_fault(row, refusal.message)
+        self._refuse_rounded("a time")
         return times
 
     def ids(self) -> list[str]:
@@ -69,8 +75,7 @@ class Cells(NamedTuple):
         if not self.spelling and set(map(type, values)) == {int}:
             values = list(map(str, values))
         ids = [v if type(v) is str and 0 < len(v) <= MAX_ID_LENGTH else self._id(r, v) for r, v in enumerate(values)]
-        if self.spelling and "E+" in "".join(ids):
-            self.refuse([bool(_ROUNDED.fullmatch(each)) for each in ids], "an id that no spreadsheet has rounded")
+        self._refuse_rounded("an id")
         return ids
 
     def nested(self) -> list[Any]:
@@ -95,8 +100,12 @@ class Cells(NamedTuple):
         if not self.spelling:
             return self.values
         if feature.type == "boolean":
-            return [cell and _flag(cell) for cell in self.values]
-        return [None if math.isnan(number) else number for number in self.numbers().tolist()]
+            flags = {cell: cell and _flag(cell) for cell in set(self.values)}
+            return list(map(flags.get, self.values))
+        numbers = self.numbers()
+        sent = numbers.astype(object)
+        sent[np.isnan(numbers)] = None
+        return list(sent)
 
     def _categories(self, feature: Category) -> Column:
         labels = self.values
@@ -113,11 +122,10 @@ class Cells(NamedTuple):
     def _unpacked(self) -> Column:
         return self.values if set(map(type, self.values)) <= _LIST_TYPES else list(map(unpacked, self.values))
 
-    def _plain_numbers(self) -> Floats | None:
-        if not self.spelling or self.spelling.is_plain:
-            with suppress(TypeError, ValueError, OverflowError):
-                return np.array(self.values, np.float64).reshape(len(self.values))
-        return None
+    def _refuse_rounded(self, what: str) -> None:
+        if self.spelling and "E+" in "".join(filter(None, self.values)):
+            rounded = [bool(_ROUNDED.fullmatch(cell or "")) for cell in self.values]
+            self.refuse(rounded, f"{what} that no spreadsheet has rounded")
 
     def _id(self, row: int, value: Any) -> str:
         try:
@@ -141,6 +149,23 @@ def unpacked(cell: Any) -> Any:
 
 def is_missing(value: Any) -> bool:
     return value is None or (type(value) is float and math.isnan(value))
+
+
+def _floats(values: Column) -> Floats | None:
+    with suppress(TypeError, ValueError, OverflowError):
+        return np.array(values, np.float64).reshape(len(values))
+    return None
+
+
+def _iso_times_ms(values: Column) -> Floats:
+    """Returns NaN throughout unless every cell is ISO 8601, and either all or none of them have an offset."""
+    with suppress(TypeError, ValueError):
+        moments = list(map(datetime.fromisoformat, values))
+        epoch = datetime(1970, 1, 1, tzinfo=moments[0].tzinfo and UTC)
+        seconds = np.fromiter(map(timedelta.total_seconds, map(sub, moments, repeat(epoch))), np.float64)
+        if seconds.min() >= 0 and not any(map(str.isdigit, values)):
+            return np.where(seconds * 1000 < MICROSECONDS_FROM, (seconds * 1000).round(), np.nan)
+    return np.full(len(values), np.nan)
 
 
 def _looks_nested(cell: Any) -> bool:

@@ -12,6 +12,7 @@ from unicodedata import normalize
 import numpy as np
 
 from linucb.bandit.arrays import portions
+from linucb.errors import quoted
 from linucb.offline.tables.cells import Cells, Column, unpacked
 from linucb.offline.tables.spelling import Spelling
 from linucb.settings.layout import ABSENT, at_path
@@ -31,6 +32,7 @@ class Chunk:
     spelling: Spelling | None = None  # only in a CSV, where every cell is text
     is_json: bool = False  # its rows have their own keys, so another chunk may have other columns
     faults: dict[int, str] = field(default_factory=dict)  # by line: why it is no usable row
+    undecoded: dict[str, list[int]] = field(default_factory=dict)  # by column: rows that are bad once it is used
     lines_before: int = 0  # in the earlier files of a table that has several
     done: float | None = None  # the share of the table that has been read, where that is known
 
@@ -43,6 +45,9 @@ class Chunk:
     def get(self, path: str) -> Column | None:
         """Returns the column of that name in any spelling, or the values at a dotted path inside a column."""
         if (name := self.name_of(path)) is not None:
+            for row in self.undecoded.get(name, ()):
+                shown = quoted(self.columns[name][row])
+                self.refuse(row, f"column {name} is {shown}, in an unknown encoding; save the file as CSV UTF-8")
             return self.columns[name]
         head, _, rest = path.partition(".")
         if not rest or (outer := self.get(head)) is None:

@@ -4,6 +4,7 @@ DuckDB sees only the first lines. Left to read the file, it would skip every lin
 """
 
 import csv
+import re
 import tempfile
 from collections.abc import Collection, Iterator, Sequence
 from itertools import chain, pairwise, takewhile
@@ -23,6 +24,7 @@ _SNIFF = """SELECT Delimiter
     FROM sniff_csv(?, header = true, skip = 0, all_varchar = true, quote = '"', ignore_errors = true)"""
 _TITLE_LINES = 10
 _SAMPLED_CELLS = 4096
+_UNDECODED = re.compile(r"[\udc80-\udcff]")  # what stands for a byte that is not UTF-8
 _TOTALS = {"total", "totals", "grandtotal", "subtotal", "sum", "average", "summe", "gesamt", "totale", "totaal", "合計"}
 
 Row = tuple[int, list[str]]  # a line's number and its cells
@@ -58,7 +60,7 @@ def _sniffed_delimiter(path: Path, lines: list[str]) -> str:
     if not (text := "".join(line.rstrip("\r\n") + "\n" for line in whole)):
         return ","
     with tempfile.TemporaryDirectory() as folder, open_duckdb(f"cannot read {path}", threads=1) as database:
-        (sample := Path(folder, "sample")).write_text(text, "utf-8")
+        (sample := Path(folder, "sample")).write_text(text, "utf-8", "replace")
         return str(database.execute(_SNIFF, [str(sample)]).fetchone()[0])
 
 
@@ -83,7 +85,7 @@ class _Table:
 
     def __init__(self, path: Path, header: list[str], dialect: Dialect, wanted: Collection[str], *, pads: bool) -> None:
         self._path, self._delimiter, self._pads = path, dialect.delimiter, pads
-        self._names = [name.strip() for name in header]
+        self._names = [_UNDECODED.sub("?", name.strip()) for name in header]
         self._places = {name: self._names.index(name) for name in among(self._names, wanted)}
         if twice := [name for name in self._places if name and self._names.count(name) > 1]:
             raise Failure(f"{path}, line {dialect.lines_above + 1}: two columns are named {quoted(twice[0])}")
@@ -99,7 +101,9 @@ class _Table:
             sample = chain.from_iterable(list(rows.values())[: _SAMPLED_CELLS // width + 1])
             self._spelling = Spelling(self._delimiter, map(str.strip, sample), is_exact=self._is_export)
         columns = {name: self._cleaned(name, map(itemgetter(at), rows.values())) for name, at in self._places.items()}
-        return Chunk(self._path, list(rows), columns, self._names, spelling=self._spelling, faults=faults)
+        chunk = Chunk(self._path, list(rows), columns, self._names, spelling=self._spelling, faults=faults)
+        _set_aside_undecoded(chunk)
+        return chunk
 
     def _fits(self, line: int, cells: list[str], faults: dict[int, str]) -> bool:
         """Takes a row of another length than the header if no cell's column is in doubt."""
@@ -120,6 +124,14 @@ class _Table:
             return [cell.removeprefix(guard) or None for cell in cells]
         stripped = list(map(str.strip, cells))
         return stripped if MISSING.isdisjoint(stripped) else [None if cell in MISSING else cell for cell in stripped]
+
+
+def _set_aside_undecoded(chunk: Chunk) -> None:
+    """A spreadsheet's plain CSV is in a code page that the file does not name, so only its ASCII is certain."""
+    for name, cells in chunk.columns.items():
+        if not (text := "".join(filter(None, cells))).isascii() and _UNDECODED.search(text):
+            chunk.undecoded[name] = [row for row, cell in enumerate(cells) if cell and _UNDECODED.search(cell)]
+            chunk.columns[name] = [cell and _UNDECODED.sub("?", cell) for cell in cells]
 
 
 def _total_in(run: Sequence[Row]) -> str | None:

@@ -1,6 +1,7 @@
 """Reads a table as chunks of columns, in the file's order and with line numbers. Its content tells its format."""
 
 import bz2
+import codecs
 import gzip
 import io
 import lzma
@@ -67,12 +68,13 @@ def _file_chunks(path: Path, keys: Collection[str], wanted: Collection[str], pad
             if cause := next((cause for mark, cause in _UNREAD.items() if start.startswith(mark)), None):
                 raise Failure(f"{path} {cause}")
             stream = next((opener(file) for mark, opener in _OPENERS.items() if start.startswith(mark)), file)
-            with io.TextIOWrapper(stream, "utf-8-sig", newline="") as lines:
+            is_wide = stream.peek(2).startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+            with io.TextIOWrapper(stream, "utf-16" if is_wide else "utf-8-sig", "surrogateescape", "") as lines:
                 for chunk in _text_chunks(path, lines, keys, wanted, pads):
                     chunk.done = file.tell() / size if size and file.seekable() else None
                     yield chunk
     except UnicodeDecodeError:
-        raise Failure(f"{path} is neither Parquet nor text in UTF-8; save it as UTF-8") from None
+        raise Failure(f"{path} starts as UTF-16, but is damaged; save it as UTF-8") from None
     except (OSError, EOFError, zlib.error, lzma.LZMAError) as error:
         raise Failure(f"cannot read {path}: {getattr(error, 'strerror', None) or error}") from None
 
@@ -84,7 +86,8 @@ def _text_chunks(
     lines, filled = chain(opening, rest), [line.rstrip() for line in opening if line.strip()]
     if not filled:
         return iter(())
-    first = filled[0].lstrip()
+    if "\0" in (first := filled[0].lstrip()):
+        raise Failure(f"{path} is neither Parquet nor text in UTF-8; save it as UTF-8")
     if first.startswith("{") and _has_a_record_a_line(filled):
         return line_chunks(path, lines, dsjson_row if any(map(DSJSON_KEY.search, filled)) else json_record, wanted)
     if first.startswith(("{", "[")):

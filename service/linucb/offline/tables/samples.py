@@ -23,9 +23,9 @@ def read_samples(path: Path, most: int, keys: Collection[str] = ()) -> list[dict
     samples: list[dict[str, Any]] = []
     try:
         for chunk in read_chunks(path, keys, pads=True):
+            columns = {name: _typed(chunk, name) for name in chunk.columns if name or chunk.is_json}
             if chunk.faults:
                 raise Misuse(chunk.messages()[0])
-            columns = {name: _typed(chunk, name) for name in chunk.columns if name or chunk.is_json}
             samples += [
                 {name: values[row] for name, values in columns.items() if not is_missing(values[row])}
                 for row in range(len(chunk.lines))
@@ -38,7 +38,7 @@ def read_samples(path: Path, most: int, keys: Collection[str] = ()) -> list[dict
 
 
 def _typed(chunk: Chunk, name: str) -> Column:
-    cells = chunk.columns[name]
+    cells = chunk.cells_or_empty(name).values
     if chunk.is_json:
         return cells
     if not chunk.spelling:

@@ -16,6 +16,7 @@ _NUMBER = {
     mark: re.compile(rf"(?:{_GROUPED.format(between=between)}|[-+−]?\d+)(?:[{mark}]\d+)?(?:[eE][-+]?\d+)?")
     for mark, between in (".,", ",.")
 }
+_CURRENCY = re.compile(r"^([-−]?)[$€£¥₹]\s?|\s?[$€£¥₹]$")
 _WHOLE = re.compile(r"(-?(?:0|[1-9]\d*))(?:[.,]0+)?")
 _FRACTION = re.compile(r"-?(?:0|[1-9]\d*)[.,]\d*[1-9]")
 
@@ -83,6 +84,7 @@ def label_in(cell: str, *, is_id: bool = False) -> str | None:
 
 def _readings(cell: str) -> dict[str, float]:
     """Returns the cell's value under each decimal mark that fits it."""
+    cell = _CURRENCY.sub(r"\1", cell, count=1)
     return {
         mark: float(cell.translate(_SPACED).replace(between, "").replace(mark, "."))
         for mark, between in (".,", ",.")

@@ -18,6 +18,7 @@ Bounded = Annotated[float, Meta(ge=-MAX_MAGNITUDE, le=MAX_MAGNITUDE)]
 Time = Annotated[int | float | str, Meta(description="ISO 8601, or Unix milliseconds.")]
 
 PLACEMENT = ("starts_at", "ends_at", "pin")  # the fields of an arm that say when and where it is shown
+_NO_TIME_IN_GO = "0001-01-01T00:00:00Z"
 
 
 class Candidate(TypedDict):
@@ -105,7 +106,7 @@ class Reward(Struct, gc=False, omit_defaults=True):
 class Arm(Struct, omit_defaults=True):
     """An entry of the catalogue. The arm keeps its features, schedule and pin unless they are given.
 
-    Null clears a time or the pin, and empty `features` clear those.
+    Null or 0 clears a time or the pin, and empty `features` clear those.
     """
 
     arm: Id
@@ -113,13 +114,19 @@ class Arm(Struct, omit_defaults=True):
     features: Annotated[list[Bounded], Meta(max_length=MAX_ARM_FEATURES)] | dict[str, Any] | None = None
     starts_at: Time | UnsetType | None = UNSET
     ends_at: Time | UnsetType | None = UNSET
-    pin: Annotated[int, Meta(ge=1, le=MAX_COUNT)] | UnsetType | None = UNSET
+    pin: Annotated[int, Meta(ge=0, le=MAX_COUNT)] | UnsetType | None = UNSET
 
     def __post_init__(self) -> None:
-        """Turns the times into Unix milliseconds, and never into so few that they would be read again as seconds."""
+        """Turns the times into Unix milliseconds, and never into so few that they would be read again as seconds.
+
+        Go and Protobuf write a zero for "none", which must not end an arm in 1970.
+        """
         for field in ("starts_at", "ends_at"):
             if (given := getattr(self, field)) is not None and given is not UNSET:
-                setattr(self, field, max(as_time_ms(given, field), int(MILLISECONDS_FROM)))
+                time_ms = 0 if given == _NO_TIME_IN_GO else as_time_ms(given, field)
+                setattr(self, field, max(time_ms, int(MILLISECONDS_FROM)) if time_ms else None)
+        if self.pin == 0:
+            self.pin = None
 
     def after(self, earlier: "Arm") -> "Arm":
         """Returns one record that does what `earlier` and then this one do. Compaction keeps only an arm's last."""

@@ -239,6 +239,7 @@ def test_a_later_pin_holds_its_place_under_at_most_and_pins_may_exceed_it():
         ({"section": np.array([7])}, "a"),
         ({"free": True}, "a"),
         ({"free": 0}, "b"),
+        ({"free": "True"}, "a"),
         ({"tags": ["x", "y"], "free": "false"}, "b"),
         ({}, "a b c"),
     ],

@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 from linucb.bandit.model.arms import Arms
 from linucb.client.arms import check_arm
+from linucb.core.codec.arms import read_arm
 from linucb.errors import Refusal
 from linucb.events import Arm
 from linucb.settings.rules import Rules
@@ -53,3 +54,9 @@ def test_each_type_takes_the_same_values(name):
 def test_whole_records_are_judged_alike(rules, features, ends_at):
     ours, theirs = outcomes(rules, features=features, starts_at="2027-01-02", ends_at=ends_at)
     assert ours == theirs
+
+
+@pytest.mark.parametrize("zero", [0, "0", "1970-01-01T00:00:00Z", "0001-01-01T00:00:00Z"])
+def test_the_zeros_of_go_and_protobuf_mean_no_time_and_no_pin(zero):
+    record = msgspec.json.encode({"arm": "a", "starts_at": zero, "ends_at": zero, "pin": 0})
+    assert read_arm(b"a", record) == Arm("a", starts_at=None, ends_at=None, pin=None)

@@ -33,7 +33,8 @@ def has_ended(group):
     [
         ({}, lambda pid: os.killpg(pid, signal.SIGINT)),
         (
-            {"LINUCB_FEATURES__NAMED": json.dumps(NAMED), "LINUCB_GATEWAY__TOKEN": "secret"},
+            dict.fromkeys(["LINUCB_FEATURES__NAMED", "LINUCB_ARM_FEATURES__NAMED"], json.dumps(NAMED))
+            | {"LINUCB_GATEWAY__TOKEN": "secret"},
             lambda pid: os.kill(pid, signal.SIGTERM),
         ),
     ],
@@ -51,6 +52,7 @@ def test_the_printed_commands_lead_to_a_learned_click_and_it_stops_with_its_chil
         commands = [line for line in output.read_text().splitlines() if line.startswith("  curl")]
         answer, click, edit = (json.loads(subprocess.check_output(each, shell=True, env=env)) for each in commands)
         assert click == edit == {"accepted": 1}
+        assert ("member" in commands[-1]) == bool(variables)
         until(lambda: f"learned: {answer['arm']} (shown 1, clicked 1)" in output.read_text())
         stop(dev.pid)
         assert dev.wait(60) == 0

@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from linucb import Client, Refusal
+from linucb import Bandit, Client, Refusal
 from tests.support.deployment import Deployment, X
 from tests.support.gateway import start_gateway
 from tests.support.waiting import until
@@ -16,6 +16,8 @@ SETTINGS = {
     "arms": [],
     "fields": {"user_id": "user.id", "baseline": "page.usual", "where": "page.only"},
     "contexts": {"when": {"type": "page"}},
+    "rewards": {"events": [{"when": {"event": "click"}, "event_id": "properties.request"}]},
+    "ranking": {"at_most": {"category": 1}},
     "experiment": {"holdout": 1},
     "arm_features": {
         "named": {
@@ -62,8 +64,17 @@ def test_a_user_and_a_baseline_reach_the_service_and_the_group_comes_back(servic
     assert json.loads(asked.stdout)["group"] == "holdout"
 
 
+def test_the_clients_rewards_count_beside_reward_events(service, gateway):
+    with Client(service.config()) as client:
+        first, second, third = (client.recommend(X, candidates=["offer"], timeout=60).event_id for _ in range(3))
+        client.reward(first)
+        client.send_rewards([{"event_id": second, "reward": -1}])
+    assert gateway.post("/v1/rewards", {"event_id": third, "reward": 1, "arm": "offer"}).status == 202
+    service.model_when(lambda arms: arms.get("offer", {}).items() >= {"impressions": 2, "clicks": 2}.items())
+
+
 def test_a_bad_edit_is_refused_at_once(service, gateway):
-    for field, value in [("features", {"price": "dear"}), ("features", [1]), ("ends_at", "soon"), ("pin", 0)]:
+    for field, value in [("features", {"price": "dear"}), ("features", [1]), ("ends_at", "soon"), ("pin", -1)]:
         status, body, _ = gateway.request("PUT", "/v1/arms/bad", {field: value}, EDITOR)
         assert (status, field in body["error"]["message"]) == (422, True)
     with Client(service.config()) as client, pytest.raises(Refusal, match="later than starts_at"):
@@ -99,3 +110,12 @@ def test_a_catalogue_is_edited_filtered_listed_and_made_equal_to_a_file(service,
     assert all(part in refused for part in ("title", "to retire 2: 1, 2", "--max-retired 2"))
     run(service, "arms", "import", file, "--sync", "--max-retired", 2, "--wait", 60)
     until(lambda: ranking(gateway) == ["3"])
+
+    # The model drops an arm that ended long ago, and then only the topic has its features.
+    body = {"features": {"category": "sport"}, "ends_at": "2020-01-01"}
+    assert gateway.request("PUT", "/v1/arms/4", body, EDITOR).status == 202
+    run(service, "arms", "add", "4", "--ends-at", "none", "--wait", 60)
+    run(service, "model", "export", file := tmp_path / "model")
+    exported = Bandit.load(file)
+    assert sorted(exported.arms) == ["3", "4"]
+    assert exported.recommend(X, count=2, at_seconds="2099-01-01").arms[0, 1] is None  # both are sport

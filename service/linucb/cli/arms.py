@@ -49,7 +49,7 @@ def add(
     """Add or change arms, and make paused or retired ones active. What is not given stays as it is."""
     given = {"features": features and _from_json(features), "starts_at": starts_at, "ends_at": ends_at, "pin": pin}
     fields = {name: None if value == "none" else value for name, value in given.items() if value is not None}
-    edits, editor = _records(arms, **fields), _Editor(connect(config))
+    edits, editor = _records(arms, **fields), _Editor(connect(config), arms)
     editor.send(edits := editor.whole(edits), wait)
     _warn_of_no_effect(editor, edits)
 
@@ -102,7 +102,7 @@ def import_(
     all_used = [] if found.ignored else [f"used all columns: {', '.join(found.used)}"]
     for note in (*all_used, *found.notes):
         print(f"note: {printable(note)}", file=sys.stderr)
-    editor, used = _Editor(cluster), set(map(folded, found.used))
+    editor, used = _Editor(cluster, [str(row.arm) for row in found.arms]), set(map(folded, found.used))
     columns = [name for name in ("features", *PLACEMENT, *cluster.settings.arm_features.named) if folded(name) in used]
     try:
         plan = plan_import(
@@ -150,7 +150,7 @@ def list_(
 class _Editor:
     """The catalogue as it stands, and the way to send edits of it."""
 
-    def __init__(self, cluster: Cluster) -> None:
+    def __init__(self, cluster: Cluster, edited: Sequence[str]) -> None:
         self.cluster, self.time_ms = cluster, cluster.clock.now_ms()
         try:
             self.model, self._has_started = restore(cluster), True
@@ -159,7 +159,7 @@ class _Editor:
             self.model, self._has_started = load_or_blank(cluster), False
         if declared := cluster.settings.arm_features.layout:  # perhaps no replica has started with it yet
             self.model.describe_arms(declared)
-        self.catalogue = current_catalogue(cluster, self.model.arms)
+        self.catalogue = current_catalogue(cluster, self.model, set(edited))
 
     def whole(self, edits: Sequence[Arm]) -> list[Arm]:
         """Returns the edits with all that they leave unchanged, since compaction keeps only an arm's last record."""
@@ -171,7 +171,8 @@ class _Editor:
         check_edits(self.model, edits, self.time_ms)
         if not self._has_started and not cluster.has(cluster.topic("arms")):
             prepare(cluster)
-        ends, counts = publish(cluster, edits), counted(Counter(edit.status for edit in edits))
+        standings = ("ended" if has_ended(edit, self.time_ms) else edit.status for edit in edits)
+        ends, counts = publish(cluster, edits), counted(Counter(standings))
         if self._has_started and is_taken_in(cluster, self.model, ends, wait_seconds):
             print(f"{counts}: in effect")
         else:
@@ -179,7 +180,7 @@ class _Editor:
 
 
 def _set_status(arms: Sequence[str], status: str, config: Path | None, wait_seconds: float) -> None:
-    edits, editor = _records(arms, status=status), _Editor(connect(config))
+    edits, editor = _records(arms, status=status), _Editor(connect(config), arms)
     for arm in arms:
         if arm not in editor.model.arms.index:
             _warn(f"the model has no arm {arm!r} so far; the edit holds if one comes")
@@ -187,7 +188,7 @@ def _set_status(arms: Sequence[str], status: str, config: Path | None, wait_seco
 
 
 def _set_pin(arms: Sequence[str], slot: int | None, config: Path | None, wait_seconds: float) -> None:
-    editor, edits = _Editor(connect(config)), []
+    editor, edits = _Editor(connect(config), arms), []
     for arm in dict.fromkeys(arms):
         if not (entry := editor.catalogue.get(arm)) or entry.status == "retired":
             raise Failure(f"the catalogue has no arm {quoted(arm)}; see `linucb arms list`. Nothing was sent.")

@@ -21,6 +21,7 @@ from linucb.kafka.changelog import Changelog
 from linucb.kafka.cluster import Cluster
 from linucb.kafka.restore import restore
 from linucb.settings.features import Boolean, Number, Plain, Vector
+from linucb.settings.layout import Layout
 from linucb.settings.service import Settings
 from linucb.simulation.embedded import embedded_service
 
@@ -64,20 +65,20 @@ def _instructions(settings: Settings, url: str, editor_token: str | None) -> str
     def curl(path: str, options: str, body: dict[str, Any]) -> str:
         return f"  curl {url}{path}{options} -d {shlex.quote(json.dumps(body))}"
 
+    arm = {"features": _example_features(described)} if (described := settings.arm_features.layout) else {}
     return "\n".join(
         [
             f"\nReady on {url}. In another terminal, ask for a recommendation and click on it:\n",
-            curl("/v1/recommend", caller, {"event_id": "e1", "features": _example_features(settings)}),
+            curl("/v1/recommend", caller, {"event_id": "e1", "features": _example_features(settings.features)}),
             curl("/v1/rewards", caller, {"event_id": "e1", "reward": 1}),
             "\nGive each request a new event_id, or leave it out and get one back. To add an arm:\n",
-            curl("/v1/arms/culture", editor, {"status": "active"}),
+            curl("/v1/arms/culture", editor, {"status": "active"} | arm),
             f"\nThe API is described at {url}/openapi.json. What the model learns appears below. Ctrl+C stops.\n",
         ]
     )
 
 
-def _example_features(settings: Settings) -> object:
-    layout = settings.features
+def _example_features(layout: Layout) -> object:
     if layout.named:
         return {name: _example_value(feature) for name, feature in layout.plain.items()}
     return [1] + [0] * (layout.dimension - 1)

@@ -1,5 +1,6 @@
 """`linucb model` and `linucb snapshots`. A command that replaces the model shows the change and asks first."""
 
+import dataclasses
 import time
 from collections.abc import Iterator
 from datetime import UTC, datetime
@@ -29,7 +30,7 @@ from linucb.core.model.snapshots import restorable
 from linucb.core.model.summary import summary_of
 from linucb.errors import Failure, Misuse
 from linucb.events import Arm
-from linucb.kafka.bootstrap import load_or_blank, load_or_create
+from linucb.kafka.bootstrap import arm_layout_record, load_or_blank, load_or_create
 from linucb.kafka.cluster import Cluster
 from linucb.kafka.restore import restore
 from linucb.kafka.snapshot_store import SnapshotStore
@@ -98,8 +99,11 @@ def export(
     model = restore(cluster, version)
     if version is None:
         refresh_bookmarks(cluster, model)
+    contents, settings = model.to_file(cluster.settings.policy), cluster.settings
+    if not arm_layout_record(settings, model):  # otherwise the limits may name features that this model lacks
+        contents = dataclasses.replace(contents, at_most=settings.ranking.at_most)
     try:
-        write_atomically(file, model.to_file(cluster.settings.policy).to_bytes())
+        write_atomically(file, contents.to_bytes())
     except OSError as error:
         raise Failure(f"cannot write {file}: {error.strerror}") from None
     print(f"Wrote version {model.version}, with {len(model.arms):,} arms, to {file}.")
@@ -153,7 +157,7 @@ def rollback(
     then, now = (arms.status_of(list(source.index)) for arms in (source, model.arms))
     print(f"Rolling {cluster.settings.name} back from version {model.version} to {version}.")
     if edits is not None:
-        print(f"Arms that get back their status and features, also on {cluster.topic('arms')}: {len(edits):,}.")
+        print(f"Arms that get back their catalogue entries, also on {cluster.topic('arms')}: {len(edits):,}.")
     elif empty := np.count_nonzero((then != Status.RETIRED) & (now == Status.RETIRED)):
         print(f"Warning: {empty:,} arms were retired since, and stay empty. Add --catalogue to bring them back.")
     if not planned.is_settled:

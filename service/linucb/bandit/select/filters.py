@@ -44,6 +44,8 @@ def matching(labels: Labels, wheres: Sequence[Where | None], arms: Ints) -> Mask
         values: list[Any] = list(chain.from_iterable(lists))
         if set(map(type, values)) != {str}:
             values = list(map(label_of, values))
+        if name in labels.booleans:
+            values = list(map(str.lower, values))
         codes = np.fromiter(map(labels.codes.get(name, {}).get, values, repeat(-1)), np.int64, len(values))
         owners = np.array(rows).repeat(list(map(len, lists)))
         held = labels.holders(len(wheres), owners[codes >= 0], codes[codes >= 0], arms)

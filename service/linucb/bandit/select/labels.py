@@ -16,10 +16,11 @@ class Labels:
     def __init__(self, table: Arms) -> None:
         named = table.arm_layout.named if table.arm_layout else {}
         self.codes = {name: dict[str, int]() for name in named if isinstance(named[name], Category | Boolean)}
+        self.booleans = {name for name in named if isinstance(named[name], Boolean)}
         self.names: list[str] = []  # the feature of each code
         arms, codes = [], []
         for name, code_of in self.codes.items():
-            is_boolean = isinstance(named[name], Boolean)
+            is_boolean = name in self.booleans
             for arm, labels in enumerate(table.labels(name)):
                 for label in filter(None, map(_BOOLEANS.get, map(str.lower, labels))) if is_boolean else labels:
                     arms.append(arm)

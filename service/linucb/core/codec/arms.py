@@ -14,7 +14,7 @@ _ARMS = Reader(Arm, {}, {})
 
 def read_arm(key: bytes | None, value: bytes | None) -> Arm:
     """Returns the record with its id as text, or raises Refusal. A record without a value retires its arm."""
-    ids = _ids_in(key)
+    ids = ids_in(key)
     if value is None:
         return Arm(ids[-1], "retired")
     arms, refusals = _ARMS.read([value])
@@ -25,7 +25,7 @@ def read_arm(key: bytes | None, value: bytes | None) -> Arm:
     return replace(arms[0], arm=str(arms[0].arm))
 
 
-def _ids_in(key: bytes | None) -> list[str]:
+def ids_in(key: bytes | None) -> list[str]:
     """Returns the key as text, and then without its quotes if a JSON serialiser has written it."""
     try:
         ids = [str(msgspec.convert((key or b"").decode(), Id))]

@@ -5,6 +5,7 @@ import orjson
 import pytest
 
 from linucb.admin import check
+from linucb.admin.capacity import cap_problems
 from linucb.kafka import config
 from linucb.kafka.cluster import Cluster
 from linucb.settings.loading import load_settings
@@ -110,6 +111,9 @@ def test_a_default_reward_on_a_topic_of_impressions_is_named_before_and_after_a_
     service.start(contexts={"max_age_seconds": 600})
     send("contexts", features=X)
     service.answer("119")
+    long = {"window_seconds": 600}
+    (cut,) = cap_problems(connect(service, rewards=long, journal={"max_open_events": 100}))
+    assert "journal.max_open_events =" in cut.message and not list(cap_problems(connect(service, rewards=long)))
     send("rewards", type="impression")
     until(lambda: "rewards.default makes a click of every event" in (text := found()) and "the CTR is" in text)
 

@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 
 from linucb.core.codec.json_codec import JsonCodec
 from linucb.errors import Refusal
-from linucb.registry import decode_samples, is_framed, open_registry
+from linucb.registry import decode_samples, open_registry
 from linucb.registry.wanted import WHOLE, wanted_of
 from linucb.settings.service import Settings
 from tests.support.registry import (
@@ -156,7 +156,6 @@ def test_a_header_may_name_the_schema(registry, name):
     kind, headers = {"avro": AVRO_CONTEXT, "protobuf": ProtobufContext}[name], [("other", b"1")]
     value = getattr(registry, name)(kind, **{"schema.id.serializer": header_schema_id_serializer})(CONTEXT, headers)
     assert decoded(registry, value, headers=headers) == [CONTEXT]
-    assert is_framed(Message(value=value, headers=headers))
 
 
 def test_json_is_read_with_a_schema_and_without(registry):

@@ -76,8 +76,9 @@ def test_the_model_learned_from_two_tracking_topics_equals_a_plain_recomputation
     assert (shop.answers().keys(), shop.read("dead-letters")) == (visits.keys(), [])
 
     shop.settings["rewards"]["events"][1]["event_id"] = "properties.requestId"
-    report = orjson.loads(shop.run("check", "--json").stdout)
-    assert ["rewards.events.1 finds no reward" in problem["message"] for problem in report["events"]] == [True]
+    shop.send("contexts", b"not JSON")
+    unreadable, wrong = (each["message"] for each in orjson.loads(shop.run("check", "--json").stdout)["events"])
+    assert "1 of the latest records" in unreadable and "rewards.events.1 finds no reward" in wrong
 
 
 def test_a_lagging_reward_topic_holds_the_windows_open(shop):

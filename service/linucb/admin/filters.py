@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator
 
+import msgspec
 from confluent_kafka import KafkaException
 
-from linucb.admin.sampling import latest_values
+from linucb.admin.sampling import sample_topic
 from linucb.core.codec.json_codec import JsonCodec
 from linucb.core.codec.protocol import Values
 from linucb.errors import Failure
@@ -22,14 +23,20 @@ def filter_problems(cluster: Cluster) -> Iterator[Problem]:
     contexts = settings.topic("contexts") if settings.contexts.when else None
     topics = [event.topic or settings.topic("rewards") for event in settings.rewards.events]
     try:
-        samples = {topic: latest_values(cluster, topic, _RECORDS) for topic in {contexts, *topics} if topic}
+        existing = filter(cluster.has, sorted(filter(None, {contexts, *topics})))
+        sampled = {topic: sample_topic(cluster, topic, _RECORDS) for topic in existing}
     except (KafkaException, Failure) as error:
         yield Problem(f"the latest records cannot be read: {error}", is_fatal=False)
         return
-    if contexts and (values := samples[contexts]) and not JsonCodec(settings).contexts_among(values):
+    for topic, (_, unreadable) in sampled.items():
+        if unreadable:
+            cause = f"{len(unreadable):,} of the latest records of {topic} cannot be read"
+            yield Problem(f"{cause}, such as: {unreadable[0].message}", is_fatal=False)
+    samples = {topic: list(map(msgspec.json.encode, sample.events)) for topic, sample in sampled.items()}
+    if contexts and (values := samples.get(contexts)) and not JsonCodec(settings).contexts_among(values):
         yield Problem(f"contexts.when skips all of the latest {len(values):,} records of {contexts}", is_fatal=False)
     for nth, (event, topic) in enumerate(zip(settings.rewards.events, topics, strict=True)):
-        if (values := samples[topic]) and (cause := _fault(settings, event, values)):
+        if (values := samples.get(topic)) and (cause := _fault(settings, event, values)):
             where = f"of the latest {len(values):,} records of {topic}"
             yield Problem(f"{where}, rewards.events.{nth} {cause}", is_fatal=False)
 

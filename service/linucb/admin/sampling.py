@@ -1,41 +1,40 @@
 """Reads the latest records of a topic, without joining a group or committing anything."""
 
-from contextlib import suppress
 from itertools import islice
-from typing import Any
+from typing import Any, NamedTuple
 
-import orjson
+import msgspec
 from confluent_kafka import Message
 
+from linucb.core.codec.decode import record_refusal
 from linucb.core.codec.envelope import json_in
-from linucb.errors import Failure
+from linucb.core.codec.paths import UNREADABLE
+from linucb.errors import Refusal
 from linucb.kafka.cluster import Cluster
 from linucb.kafka.consumer import read_partition
-from linucb.registry import decode_samples, is_framed
-from linucb.settings.service import Settings
+from linucb.registry import decode_samples
 
 _MOST_PARTITIONS = 12  # each takes a connection of its own
 
 
-def latest_values(cluster: Cluster, topic: str, most: int) -> list[bytes]:
-    """Returns the values of about `most` records, as JSON where the schema registry can read them."""
-    return _values_of(cluster.settings, _latest_records(cluster, topic, most)) if cluster.has(topic) else []
+class Sample(NamedTuple):
+    events: list[dict[str, Any]]
+    unreadable: list[Refusal]  # one for each record that is not an object
 
 
-def latest_events(cluster: Cluster, topic: str, most: int) -> list[dict[str, Any]]:
-    """Returns those of about `most` records that are objects. Raises Failure if none is."""
-    if not cluster.has(topic):
-        raise Failure(f"topic {topic} does not exist")
-    records, events = _latest_records(cluster, topic, most), []
-    for value in _values_of(cluster.settings, records):
-        with suppress(ValueError):
-            if isinstance(event := orjson.loads(json_in(value)), dict):
-                events.append(event)
-    if events:
-        return events
-    if not cluster.settings.schema_registry and any(map(is_framed, records)):
-        raise Failure(f"topic {topic} was written through a schema registry; name it with --schema-registry")
-    raise Failure(f"topic {topic} has no events to sample")
+def sample_topic(cluster: Cluster, topic: str, most: int) -> Sample:
+    """Decodes up to `most` records of a topic that exists. Empty records are left out."""
+    settings, records, sample = cluster.settings, _latest_records(cluster, topic, most), Sample([], [])
+    values = decode_samples(settings, records) if settings.schema_registry else map(Message.value, records)
+    for value in values:
+        if isinstance(value, Refusal):
+            sample.unreadable.append(value)
+        elif value:
+            try:
+                sample.events.append(msgspec.json.decode(json_in(value), type=dict))
+            except UNREADABLE as error:
+                sample.unreadable.append(record_refusal(value, error, {}))
+    return sample
 
 
 def _latest_records(cluster: Cluster, topic: str, most: int) -> list[Message]:
@@ -49,8 +48,3 @@ def _latest_records(cluster: Cluster, topic: str, most: int) -> list[Message]:
         first = max(starts[partition], ends[partition] - share)
         records += islice(read_partition(cluster, topic, partition, first), share)
     return records
-
-
-def _values_of(settings: Settings, records: list[Message]) -> list[bytes]:
-    values = decode_samples(settings, records) if settings.schema_registry else map(Message.value, records)
-    return [value for value in values if isinstance(value, bytes)]

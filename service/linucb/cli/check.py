@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from linucb.admin import check as checks
+from linucb.admin.capacity import cap_problems
 from linucb.admin.filters import filter_problems
 from linucb.cli.common import AsJson, Config, print_json, settings_from
 from linucb.errors import Failure
@@ -69,6 +70,8 @@ def _findings(settings: Settings) -> Iterator[tuple[str, list[Problem]]]:
     if settings.contexts.when or settings.rewards.events:
         yield "events", list(filter_problems(cluster))
     yield "model", list(checks.model_problems(cluster))
+    if not cluster.is_embedded and (cut := list(cap_problems(cluster))):
+        yield "window", cut
 
 
 def _print_requirements(settings: Settings, as_json: bool) -> None:

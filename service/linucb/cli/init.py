@@ -16,9 +16,9 @@ from linucb.admin.proposal.proposal import Proposal
 from linucb.admin.proposal.streams import Streams
 from linucb.admin.proposal.toml import toml_lines
 from linucb.admin.proposal.trial import Trial
-from linucb.admin.sampling import latest_events
+from linucb.admin.sampling import sample_topic
 from linucb.cli.common import printable
-from linucb.errors import Misuse
+from linucb.errors import Failure, Misuse
 from linucb.kafka.cluster import Cluster
 from linucb.offline.tables.samples import read_samples
 from linucb.settings.loading import with_variables
@@ -65,7 +65,7 @@ def init(
     if topic:
         configure_logs("error")
         cluster = Cluster(with_variables(given))  # credentials come from variables, and so stay out of the file
-        sources += [Source(each, latest_events(cluster, each, _MOST_SAMPLES)) for each in dict.fromkeys(topic)]
+        sources += [_source_of(cluster, each) for each in dict.fromkeys(topic)]
 
     streams = Streams(sources) if sources else None
     proposal = streams.propose() if streams else Proposal()
@@ -91,6 +91,18 @@ def settings_text(proposal: Proposal, given: Mapping[str, Any]) -> tuple[str, Se
     heading = _HEADING + "".join(f"# {printable(note)}\n" for note in notes)
     text = "\n".join([heading, *toml_lines({**given, **proposal.tables})]) + "\n"
     return text, _validated(tomllib.loads(text))
+
+
+def _source_of(cluster: Cluster, topic: str) -> Source:
+    if not cluster.has(topic):
+        raise Failure(f"topic {topic} does not exist")
+    events, unreadable = sample_topic(cluster, topic, _MOST_SAMPLES)
+    if events:
+        return Source(topic, events, unreadable=unreadable)
+    if not unreadable:
+        raise Failure(f"topic {topic} has no events to sample")
+    hint = "" if cluster.settings.schema_registry else "; if it needs a registry, name it with --schema-registry"
+    raise Failure(f"topic {topic} cannot be read ({unreadable[0].message}){hint}")
 
 
 def _validated(settings: Mapping[str, Any]) -> Settings:

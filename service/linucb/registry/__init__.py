@@ -28,11 +28,6 @@ def open_registry(settings: Settings) -> "Schemas":
     return Schemas(settings.schema_registry)
 
 
-def is_framed(message: Message) -> bool:
-    """Returns whether a record names a schema, in its prefix or in a header."""
-    return schema_keys(framed_values([message])) != [None]
-
-
 def decode_samples(
     settings: Settings, messages: Sequence[Message], role: str = "contexts"
 ) -> list[bytes | Refusal | None]:

@@ -27,6 +27,8 @@ def propose_contexts(proposal: Proposal, contexts: EventType, id_path: str | Non
     proposal.tables["contexts"]["when"], proposal.tables["topics"]["contexts"] = contexts.when, contexts.source.topic
     if not id_path:
         proposal.doubts.append("No field looks like an id that each context has to itself: set fields.event_id.")
+    if not found["candidates"]:
+        proposal.doubts.append("The contexts name no candidates, so they are refused until you set or import arms.")
     if "count" in columns:
         proposal.doubts.append("`count` is read as how many arms to rank; if it is not that, set fields.count.")
     proposal.left_out |= dict.fromkeys(users, "the user's id")

@@ -19,6 +19,7 @@ from linucb.admin.proposal.columns import (
     of_type,
     only_items_of,
 )
+from linucb.errors import Refusal
 
 
 def _containing(*words: str) -> Names:
@@ -52,6 +53,7 @@ class Source(NamedTuple):
     topic: str | None
     events: Events
     holds_rewards: bool = False  # the user said so
+    unreadable: Sequence[Refusal] = ()  # of the records that gave no event
 
 
 @dataclass(eq=False)

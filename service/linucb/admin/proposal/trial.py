@@ -3,15 +3,14 @@
 from collections import Counter
 from collections.abc import Sequence
 
+import msgspec
 import numpy as np
-import orjson
 
 from linucb.admin.proposal.columns import Events
 from linucb.admin.proposal.event_types import EventType, Source
 from linucb.core.codec.json_codec import JsonCodec
 from linucb.core.decide.responder import Responder
 from linucb.core.model.model import Model, genesis_for
-from linucb.errors import Refusal
 from linucb.events import event_ids_of
 from linucb.settings.service import Settings
 
@@ -22,7 +21,7 @@ class Trial:
     def __init__(self, settings: Settings, sources: Sequence[Source], contexts: EventType) -> None:
         self.answered = self.credited = self.skipped = 0
         self.unmatched = 0  # their context is not among the samples
-        self.refusals: list[Refusal] = []
+        self.refusals = [refusal for source in sources for refusal in source.unreadable]
         self._settings, self._codec, self._answered_ids = settings, JsonCodec(settings), set[str]()
         asked, rest = self._split(contexts)
         self._answer(asked)
@@ -77,4 +76,4 @@ class Trial:
 
 
 def _as_json(events: Events) -> list[bytes]:
-    return [orjson.dumps(event) for event in events]
+    return list(map(msgspec.json.encode, events))

@@ -4,10 +4,13 @@ import re
 import subprocess
 import tomllib
 from contextlib import closing
+from pathlib import Path
 
 import orjson
 import pytest
 
+from linucb.cli.init import init
+from linucb.errors import Failure
 from tests.support.deployment import LINUCB
 from tests.support.registry import LocalRegistry, avro_record, message, message_class
 
@@ -40,6 +43,7 @@ def adopt(service, *options):
     done = subprocess.run(command, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     service.settings = tomllib.loads(done.stdout) | {"http": {"port": 0}, "journal": {"partitions": 2}}
+    service.settings["contexts"]["max_age_seconds"] = 600  # the samples were sent before `init` ran
     return list(map(int, re.findall(r"\d+", done.stderr.partition("With these settings")[2])))
 
 
@@ -74,8 +78,8 @@ def test_avro_and_protobuf_topics_are_adopted_by_settings_alone(deploy, monkeypa
             if n % 4 == 0:
                 service.send("clicks", click({"id": n, "request_id": f"r{n}", "item": "a"}))
         topics = ["--topic", service.topic("clicks"), "--topic", service.topic("visits")]
-        with pytest.raises(AssertionError, match="name it with --schema-registry"):
-            adopt(service, *topics)
+        with pytest.raises(Failure, match="name it with --schema-registry"):
+            init(config=Path("-"), topic=topics[1::2], bootstrap_servers=service.settings["kafka"]["bootstrap.servers"])
         monkeypatch.setenv("LINUCB_SCHEMA_REGISTRY__BASIC_AUTH_USER_INFO", "reader:hunter2")
         assert adopt(service, *topics, "--schema-registry", registry.url) == [PAGES, 10, 0, 0]
         assert service.settings["schema_registry"] == {"url": registry.url}

@@ -28,9 +28,9 @@ def filter_problems(cluster: Cluster) -> Iterator[Problem]:
     except (KafkaException, Failure) as error:
         yield Problem(f"the latest records cannot be read: {error}", is_fatal=False)
         return
-    for topic, (_, unreadable) in sampled.items():
+    for name, (_, unreadable) in sampled.items():
         if unreadable:
-            cause = f"{len(unreadable):,} of the latest records of {topic} cannot be read"
+            cause = f"{len(unreadable):,} of the latest records of {name} cannot be read"
             yield Problem(f"{cause}, such as: {unreadable[0].message}", is_fatal=False)
     samples = {topic: list(map(msgspec.json.encode, sample.events)) for topic, sample in sampled.items()}
     if contexts and (values := samples.get(contexts)) and not JsonCodec(settings).contexts_among(values):

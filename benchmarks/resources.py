@@ -12,7 +12,6 @@ from benchmarks.service import RATE, round_trips
 from benchmarks.stage import contexts, process_metric, staged
 from benchmarks.tables import header, row
 from linucb import Bandit
-from linucb.bandit.model.statistics import TOTALS
 from linucb.core.codec.json_codec import JsonCodec
 from linucb.core.decide.responder import Responder
 from linucb.core.join.join import Join
@@ -59,20 +58,6 @@ def milliseconds_an_update(rows):
         encoded, started = updates.FORMAT.encode(next_update(model, {0: share}, 0)[0]), time.perf_counter()
         model.apply(model.version + 1, updates.FORMAT.decode(encoded), None)
         solver.refresh()
-        times.append(time.perf_counter() - started)
-    return statistics.median(times) * 1000
-
-
-def milliseconds_a_snapshot(arms):
-    """What the loop itself does for a snapshot, when one update of 100 arms comes while the draft is taken."""
-    rules = Rules(features={"dimension": 32}, policy={"l2": 1})
-    model, times = Model.begin(genesis_for(rules.features, 12)), []
-    model.apply(1, updates.Starting([str(arm) for arm in range(arms)]), None)
-    for _ in range(5):
-        draft = model.arms.draft()
-        model.arms.learn(range(100), np.ones((100, 32)), np.ones((100, TOTALS)))
-        started = time.perf_counter()
-        _file = model.to_file(rules.policy, draft)
         times.append(time.perf_counter() - started)
     return statistics.median(times) * 1000
 
@@ -134,8 +119,6 @@ def main():
     row("memory for an open impression, beside its features", f"{bytes_an_open_impression():.0f} bytes")
     for rows in (100, 2000):
         row(f"taking an update of {rows:,} impressions at 100 x 32", f"{milliseconds_an_update(rows):.1f} ms")
-    for arms in (100, 10_000):
-        row(f"the loop's part of a snapshot of {arms:,} arms", f"{milliseconds_a_snapshot(arms):.1f} ms")
     helping = [timed(lambda: subprocess.run([*LINUCB, "--help"], capture_output=True)) for _ in range(5)]
     row("`linucb --help`", f"{statistics.median(helping):.2f} s")
     with real_broker() as address:

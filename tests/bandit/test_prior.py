@@ -215,23 +215,6 @@ def test_woodbury_works_under_a_prior_on_columns_of_any_scale(inverted, policy):
     np.testing.assert_allclose(np.vecdot(X @ solver.M[1], X), np.vecdot(X @ fresh.M[1], X), rtol=1e-8)
 
 
-def test_a_prepared_engine_solves_only_what_changed_since_its_copy(inverted):
-    arms, X = table(arms=200, width=20, features=2)
-    requests = Requests(X.repeat(10, axis=0), np.arange(200, dtype=np.uint64), np.ones(200, np.int64))
-    prior = fit_prior(arms, HYBRID)
-    engine = Engine.prepared(arms.copy(), prior, HYBRID)
-    teach(arms, ["7"] * 50)
-    arms.set_status("8", Status.PAUSED)
-    arms.prior = prior
-    inverted.clear()
-
-    assert not engine.move_to(arms.copy())
-    assert engine.move_to(arms)
-    picks, _ = engine.recommend(requests)
-    assert inverted == [2]
-    np.testing.assert_allclose(picks.scores, Engine(arms, HYBRID).recommend(requests)[0].scores, rtol=1e-10)
-
-
 def test_an_engine_takes_up_a_new_prior_even_if_no_sum_has_changed():
     arms, X = table(arms=200, width=20)
     requests = Requests(X.repeat(10, axis=0), np.arange(200, dtype=np.uint64), np.ones(200, np.int64))

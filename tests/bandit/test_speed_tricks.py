@@ -73,26 +73,6 @@ def test_each_arms_matrix_stays_in_one_piece_as_the_table_grows():
     assert bandit._engine.solver.M.flags.c_contiguous
 
 
-CHANGES = {
-    "learning": lambda arms: arms.learn(["a"], np.ones((1, 6)), amounts_of(1.0, np.ones(1))),
-    "forgetting": lambda arms: arms.advance(arms.clock.at(10**6, 1000)),
-    "retiring": lambda arms: arms.set_status("b", Status.RETIRED),
-    "growing": lambda arms: arms.learn(list("cdefgh"), np.eye(6), amounts_of(1.0, np.ones(6))),
-}
-
-
-@pytest.mark.parametrize("change", CHANGES)
-def test_a_copy_from_a_draft_holds_what_came_after_the_draft(change):
-    arms = Arms(Layout())
-    arms.advance(arms.clock.at(1, 1000))
-    arms.learn(["a", "b"], np.eye(6)[:2], amounts_of(1.0, np.ones(2)))
-    draft, before = arms.draft(), arms.sums.moments.tolist()
-
-    CHANGES[change](arms)
-
-    assert arms.copy(draft).sums.moments.tolist() == arms.sums.moments.tolist() != before
-
-
 @pytest.mark.parametrize("count", [1, 5])
 def test_screened_answers_with_a_random_share_and_exclusions_equal_those_from_a_full_list(count):
     random, (k, d, n) = np.random.default_rng(0), (120, 12, 1500)

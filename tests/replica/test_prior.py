@@ -1,6 +1,5 @@
 """The learned prior on a real broker."""
 
-import threading
 import uuid
 from contextlib import closing
 from types import SimpleNamespace
@@ -11,15 +10,15 @@ import pytest
 
 from linucb import Bandit
 from linucb.bandit.model.prior_fit import is_fit_due
-from linucb.core.decide.contexts import Decide
-from linucb.core.model.updates import FORMAT, Update
+from linucb.core.model.updates import FORMAT, Update, bookmark_update
 from linucb.kafka.changelog import Changelog
 from linucb.kafka.restore import restore
-from linucb.replica import prior as prior_module
+from linucb.replica import prior
 from linucb.replica.prior import PriorTask
 from linucb.replica.scheduler import Scheduler
 from linucb.telemetry.metrics import Metrics
 from tests.faults.watching import members
+from tests.replica.test_updates import Gate
 from tests.support.operating import Operated
 from tests.support.waiting import until
 
@@ -132,30 +131,15 @@ def test_an_import_to_other_features_brings_a_prior(service, tmp_path):
     assert len(restore(service.cluster).arms.prior.mean_context) == 3
 
 
-def test_the_loop_goes_on_while_a_prior_is_fitted_and_while_it_is_installed(service, tmp_path, monkeypatch):
+def test_the_loop_goes_on_learning_while_a_prior_is_fitted(service, tmp_path, monkeypatch):
     service.succeed("model", "import", trained_file(tmp_path), "--yes", policy={"l2": 1})
-    settings, reached, gates = service.cluster.settings, [], {"fit": threading.Event(), "install": threading.Event()}
-
-    def gated(name, work):
-        def wait_and_work(*arguments):
-            reached.append(name)
-            assert gates[name].wait(60)
-            return work(*arguments)
-
-        return wait_and_work
-
-    monkeypatch.setattr(prior_module, "fit_prior", gated("fit", prior_module.fit_prior))
-    monkeypatch.setattr(Decide, "prepared", gated("install", Decide.prepared))
     with closing(Changelog(service.cluster, restore(service.cluster))) as changelog:
-        task = PriorTask(settings.policy, changelog, SimpleNamespace(is_leader=True), Metrics())
-        task.decide, model = Decide(settings), changelog.model
-        tasks = Scheduler(iter(lambda: changelog.poll(0, task.is_ready_for), None), task.run())
-        version = model.version
-        for name, gate in gates.items():
-            until(lambda name=name: tasks.run(0) or name in reached)
-            tasks.run(0)
-            assert (model.version, model.arms.prior) == (version, None)
-            gate.set()
-        until(lambda: tasks.run(0) or model.arms.prior)
-        assert task.decide.engine(model).solver.prior is model.arms.prior
-    assert reached == ["fit", "install"]
+        fitting = Gate(monkeypatch, prior, "fit_prior")
+        task = PriorTask(service.cluster.settings.policy, changelog, SimpleNamespace(is_leader=True), Metrics())
+        tasks = Scheduler(iter(changelog.poll, None), task.run())
+        until(lambda: tasks.run(0) or fitting.is_reached)
+        learned = changelog.append(bookmark_update({}))
+        until(lambda: tasks.run(0) or learned.done())
+        assert changelog.model.arms.prior is None
+        fitting.open()
+        until(lambda: tasks.run(0) or changelog.model.arms.prior)

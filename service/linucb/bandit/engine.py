@@ -5,12 +5,12 @@ An answer depends on the sums, the policy and the request alone, never on what e
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
+from copy import deepcopy
 
 import numpy as np
 
 from linucb.bandit.arrays import Ints
 from linucb.bandit.model.arms import Arms
-from linucb.bandit.model.prior import Prior
 from linucb.bandit.model.ridge import Solver
 from linucb.bandit.requests import Requests
 from linucb.bandit.select.candidates import pick_candidates
@@ -34,37 +34,21 @@ class Engine:
         self.solver.refresh()
         self._catalogue, self.rules = Catalogue(self.solver), Rulebook(self.solver, self.at_most)
 
-    @classmethod
-    def prepared(
-        cls,
-        copy: Arms,
-        prior: Prior | None,
-        policy: Policy,
-        *,
-        refuse_unknown: bool = False,
-        at_most: Mapping[str, int] | None = None,
-    ) -> "Engine":
-        """Solves every arm of an `Arms.copy` under `prior`, for `move_to`. It is slow, and any thread may call it."""
-        copy.prior = prior
-        engine = cls(copy, policy, refuse_unknown=refuse_unknown, at_most=at_most)
-        engine._catalogue.prepare()
-        return engine
+    def prepare(self) -> None:
+        """Does now all that the next answer would do first, so that answers change nothing until the table changes."""
+        self._refresh()
+        self._catalogue.prepare()
+        _ = self.rules.labels
 
-    def move_to(self, arms: Arms) -> bool:
-        """Makes a prepared engine follow the table that its copy was made of, and returns False for any other.
-
-        If that table has the same prior by the next answer, only the arms that changed since the copy are solved.
-        """
-        if self.arms.copied_from is not arms.identity:
-            return False
-        self.arms = self.solver.arms = arms
-        return True
+    def copy_for(self, arms: Arms) -> "Engine":
+        """Copies a prepared engine for a later table of the same lineage, in which it solves only what has changed."""
+        catalogue, priors = self._catalogue, (self.arms.prior, self.solver.prior)
+        shared = self.policy, *priors, catalogue.ids, catalogue.column_of, self.rules.labels
+        return deepcopy(self, {id(each): each for each in shared} | {id(self.arms): arms})
 
     def recommend(self, requests: Requests, *, ignore_rules: bool = False) -> tuple[Picks, dict[int, Refusal]]:
         """Returns picks for the rows with a count above 0, and a refusal for each of them that gets none."""
-        self.solver.refresh()
-        if self._catalogue.revision != self.arms.catalogue_revision:
-            self._catalogue, self.rules = Catalogue(self.solver), Rulebook(self.solver, self.at_most)
+        self._refresh()
         rules, refusals = None if ignore_rules else self.rules, dict[int, Refusal]()
         if requests.where and (faults := refusals_of(requests.where, self.rules.labels.codes)):
             refusals = {row: refusal for row, refusal in faults.items() if requests.counts[row]}
@@ -81,6 +65,11 @@ class Engine:
             for row in np.setdiff1d(requests.counts.nonzero()[0], picks.rows).tolist():
                 refusals.setdefault(row, _no_arms(row in requests.candidates, self.rules.obstacles(requests, row)))
         return picks, refusals
+
+    def _refresh(self) -> None:
+        self.solver.refresh()
+        if self._catalogue.revision != self.arms.catalogue_revision:
+            self._catalogue, self.rules = Catalogue(self.solver), Rulebook(self.solver, self.at_most)
 
 
 def _groups(requests: Requests) -> Iterator[tuple[Ints, int, bool]]:

@@ -1,9 +1,10 @@
 """The updates topic, which is the model's changelog."""
 
 import os
-from collections import deque
+import threading
 from collections.abc import Callable, Generator
 from concurrent.futures import Future
+from typing import TypeVar
 
 from confluent_kafka import Message, TopicPartition
 
@@ -17,6 +18,8 @@ from linucb.kafka.restore import apply_record, decode_update, restore
 from linucb.kafka.retry import report
 from linucb.telemetry.logs import log
 
+Result = TypeVar("Result")
+
 _RECORDS_A_POLL = 32
 
 
@@ -24,17 +27,14 @@ class Changelog:
     """Keeps a model in step with the updates topic, and appends records to that topic."""
 
     def __init__(self, cluster: Cluster, model: Model) -> None:
-        self.model = model  # replaced when it has to be restored from a snapshot
+        self.model = model  # replaced by `advance_to`, or when it has to be restored from a snapshot
+        self.served = model  # what a replica answers from, which lags while the engine for a new `model` is prepared
         self._cluster, self._topic = cluster, cluster.topic("updates")
         self._producer, self._consumer = ReliableProducer(cluster), cluster.consumer(pace=SELDOM_ASSIGNED)
         self._pending: dict[bytes | None, Future[bool]] = {}
-        self._unapplied: deque[tuple[Message, ModelRecord | None]] = deque()
+        self._unapplied: list[tuple[Message, ModelRecord | None]] = []
+        self._in_use = threading.Lock()
         self._seek()
-
-    @property
-    def served(self) -> Model:
-        """The model that answers come from."""
-        return self.model
 
     def append(self, record: ModelRecord) -> Future[bool]:
         """Sends a record without blocking. Once `poll` reads it back, the future says whether the model accepted it.
@@ -61,21 +61,50 @@ class Changelog:
             self.poll(0.01)
         return accepted.result()
 
-    def poll(
-        self, timeout_seconds: float = 0, is_ready_for: Callable[[ModelRecord | None], bool] = lambda _: True
-    ) -> bool:
-        """Applies the records that have arrived to the model, and returns whether any have just come or been applied.
+    def poll(self, timeout_seconds: float = 0) -> bool:
+        """Applies the records that have arrived to the model, and returns whether it applied any."""
+        return bool(self.fetch(timeout_seconds)) and self.apply()
 
-        A record that `is_ready_for` refuses is held back, with all after it, and offered again at the next call.
-        """
+    def fetch(self, timeout_seconds: float = 0) -> list[ModelRecord | None]:
+        """Returns the next few records that the model lacks, with None for a damaged one."""
         self._producer.poll()
-        is_busy = not self._unapplied and self._fetch(timeout_seconds)
-        while self._unapplied and is_ready_for(self._unapplied[0][1]):
-            (message, record), is_busy = self._unapplied.popleft(), True
-            is_accepted = apply_record(self._cluster, self.model, message.offset() or 0, record)
-            if accepted := self._pending.pop(message.key(), None):
-                accepted.set_result(is_accepted)
-        return is_busy
+        room = _RECORDS_A_POLL - len(self._unapplied)
+        for message in self._consumer.consume(room, timeout_seconds) if room else ():
+            if not (error := message.error()):
+                self._unapplied.append((message, decode_update(message)))
+            elif is_out_of_range(error):
+                self._start_again()
+                break
+            else:
+                report(error)
+        return [record for _, record in self._unapplied]
+
+    def apply(self) -> bool:
+        """Applies the fetched records in place. Returns False, and applies none, while a thread is in `read`."""
+        if not self._in_use.acquire(blocking=False):
+            return False
+        try:
+            self.advance_to(self.model, self._apply_to(self.model))
+        finally:
+            self._in_use.release()
+        return True
+
+    def applied_to_copy(self) -> tuple[Model, list[bool]]:
+        """Applies the fetched records to a copy, for `advance_to`. Any thread may call it, while no other fetches."""
+        model = self.model.successor()
+        return model, self._apply_to(model)
+
+    def advance_to(self, model: Model, accepted: list[bool]) -> None:
+        """Takes a model that has the fetched records. `accepted` says of each whether it counted."""
+        applied, self._unapplied, self.model = self._unapplied, [], model
+        for (message, _), is_accepted in zip(applied, accepted, strict=True):
+            if pending := self._pending.pop(message.key(), None):
+                pending.set_result(is_accepted)
+
+    def read(self, reader: Callable[[Model], Result]) -> Result:
+        """Calls `reader` with the model, which stands still meanwhile. It is for threads other than the loop's."""
+        with self._in_use:
+            return reader(self.model)
 
     def flush(self) -> None:
         """Blocks until Kafka has every record that was appended."""
@@ -84,17 +113,8 @@ class Changelog:
     def close(self) -> None:
         self._consumer.close()
 
-    def _fetch(self, timeout_seconds: float) -> bool:
-        messages = self._consumer.consume(_RECORDS_A_POLL, timeout_seconds)
-        for message in messages:
-            if not (error := message.error()):
-                self._unapplied.append((message, decode_update(message)))
-            elif is_out_of_range(error):
-                self._start_again()
-                break
-            else:
-                report(error)
-        return bool(messages)
+    def _apply_to(self, model: Model) -> list[bool]:
+        return [apply_record(self._cluster, model, each.offset() or 0, record) for each, record in self._unapplied]
 
     def _start_again(self) -> None:
         log.warning("the updates after this replica's model are gone; loading a snapshot", version=self.model.version)

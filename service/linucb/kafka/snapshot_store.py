@@ -1,7 +1,7 @@
 """The snapshots topic: manifests on its first partition, so that listing is cheap, and parts on its last."""
 
 import uuid
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import cached_property
 
@@ -56,16 +56,14 @@ class SnapshotStore:
         return ModelFile.from_bytes(b"".join(parts.values()))
 
     def write(self, file: ModelFile, kind: Kind, version: int) -> Manifest:
-        data, cluster = file.to_bytes(), self._cluster
+        (size, pieces), cluster = file.in_pieces(), self._cluster
         partition = cluster.partitions(self._topic)[-1]
         offset = cluster.ends(self._topic, [partition])[partition]
         name = f"{kind}-{version}-{uuid.uuid4().hex[:12]}"
-        manifest = Manifest(
-            name, kind, version, self.now_seconds(), len(file.arms), len(data), partition, offset, False
-        )
+        manifest = Manifest(name, kind, version, self.now_seconds(), len(file.arms), size, partition, offset, False)
         self._publish(manifest)
-        for start, key in zip(range(0, len(data), PART_BYTES), manifest.part_keys, strict=True):
-            self._producer.send(self._topic, data[start : start + PART_BYTES], key, partition)
+        for part, key in zip(_parts(pieces), manifest.part_keys, strict=True):
+            self._producer.send(self._topic, part, key, partition)
             self._producer.flush()
         return self.confirm(manifest)
 
@@ -87,3 +85,14 @@ class SnapshotStore:
         self._producer.send(self._topic, FORMAT.encode(manifest), manifest.name.encode(), 0)
         self._producer.flush()
         return manifest
+
+
+def _parts(pieces: Iterable[bytes]) -> Iterator[bytes]:
+    """Cuts the same bytes anew, into parts of PART_BYTES and a rest."""
+    rest = bytearray()
+    for piece in pieces:
+        rest += piece
+        while len(rest) > PART_BYTES:
+            yield bytes(rest[:PART_BYTES])
+            del rest[:PART_BYTES]
+    yield bytes(rest)

@@ -1,10 +1,11 @@
 """One replica: wires its parts together, runs its loop, and restarts the parts after a fault.
 
-One thread does all that touches the model. It decides a batch and, while the broker writes that batch, runs slices of
-the other tasks. More threads would compete for Python's global lock, and delay the answers.
+One thread decides a batch and, while the broker writes that batch, runs slices of the other tasks. Other threads
+compete with it for Python's global lock, so they get only the work that would keep a caller waiting.
 """
 
 import gc
+import sys
 import time
 from collections.abc import Callable
 from contextlib import ExitStack, closing
@@ -35,6 +36,7 @@ from linucb.replica.prior import PriorTask
 from linucb.replica.scheduler import ACTIVE_WAIT_SECONDS, Scheduler
 from linucb.replica.snapshots import SnapshotTask, ensure_restorable
 from linucb.replica.topic_watch import TopicWatch
+from linucb.replica.updates import UpdatesTask
 from linucb.replica.watermarks import write_marks
 from linucb.settings.service import Settings
 from linucb.telemetry.health import UNREADY_AFTER_SECONDS, Health
@@ -46,6 +48,7 @@ _SURVEY_SECONDS = 5
 _FIRST_BACKOFF_SECONDS, _LONGEST_BACKOFF_SECONDS = 0.25, 8
 _HEALTHY_SECONDS = 30  # a run that lasts this long resets the backoff
 _PROBATION_SECONDS = 3  # a restarted replica stays unready this long, so a recurring fault never shows as ready
+_SWITCH_SECONDS = 0.0001  # the loop gives up the global lock often in a batch, and may wait this long for it each time
 _SESSION_TIMEOUT = "session.timeout.ms"
 _UNANSWERED = "Kafka has long left requests for offsets unanswered; `linucb check` names the cause"
 _WAITING = "a batch has long been waiting for Kafka; `linucb check` names the cause"
@@ -57,6 +60,7 @@ class UpdatesLost(Failure):
 
 def serve(settings: Settings, health: Health) -> None:
     """Runs until `health` is stopped. Raises for a fault in the first start, or for one that cannot pass."""
+    sys.setswitchinterval(_SWITCH_SECONDS)
     metrics = Metrics()
     metrics.working.set_function(lambda: not health.why_unready)
     with serving(settings.http, metrics.registry, health), threadpool_limits(1):
@@ -88,7 +92,7 @@ class Replica:
         self._topics = TopicWatch(cluster)
         self._changelog = Changelog(cluster, load_or_create(cluster))
         declare_arms(settings, self._changelog)
-        metrics.follow(lambda: self._changelog.model)
+        metrics.follow(lambda: self._changelog.served)
         metrics.clock_skew.set_function(lambda: self._cluster.clock.skew_ms / 1000)
 
     def run_until_stopped(self) -> None:
@@ -167,7 +171,7 @@ class Replica:
         self._changelog.flush()
 
     def _start(self, parts: ExitStack) -> tuple[DecideTask, Scheduler]:
-        """Builds the tasks and starts the threads. Blocks until the model has the catalogue, and only then decides."""
+        """Builds the tasks and starts the threads. It takes no input until it has the catalogue and an engine."""
         cluster, changelog, metrics = self._cluster, self._changelog, self._metrics
         health, outputs = cluster.health, Outputs(cluster, metrics)
 
@@ -193,21 +197,22 @@ class Replica:
         parts.callback(join.consumer.close)
         snapshots = SnapshotTask(cluster, changelog, catalogue, metrics)
         prior = PriorTask(cluster.settings.policy, changelog, catalogue, metrics)
-        updates = iter(lambda: changelog.poll(0, prior.is_ready_for), None)
-        tasks = Scheduler(updates, join.read(), join.write(), catalogue.run(), snapshots.finish_copies(), prior.run())
+        updates = UpdatesTask(cluster.settings, changelog)
+        others = join.read(), join.write(), catalogue.run(), prior.run()
         health.set_unready("survey", _UNANSWERED, UNREADY_AFTER_SECONDS)
         marks = ReliableProducer(cluster)
         repeat("mark", lambda: write_marks(cluster, marks, join.closable), cluster.settings.rewards.window_seconds / 10)
         repeat("snapshot", snapshots.snapshot_if_due, cluster.settings.snapshots.interval_seconds)
         repeat("survey", survey, _SURVEY_SECONDS)
-        while not catalogue.has_catalogue and health.sleep(0 if tasks.is_busy else ACTIVE_WAIT_SECONDS):
-            tasks.run(0)
+        _run_until(lambda: catalogue.has_catalogue, Scheduler(iter(changelog.poll, None), *others), health)
+        tasks = Scheduler(updates.apply(), updates.solve(), *others)
+        _run_until(lambda: updates.has_engine, tasks, health)
         inputs = []
         for role in cluster.settings.inputs:
             delay = Delay(self._registry, role, health, metrics)
             inputs.append(parts.enter_context(closing(InputConsumer(cluster, role, outputs, changelog, delay))))
         decide = DecideTask(cluster, changelog, inputs, router, metrics)
-        prior.decide = decide.decide
+        decide.decide.engines = updates.engines
         return decide, tasks
 
     def _loop(self, decide: DecideTask, tasks: Scheduler, probation_seconds: float) -> None:
@@ -221,12 +226,17 @@ class Replica:
             if time.monotonic() >= ready_at:
                 health.set_unready("start", _WAITING, UNREADY_AFTER_SECONDS)
             if not was_ready and (was_ready := not health.why_unready):
-                log.info("ready", name=self._settings.name, version=self._changelog.model.version)
+                log.info("ready", name=self._settings.name, version=self._changelog.served.version)
             contexts, rewards = decide.consume(tasks.wait_seconds)
             if contexts or rewards:
                 tasks.last_busy = time.monotonic()
             # The other tasks get as much time as the batch took, so that neither answering nor learning starves.
             decide.handle(contexts, rewards, tasks.run)
+
+
+def _run_until(is_done: Callable[[], bool], tasks: Scheduler, health: Health) -> None:
+    while not is_done() and health.sleep(0 if tasks.is_busy else ACTIVE_WAIT_SECONDS):
+        tasks.run(0)
 
 
 def _collect_garbage() -> None:

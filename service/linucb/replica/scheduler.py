@@ -1,7 +1,12 @@
 """Cooperative scheduling of the tasks that share the replica's one thread with Decide."""
 
+import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Generator, Iterator
+from concurrent.futures import Future
+from typing import TypeVar
+
+Result = TypeVar("Result")
 
 ACTIVE_WAIT_SECONDS, _IDLE_WAIT_SECONDS, _IDLE_AFTER_SECONDS = 0.003, 0.2, 1
 
@@ -37,3 +42,20 @@ def idle(seconds: float) -> Iterator[bool]:
     due = time.monotonic() + seconds
     while time.monotonic() < due:
         yield False
+
+
+def on_thread(work: Callable[[], Result]) -> Generator[bool, None, Result]:
+    """Lets a task wait for slow work on a daemon thread. An executor's would hold up the exit until it had ended."""
+    future = Future[Result]()
+
+    def run() -> None:
+        try:
+            future.set_result(work())
+        except Exception as error:
+            future.set_exception(error)
+
+    threading.Thread(target=run, name="model", daemon=True).start()
+    yield True  # wakes an idle loop, which would be slow to see the result
+    while not future.done():
+        yield False
+    return future.result()

@@ -1,13 +1,9 @@
-"""Writes and deletes periodic snapshots on a thread. The main loop only completes that thread's copy of the model."""
+"""Writes and deletes periodic snapshots on a thread."""
 
-from collections.abc import Iterator
 from contextlib import suppress
-from queue import Empty, SimpleQueue
 
 from confluent_kafka import KafkaException, TopicPartition
 
-from linucb.bandit.model.arms import Draft
-from linucb.bandit.model.file import ModelFile
 from linucb.core.model.model import Model
 from linucb.core.model.snapshots import Manifest, restorable, retention
 from linucb.errors import Failure
@@ -26,44 +22,31 @@ class SnapshotTask:
     def __init__(self, cluster: Cluster, changelog: Changelog, catalogue: CatalogueTask, metrics: Metrics) -> None:
         self._cluster, self._changelog, self._catalogue, self._metrics = cluster, changelog, catalogue, metrics
         self._store, self._rules = SnapshotStore(cluster), cluster.settings.snapshots
-        self._requests: SimpleQueue[tuple[Draft, SimpleQueue[tuple[int, ModelFile]]]] = SimpleQueue()
         self._written: Manifest | None = None
         self._newest_seconds = self._store.now_seconds()
         metrics.snapshot_age.set_function(lambda: self._store.now_seconds() - self._newest_seconds)
-
-    def finish_copies(self) -> Iterator[bool]:
-        """The scheduled task that completes the thread's copy of the model, between two updates."""
-        while True:
-            if not self._requests.empty():
-                (draft, reply), model = self._requests.get(), self._changelog.model
-                reply.put((model.version, model.to_file(self._cluster.settings.policy, draft)))
-            yield False
 
     def snapshot_if_due(self) -> float:
         """Reports the newest snapshot, and on the keeper writes one if it is due. Returns the seconds to wait."""
         manifests, interval = self._store.manifests(), self._rules.interval_seconds
         self._report(manifests)
         # The newest snapshot's time decides, not a local timer, so frequent changes of keeper delay no snapshot.
-        if self._catalogue.is_leader and self._store.now_seconds() >= self._newest_seconds + interval and self._write():
+        if self._catalogue.is_leader and self._store.now_seconds() >= self._newest_seconds + interval:
+            self._write()
             manifests = self._store.manifests()
             self._report(manifests)
             self._trim(manifests)
         until_due = self._newest_seconds + interval - self._store.now_seconds()
         return min(max(until_due, interval / 10), interval)
 
-    def _write(self) -> bool:
+    def _write(self) -> None:
         if self._written and self._written.version == self._changelog.model.version:
             self._store.confirm(self._written)
-            return True
-        reply: SimpleQueue[tuple[int, ModelFile]] = SimpleQueue()
-        self._requests.put((self._changelog.model.arms.draft(), reply))
-        while not self._cluster.health.stopping.is_set():
-            with suppress(Empty):
-                version, file = reply.get(timeout=0.2)
-                self._written = self._store.write(file, "periodic", version)
-                log.info("wrote a snapshot", version=version, bytes=self._written.size)
-                return True
-        return False
+            return
+        policy = self._cluster.settings.policy
+        version, file = self._changelog.read(lambda model: (model.version, model.to_file(policy)))
+        self._written = self._store.write(file, "periodic", version)
+        log.info("wrote a snapshot", version=version, bytes=self._written.size)
 
     def _report(self, manifests: list[Manifest]) -> None:
         whole = restorable(manifests)

@@ -4,7 +4,6 @@ import msgspec
 import numpy as np
 import pytest
 
-from linucb.bandit.model import ridge
 from linucb.bandit.model.prior_fit import fit_prior, is_fit_due
 from linucb.bandit.model.statistics import IMPRESSIONS
 from linucb.core.history.period import Period
@@ -60,18 +59,6 @@ def test_a_damaged_prior_and_one_fitted_before_an_import_are_skipped():
     assert loop.model.arms.prior is None
     loop.submit(fitted(loop))
     assert loop.model.arms.prior
-
-
-def test_a_prepared_prior_leaves_no_arm_to_solve_at_the_next_answer(monkeypatch):
-    loop, unprepared = learned(), learned()
-    update, decide = fitted(loop), loop.responder.decide
-    before = loop.ask()["score"]
-    unprepared.submit(update)
-    expected = unprepared.ask()["score"]
-    decide.engines.adopt(decide.engines.prepared(loop.model, loop.model.prior_in(update)), loop.model)
-    loop.submit(update)
-    monkeypatch.setattr(ridge, "inverse_root", None)
-    assert loop.ask()["score"] == expected != before
 
 
 def test_an_import_to_other_features_keeps_the_retired_sums_by_name_and_needs_a_fit():

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from copy import copy
 from enum import IntEnum
 from itertools import repeat
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from msgspec import UNSET
@@ -54,12 +54,6 @@ def is_listed(status: Ints) -> Mask:
     return (status >= Status.STARTING) & (status <= Status.PAUSED)
 
 
-class Draft(NamedTuple):
-    revision: int
-    source: Floats
-    moments: Floats
-
-
 class Arms:
     """Everything that a bandit has learned, and its catalogue. It takes no locks: one thread changes it."""
 
@@ -80,9 +74,8 @@ class Arms:
         self.retired = RetiredIds()  # retired arms that were evicted from the table
         self.retired_sums = RetiredSums(layout.width)
         self.prior: Prior | None = None  # assigning another makes a solver solve every arm again
-        self.identity = object()
-        self.copied_from: object = None  # the identity of the table that this is a copy of
-        # Revisions tell a solver what to solve again.
+        # Revisions tell a solver what to solve again, in any later table of the same lineage.
+        self.lineage = object()
         self.revision = self.catalogue_revision = 1
         self.changed_at: Ints = np.zeros(1, np.int64)
         self.recent = RecentRows()
@@ -191,7 +184,7 @@ class Arms:
     def described(self, encoder: ArmEncoder) -> "Arms":
         """Returns a copy with all features encoded anew. It has the same sums, and no prior."""
         table = self.copy()
-        table.encoder, table.prior, table.copied_from = encoder, None, None
+        table.encoder, table.prior = encoder, None
         values = [self.values_of(index) for index in range(len(self.ids))]
         kept = [each if each and (encoder.layout or isinstance(each, dict)) else 0 for each in values]
         table.features, table.values = encoder(values), strings(kept)
@@ -222,7 +215,7 @@ class Arms:
         """Adds each row of features, with its amounts, to the sums of its arm."""
         if len(X):
             self.add(*Sums.of_rows(arms, X, amounts))
-            self.recent.record(self.revision, arms, X, amounts[:, WEIGHT])
+            self.recent = self.recent.including(self.revision, arms, X, amounts[:, WEIGHT])
 
     def add(self, arms: Ints, sums: Sums) -> None:
         """Adds `sums` to distinct `arms`. A retired arm learns nothing."""
@@ -242,20 +235,16 @@ class Arms:
             self._changed(slice(0, len(self)))
         self.clock = max(self.clock, clock)
 
-    def draft(self) -> Draft:
-        """Copies the bulk of the sums for `copy`. Any thread may call it: a revision is raised after its change."""
-        revision, source = self.revision, self.sums.moments
-        return Draft(revision, source, source.copy())
+    def successor(self) -> "Arms":
+        """Returns a copy to go on with, once this table no longer changes."""
+        table = self.copy()
+        table.lineage, table.recent = self.lineage, self.recent
+        return table
 
-    def copy(self, draft: Draft | None = None) -> "Arms":
-        """Returns a copy. Given a draft, it takes over the draft's array and copies only the arms changed since."""
-        if draft is None or draft.source is not self.sums.moments:
-            draft = self.draft()
-        stale = (self.changed_at > draft.revision).nonzero()[0]
-        draft.moments[stale] = draft.source[stale]
+    def copy(self) -> "Arms":
         table = copy(self)
-        table.index, table.sums = self.index.copy(), Sums(draft.moments, self.sums.totals.copy())
-        table.recent, table.identity, table.copied_from = RecentRows(), object(), self.identity
+        table.index, table.sums = self.index.copy(), Sums(self.sums.moments.copy(), self.sums.totals.copy())
+        table.lineage, table.recent = object(), RecentRows()
         for name in _BY_ARM:
             setattr(table, name, getattr(self, name).copy())
         return table
@@ -280,12 +269,16 @@ class Arms:
         all_arms = slice(0, len(ids))
         self.status[all_arms], self.features[all_arms], self.sums[all_arms] = status, features, sums
 
+    def has_room_for(self, arms: int) -> bool:
+        """Returns whether that many more arms fit the arrays, which are otherwise copied to longer ones."""
+        return len(self) + arms < len(self.ids)
+
     def _retired_sums_with(self, arms: Ints) -> RetiredSums:
         return self.retired_sums.including(self.sums, self.features, self.values, self.clock.tick, arms)
 
     def _append(self, ids: Sequence[str]) -> None:
         new = slice(len(self), len(self) + len(ids))
-        if new.stop >= len(self.ids):
+        if not self.has_room_for(len(ids)):
             rows = max(new.stop + 1, len(self.ids) * 3 // 2)
             for name in _BY_ARM:
                 setattr(self, name, with_rows(getattr(self, name), rows))

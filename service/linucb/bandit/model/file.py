@@ -1,6 +1,6 @@
 """The model file, which `Bandit.save` and `model export` write and which a snapshot holds."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Annotated, Any
 
@@ -8,7 +8,7 @@ import msgspec
 import numpy as np
 from pydantic import ValidationError
 
-from linucb.bandit.arrays import Table, strings
+from linucb.bandit.arrays import Table, blocks, strings
 from linucb.bandit.features.arm_encoder import Values
 from linucb.bandit.model.arms import Arms, Status
 from linucb.bandit.model.forgetting import Clock
@@ -73,9 +73,18 @@ class ModelFile:
     at_most: Mapping[str, int] = field(default_factory=dict)  # the `ranking.at_most` of a `Bandit`
 
     def to_bytes(self) -> bytes:
+        return b"".join(self.in_pieces()[1])
+
+    def in_pieces(self) -> tuple[int, Iterator[bytes]]:
+        """Returns the file's size, and its bytes in pieces that are made one at a time."""
+        sums, length = self.arms.sums[: len(self.arms)], packed_length(self.arms.layout.width)
+        packed = (sums[block].packed().astype("<f8", copy=False).tobytes() for block in blocks(len(self.arms), length))
+        return _FORMAT.encode_in_pieces(self._contents, packed, 8 * length * len(self.arms))
+
+    def _contents(self, sums: bytes) -> _Contents:
         arms, held, m = self.arms, slice(0, len(self.arms)), self.arms.features.shape[1]
         is_auto, (retired, features) = self.policy.l2 == "auto", arms.retired_sums.table(arms.clock.tick, m)
-        contents = _Contents(
+        return _Contents(
             arms.layout.declared(),
             self.policy.model_dump(mode="json") | ({"l2": 1.0} if is_auto else {}),
             arms.clock,
@@ -83,7 +92,7 @@ class ModelFile:
             arms.status[held].tolist(),
             m,
             arms.features[held].astype("<f8").tobytes(),
-            arms.sums[held].packed().astype("<f8", copy=False).ravel().data,
+            memoryview(sums),
             self.progress,
             arms.retired.hashes.astype("<u8").tobytes(),
             is_auto,
@@ -95,7 +104,6 @@ class ModelFile:
             list(self.column_names),
             dict(self.at_most),
         )
-        return _FORMAT.encode(contents)
 
     @classmethod
     def from_bytes(cls, data: bytes) -> "ModelFile":

@@ -3,19 +3,22 @@
 Every later version keeps this frame, so damage is never mistaken for a later release.
 """
 
-from collections.abc import Callable
+import os
+from collections.abc import Callable, Iterable, Iterator
+from itertools import chain
 from typing import Generic, TypeVar
 
 import msgspec
 import numpy as np
 from numpy.typing import DTypeLike
-from xxhash import xxh3_64_digest
+from xxhash import xxh3_64, xxh3_64_digest
 
 from linucb.bandit.arrays import Table
 from linucb.errors import Damaged, TooNew
 
 Record = TypeVar("Record")
 _CHECKSUM_BYTES = 8
+_BIN_32 = b"\xc6"  # MessagePack's tag for bytes with a length of 32 bits
 _ENCODER = msgspec.msgpack.Encoder()
 
 
@@ -39,6 +42,26 @@ class Format(Generic[Record]):
         body = bytearray([*self._magic, self._version_of(record)])
         _ENCODER.encode_into(record, body, len(body))
         return b"".join([body, xxh3_64_digest(body)])
+
+    def encode_in_pieces(
+        self, record_with: Callable[[bytes], Record], bulk: Iterable[bytes], bulk_size: int
+    ) -> tuple[int, Iterator[bytes]]:
+        """Returns the size and the pieces of `encode(record_with(b"".join(bulk)))`, and reads `bulk` only as it goes.
+
+        msgspec would copy all of it in one call, and no other thread could run meanwhile.
+        """
+        placeholder = os.urandom(16)
+        head, tail = self.encode(record_with(placeholder))[:-_CHECKSUM_BYTES].split(_ENCODER.encode(placeholder))
+        head += _BIN_32 + bulk_size.to_bytes(4)
+
+        def pieces() -> Iterator[bytes]:
+            checksum = xxh3_64()
+            for piece in chain([head], bulk, [tail]):
+                checksum.update(piece)
+                yield piece
+            yield checksum.digest()
+
+        return len(head) + bulk_size + len(tail) + _CHECKSUM_BYTES, pieces()
 
     def decode(self, data: bytes | None) -> Record:
         if not data or not data.startswith(self._magic):

@@ -4,7 +4,7 @@ Nothing rests on the rows being all that changed, or on rounding errors staying 
 the sums, and is kept only if it solves them as closely as a fresh inverse would.
 """
 
-from collections import deque
+from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
@@ -16,15 +16,16 @@ _TOLERANCE = 1e-15
 _KEPT_BATCHES, _KEPT_NUMBERS = 8, 2**19
 
 
+@dataclass(frozen=True)
 class RecentRows:
     """The last few batches of rows that a table of wide arms has learned."""
 
-    def __init__(self) -> None:
-        self._batches: deque[tuple[int, Ints, Floats, Floats]] = deque(maxlen=_KEPT_BATCHES)
+    _batches: tuple[tuple[int, Ints, Floats, Floats], ...] = ()
 
-    def record(self, revision: int, arms: Ints, X: Floats, weights: Floats) -> None:
-        if X.shape[1] >= FROM_WIDTH and X.size <= _KEPT_NUMBERS:
-            self._batches.append((revision, arms, X.copy(), weights.copy()))
+    def including(self, revision: int, arms: Ints, X: Floats, weights: Floats) -> "RecentRows":
+        if X.shape[1] < FROM_WIDTH or X.size > _KEPT_NUMBERS:
+            return self
+        return RecentRows((*self._batches, (revision, arms, X.copy(), weights.copy()))[-_KEPT_BATCHES:])
 
     def since(self, revision: int) -> dict[int, tuple[Floats, Floats]]:
         """Returns the later rows and their weights, for each arm that has few enough for an update to pay."""

@@ -1,8 +1,8 @@
-"""Keeps the engine that Decide answers with."""
+"""Keeps the engine that Decide answers with, and prepares the next one."""
 
 from linucb.bandit.engine import Engine
 from linucb.bandit.model.outliers import OutlierLimit
-from linucb.bandit.model.prior import Prior
+from linucb.core.model.load import is_large
 from linucb.core.model.model import Model
 from linucb.settings.policy import Policy
 from linucb.settings.rules import Rules
@@ -15,29 +15,40 @@ class Engines:
 
     def __init__(self, rules: Rules) -> None:
         self._rules, self._paused_policy = rules, rules.policy.greedy
-        self._refuse_unknown, self._at_most = rules.unknown_arms == "refuse", rules.ranking.at_most
         self._engine: Engine | None = None
 
     def of(self, model: Model) -> Engine:
         """Returns the engine for a model. It does not explore while learning is paused, as that would teach nothing."""
-        policy = self._policy_for(model)
-        if self._engine is None or self._engine.arms is not model.arms or self._engine.policy is not policy:
-            self._engine = None  # so that two solutions are never in memory at once
-            self._engine = Engine(model.arms, policy, refuse_unknown=self._refuse_unknown, at_most=self._at_most)
-            self.outliers = OutlierLimit(model.arms, policy, self._rules.contexts.outlier_factor)
-        return self._engine
+        engine = self._engine
+        if engine is None or engine.arms is not model.arms or engine.policy is not self._policy_for(model):
+            engine = self._engine = None  # so that two solutions are never in memory at once
+            self.adopt(engine := self._new(model))
+        return engine
 
-    def prepared(self, model: Model, prior: Prior) -> Engine:
-        """Solves every arm under the model's next prior. Any thread may call it, while the model stands still."""
-        copy, policy = model.arms.copy(), self._policy_for(model)
-        return Engine.prepared(copy, prior, policy, refuse_unknown=self._refuse_unknown, at_most=self._at_most)
+    def keep_up_with(self, model: Model) -> None:
+        """Solves what has changed in a large model at once, since it could add up to a long wait for one answer."""
+        if is_large(model.arms, self._rules.policy):
+            self.of(model).prepare()
 
-    def adopt(self, prepared: Engine, model: Model) -> None:
-        """Answers with a prepared engine from now on. Call it just before the model takes that engine's prior."""
-        if prepared.move_to(model.arms):
-            if not self._engine or self._engine.arms is not model.arms:
-                self.outliers = OutlierLimit(model.arms, prepared.policy, self._rules.contexts.outlier_factor)
-            self._engine = prepared
+    def prepared(self, model: Model) -> Engine:
+        """Returns an engine for `adopt`. Any thread may call it, while that model and the engine's own stand still."""
+        last = self._engine
+        # Only a large model's engine is kept up, so that answering never changes it.
+        is_at_rest = last and is_large(last.arms, self._rules.policy)
+        if last and is_at_rest and last.arms.lineage is model.arms.lineage and last.policy is self._policy_for(model):
+            engine = last.copy_for(model.arms)
+        else:
+            engine = self._new(model)
+        engine.prepare()
+        return engine
+
+    def adopt(self, engine: Engine) -> None:
+        self._engine = engine
+        self.outliers = OutlierLimit(engine.arms, engine.policy, self._rules.contexts.outlier_factor)
+
+    def _new(self, model: Model) -> Engine:
+        rules, policy = self._rules, self._policy_for(model)
+        return Engine(model.arms, policy, refuse_unknown=rules.unknown_arms == "refuse", at_most=rules.ranking.at_most)
 
     def _policy_for(self, model: Model) -> Policy:
         return self._paused_policy if model.state.pause else self._rules.policy

@@ -93,6 +93,8 @@ def migrated(source: Arms, target: Arms, *, with_catalogue: bool) -> Arms:
 
 
 def _in_layout(old: Sums, source: Layout, target: Layout) -> Sums:
+    if source.declared() == target.declared():
+        return old
     here, there = np.array(target.shared_columns(source), np.int64).reshape(-1, 2).T
     new = Sums.zeros(len(old.totals), target.width)
     new.S[:, here[:, None], here] = old.S[:, there[:, None], there]

@@ -9,7 +9,7 @@ the epoch, so that no writer corrects an impression that is no longer in them.
 """
 
 from collections.abc import Callable, Sequence
-from functools import lru_cache
+from copy import deepcopy
 
 import msgspec
 import numpy as np
@@ -17,7 +17,7 @@ from msgspec import Struct
 
 from linucb.bandit.arrays import Floats, Ints, with_rows
 from linucb.bandit.features.arm_encoder import ArmEncoder
-from linucb.bandit.model.arms import UNKNOWN, Arms, Draft, Status
+from linucb.bandit.model.arms import UNKNOWN, Arms, Status
 from linucb.bandit.model.file import ModelFile
 from linucb.bandit.model.forgetting import DECAY_PER_TICK
 from linucb.bandit.model.formats import array_from
@@ -36,9 +36,6 @@ from linucb.settings.policy import Policy
 
 _REMEMBERED_REPLACEMENTS = 100
 _SWEEP_MS = 60_000  # how often the model looks for ended arms
-
-# The cache makes the prior that a replica has prepared for the very object that the model then takes.
-_decode_prior = lru_cache(maxsize=1)(Prior.from_bytes)
 
 
 class _Progress(Struct):
@@ -83,12 +80,17 @@ class Model:
         used_at = array_from(progress.used_at, "<i8", k)
         return cls(file.arms, state, with_rows(floors, k + 1), with_rows(used_at, k + 1), progress.described_at)
 
-    def to_file(self, policy: Policy, draft: Draft | None = None) -> ModelFile:
+    def to_file(self, policy: Policy) -> ModelFile:
         """Returns a copy, which another thread may encode while this model keeps changing."""
         k = len(self.arms)
         floors, used_at = (array[:k].astype("<i8").tobytes() for array in (self._floors, self._used_at))
         progress = _Progress(self.state, floors, used_at, self._described_at)
-        return ModelFile(self.arms.copy(draft), policy, msgspec.msgpack.encode(progress))
+        return ModelFile(self.arms.copy(), policy, msgspec.msgpack.encode(progress))
+
+    def successor(self) -> "Model":
+        """Returns a copy to apply the next records to, while this model stands still."""
+        floors, used_at = self._floors.copy(), self._used_at.copy()
+        return Model(self.arms.successor(), deepcopy(self.state), floors, used_at, self._described_at)
 
     @property
     def version(self) -> int:
@@ -109,16 +111,12 @@ class Model:
         arms = self.arms.find(ids)
         return np.where((arms == UNKNOWN)[:, None], self.state.positions, self._floors[arms])
 
-    def prior_in(self, record: ModelRecord | None) -> Prior | None:
-        """Returns the prior that this record would give the model, if any."""
-        if not isinstance(record, Update) or not record.prior:
-            return None
-        if record.fitted_at < max([self._described_at, *(version for version, _ in self.state.replacements)]):
-            return None
-        try:
-            return _decode_prior(record.prior, self.arms.layout.width)
-        except Damaged:
-            return None
+    def may_copy_table(self, entering: int, time_ms: int) -> bool:
+        """Returns whether updates up to this time, with that many new arms, may make the table grow or evict some."""
+        if not (entering or time_ms // _SWEEP_MS > self.state.time_ms // _SWEEP_MS):
+            return False
+        evicted = arms_to_evict(self.arms, self._used_at, max(self.state.arm_limit - entering, 0), time_ms)
+        return len(evicted) > 0 or not self.arms.has_room_for(entering)
 
     def apply(self, version: int, record: ModelRecord | None, fetch: Callable[[str], ModelFile]) -> bool:
         """Applies a record, or None for a damaged one, and returns whether it counted. `fetch` reads a snapshot."""
@@ -161,7 +159,7 @@ class Model:
     def _learn(self, update: Update) -> bool:
         state = self.state
         state.note_bookmarks(update.bookmarks)
-        self.arms.prior = self.prior_in(update) or self.arms.prior
+        self.arms.prior = self._prior_in(update) or self.arms.prior
         if update.topic_ids:
             state.topic_ids = update.topic_ids | state.topic_ids
         if update.epoch != state.epoch or not all(map(self.state.is_next, update.ranges)):
@@ -183,6 +181,16 @@ class Model:
             state.advance(covered)
         state.count(update)
         return True
+
+    def _prior_in(self, update: Update) -> Prior | None:
+        if not update.prior:
+            return None
+        if update.fitted_at < max([self._described_at, *(version for version, _ in self.state.replacements)]):
+            return None
+        try:
+            return Prior.from_bytes(update.prior, self.arms.layout.width)
+        except Damaged:
+            return None
 
     def _skip_gap(self, skipped: PositionRange) -> bool:
         if not self.state.is_next(skipped) or self.state.recovery_offsets[skipped.partition] == skipped.recovery_offset:

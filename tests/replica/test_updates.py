@@ -1,0 +1,79 @@
+"""A replica's threads for heavy records, on a real broker."""
+
+import threading
+from contextlib import closing
+
+from msgspec.structs import replace
+
+from linucb.bandit.model.forgetting import Clock
+from linucb.core.model.updates import Starting, bookmark_update
+from linucb.kafka.bootstrap import load_or_create
+from linucb.kafka.changelog import Changelog
+from linucb.kafka.cluster import Cluster
+from linucb.kafka.restore import restore
+from linucb.kafka.topics.checks import prepare
+from linucb.replica.scheduler import Scheduler
+from linucb.replica.updates import UpdatesTask
+from linucb.settings.loading import load_settings
+from tests.support.waiting import until
+
+
+class Gate:
+    """Holds up a function, until it is opened."""
+
+    def __init__(self, monkeypatch, owner, name):
+        self.is_reached, self._opened, work = False, threading.Event(), getattr(owner, name)
+        self.open = self._opened.set
+
+        def wait_and_work(*arguments):
+            self.is_reached = True
+            assert self._opened.wait(60)
+            return work(*arguments)
+
+        monkeypatch.setattr(owner, name, wait_and_work)
+
+
+def decay(tick):
+    return replace(bookmark_update({}), epoch=0, clock=Clock(tick))
+
+
+def test_the_loop_serves_the_model_before_while_threads_take_heavy_records(deploy, monkeypatch):
+    cluster = Cluster(load_settings(deploy(features={"dimension": 96}).config()))
+    prepare(cluster)
+    with closing(Changelog(cluster, load_or_create(cluster))) as changelog:
+        changelog.append_and_wait(Starting([str(arm) for arm in range(110)]))
+        updates = UpdatesTask(cluster.settings, changelog)
+        tasks = Scheduler(updates.apply(), updates.solve())
+
+        def run_until(condition):
+            until(lambda: tasks.run(0) or condition())
+
+        run_until(lambda: updates.has_engine)
+        served, version = changelog.served, changelog.served.version
+        engine = updates.engines.of(served)
+        applying = Gate(monkeypatch, changelog, "applied_to_copy")
+        solving = Gate(monkeypatch, updates.engines, "prepared")
+        first = changelog.append(decay(1))
+        run_until(lambda: applying.is_reached)
+        assert changelog.model is served
+
+        applying.open()
+        run_until(lambda: solving.is_reached)
+        second = changelog.append(decay(2))
+        run_until(second.done)  # a heavy record does not wait for the engine
+        light = changelog.append(bookmark_update({}))
+        run_until(changelog.fetch)
+        tasks.run(0)
+        assert (first.result(), second.result(), light.done()) == (True, True, False)
+        assert (changelog.served.version, changelog.served.arms.clock.tick) == (version, 0)
+        assert updates.engines.of(changelog.served) is engine
+
+        solving.open()
+        run_until(lambda: changelog.served.version == version + 3)
+        policy = cluster.settings.policy
+        assert changelog.served.to_file(policy).to_bytes() == restore(cluster).to_file(policy).to_bytes()
+
+        changelog.append(bookmark_update({}))
+        until(changelog.fetch)
+        assert not changelog.read(lambda _: changelog.apply())
+        assert changelog.apply()

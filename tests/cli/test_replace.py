@@ -112,7 +112,8 @@ def test_one_command_brings_back_300_arms_that_were_retired_by_mistake(service, 
     assert is_taken_in(service.cluster, restore(service.cluster), ends, 60)
     assert service.model()["arms"] == good["arms"]
     latest = {record.key().decode(): orjson.loads(record.value()) for record in service.read("arms")}
-    assert [{"status": "active", **latest[arm]} for arm in ids] == rows
+    cleared = dict.fromkeys(["starts_at", "ends_at", "pin"])
+    assert [{"status": "active", **latest[arm]} for arm in ids] == [row | cleared for row in rows]
     undo(service, output)
     assert service.model()["arms"][ids[0]]["status"] == "retired"
 

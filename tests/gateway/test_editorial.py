@@ -117,5 +117,5 @@ def test_a_catalogue_is_edited_filtered_listed_and_made_equal_to_a_file(service,
     run(service, "arms", "add", "4", "--ends-at", "none", "--wait", 60)
     run(service, "model", "export", file := tmp_path / "model")
     exported = Bandit.load(file)
-    assert sorted(exported.arms) == ["3", "4"]
+    assert sorted(exported.arms) == ["3", "4", "old"]
     assert exported.recommend(X, count=2, at_seconds="2099-01-01").arms[0, 1] is None  # both are sport

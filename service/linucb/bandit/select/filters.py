@@ -27,7 +27,8 @@ def off_schedule(table: Arms, times_ms: Ints, arms: Ints) -> Mask | None:
     if not sometimes.any():
         return None
     if arms.ndim == 2:
-        return (times_ms[:, None] < starts) | (times_ms[:, None] >= ends)
+        off: Mask = (times_ms[:, None] < starts) | (times_ms[:, None] >= ends)
+        return off
     # A batch spans a moment, in which few arms start or end, so only those are judged for each context.
     off = sometimes[None].repeat(len(times_ms), axis=0)
     turning = (sometimes & (last >= starts) & (first < ends)).nonzero()[0]

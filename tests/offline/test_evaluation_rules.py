@@ -100,6 +100,15 @@ def test_arms_that_come_and_go_are_followed_without_a_file():
     newsroom.assert_unbiased(evaluation)
 
 
+def test_an_arm_that_was_retired_before_the_log_costs_no_rows():
+    shown, rules = strings(["a", "b", "c"]), Rules(features={"dimension": 1})
+    log = LogBatch(np.arange(3), np.ones((3, 1)), None, shown, np.zeros(3), *[None] * 4, eligible=np.full(3, 3))
+    listing = Listing([Arm("a"), Arm("b"), Arm("c", "paused"), Arm("gone", "retired")], rules)
+    offers = Offers(shown.tolist, lambda: {arm: (line, line) for line, arm in enumerate(shown)}, listing)
+    offer = offers.of(log, np.arange(3))
+    assert offer.is_known.all() and list(offer.arms.values()) == [["a", "b", "c"]] * 3
+
+
 def test_under_at_most_the_first_slot_is_judged_and_settings_without_it_get_no_verdict():
     newsroom = Newsroom({}, at_most={"category": 2})
     newsroom.assert_unbiased(newsroom.evaluation(with_file=False), lambda log: log.slots == 0)

@@ -111,6 +111,11 @@ def test_times_that_a_spreadsheet_spoiled_are_refused_and_a_count_of_seconds_is_
         seconds("1.73828E+12")
 
 
+def test_json_that_pandas_saved_by_column_is_named(saved):
+    with pytest.raises(Failure, match='orient="records"'):
+        whole(saved([{"arm": {"0": "a", "1": "b"}, "reward": {"0": 1, "1": 0}, "x0": {"0": 1, "1": 1}}]))
+
+
 def test_keys_may_first_appear_late_in_json_lines_but_must_appear(saved):
     rows, notes = [{"arm": "a"}] * 5000, Counter()
     named = {"named": {"member": {"type": "boolean"}}}

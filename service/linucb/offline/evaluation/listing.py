@@ -22,6 +22,7 @@ class Listing:
             self._table.put_checked(self._table.checked(entry), Status.ACTIVE)
         self._labels = Labels(self._table)
         self.arms = [str(entry.arm) for entry in entries]
+        self.inactive = {str(entry.arm) for entry in entries if entry.status != "active"}
         self.has_placements = any(each.any() for each in (self._table.starts_ms, self._table.ends_ms, self._table.pins))
 
     def allows(self, arms: Sequence[str], where: Mapping[str, Any] | None, seconds: float | None, slots: int) -> Mask:

@@ -4,7 +4,7 @@ Candidates, exclusions and pins are in the log. Filters and schedules need a fil
 many arms each slot was chosen from, so a reconstruction that is wrong is noticed, and its event is not judged.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import compress, pairwise
 from typing import NamedTuple
@@ -77,13 +77,19 @@ class Offers:
         if logged < 0:
             return first not in batch.where or self._listing is not None
         if len(arms) > logged and (first not in batch.where or self._listing):
-            # An arm counts only strictly between its first and last showing, so that no event vouches for itself.
-            before, after, spans = batch.lines[first], batch.lines[rows[-1]], self._spans
-            kept = [arm in spans and spans[arm][0] < before and after < spans[arm][1] for arm in arms]
-            if sum(kept) == logged:
-                offer.keep(rows, arms, kept)
-                return True
+            for kept in self._likely_active(arms, batch.lines[first], batch.lines[rows[-1]]):
+                if sum(kept) == logged:
+                    offer.keep(rows, arms, kept)
+                    return True
         return len(arms) == logged
+
+    def _likely_active(self, arms: Sequence[str], first_line: int, last_line: int) -> Iterator[list[bool]]:
+        """Yields guesses at which arms were active during an event, with the boldest last."""
+        spans = self._spans
+        if self._listing and (inactive := self._listing.inactive):
+            yield [arm in spans or arm not in inactive for arm in arms]
+        # An arm counts only strictly between its first and last showing, so that no event vouches for itself.
+        yield [arm in spans and spans[arm][0] < first_line and last_line < spans[arm][1] for arm in arms]
 
     @cached_property
     def _spans(self) -> Spans:

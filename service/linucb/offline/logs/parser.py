@@ -109,6 +109,9 @@ class Parser:
     def _arms(self) -> list[str]:
         if not (cells := self._cells("arm")):
             raise self._unmapped("arm")
+        if len(cells.values) == 1 and type(cells.values[0]) is dict:
+            remedy = 'save an object for each row, as pandas does with orient="records"'
+            raise Failure(f"{self._chunk.path} seems to hold a whole column under each key; {remedy}")
         return cells.ids()
 
     def _rewards(self) -> Floats:

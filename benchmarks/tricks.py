@@ -24,7 +24,7 @@ TRICKS = {
     "screens": ([(catalogue, "_SCREEN_FROM_A_BATCH", math.inf)], {"arms": 1000, "width": 32}),
     "triangular-inverse": ([(inverse, "_BLOCKWISE_ABOVE", math.inf)], {"arms": 100, "width": 32, "turns": 3}),
     "radix-sort": ([(arrays, "_RADIX_FROM", math.inf)], {"arms": 20, "width": 6, "turns": 20}),
-    "packed-triangle": ([(ucb, "_PACKED_FROM", math.inf)], {"arms": 20, "width": 6, "turns": 20}),
+    "packed-copy": ([(catalogue, "_PACKED_UP_TO", 0)], {"arms": 300, "width": 32, "batch": 3, "turns": 50}),
     "string-check": ([(requests, "are_strings", lambda _: False)], {"arms": 100, "width": 6, "candidates": 20}),
     "pairs-in-one-pass": ([(ucb, "_STEP_COST", 0)], {"arms": 50_000, "width": 6, "candidates": 5}),
 }

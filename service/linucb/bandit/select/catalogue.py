@@ -16,10 +16,11 @@ from linucb.bandit.select.ranking import Ranking, draw, joined, random_rows, ran
 from linucb.bandit.select.rulebook import Rulebook
 from linucb.bandit.select.shortlists import Shortlists
 from linucb.bandit.select.slots import Arrangement, Scored, arrange
-from linucb.bandit.select.ucb import scorer
+from linucb.bandit.select.ucb import PackedScorer, alike_together, is_sparse, scorer
 
 # Screening pays for its second pass from about this many multiplications a context, and this many a batch.
 _SCREEN_FROM_A_CONTEXT, _SCREEN_FROM_A_BATCH = 12_000, 3_200_000
+_PACKED_UP_TO = 2**22  # entries of all arms' matrices
 _RANKING_AN_ARM = 60  # in multiplications
 _FULL_SPEED_ROWS = 128  # of a matrix product
 
@@ -54,6 +55,8 @@ class Catalogue:
         is_run = len(self.arms) and self.arms[-1] - self.arms[0] == len(self.arms) - 1
         self.where = slice(self.arms[0], self.arms[-1] + 1) if is_run else self.arms
         d = solver.theta.shape[1]
+        is_small = d < 2 * len(self.arms) and len(self.arms) * d * d <= _PACKED_UP_TO
+        self._packed = PackedScorer(solver, self.arms) if is_small else None
         # Screened parts are long, because exact scoring has a fixed cost for each arm in each part.
         self._part_load, self._scoring_load = max(len(self.arms) // 64, d // 8), (len(self.arms) + d * d) // 4
 
@@ -65,17 +68,19 @@ class Catalogue:
     def pick(self, requests: Requests, rows: Ints, count: int, rules: Rulebook | None) -> Picks:
         if not len(self.arms):
             return NO_PICKS
+        if is_regrouped := len(rows) > _FULL_SPEED_ROWS and self._skips_zeros(requests.X):
+            rows = rows[alike_together(requests.X[rows])]
         if rules is None or not (rules.filters(requests) or rules.arranges(count)):
-            return self._pick(requests, rows, count, None)
-        # Rules take a mask over all arms for each context, so memory is bounded by taking the contexts in parts.
-        parts = blocks(len(rows), self._part_load, _FULL_SPEED_ROWS)
-        return in_order([self._pick(requests, rows[part], count, rules) for part in parts])
+            picks = self._pick(requests, rows, count, None)
+        else:
+            # Rules take a mask over all arms for each context, so memory is bounded by taking the contexts in parts.
+            parts = blocks(len(rows), self._part_load, _FULL_SPEED_ROWS)
+            picks = in_order([self._pick(requests, rows[part], count, rules) for part in parts])
+        return picks.select(picks.rows.argsort(kind="stable")) if is_regrouped else picks
 
     def _pick(self, requests: Requests, rows: Ints, count: int, rules: Rulebook | None) -> Picks:
         k, epsilon = len(self.arms), self.solver.policy.epsilon
-        X, seeds = requests.X, requests.seeds
-        if len(rows) < len(X):
-            X, seeds = X[rows], seeds[rows]
+        X, seeds = requests.X.take(rows, axis=0), requests.seeds[rows]
         random, cells = random_rows(seeds, epsilon), self._excluded(requests, rows)
         if (barred := rules.barred(requests, rows, self.arms) if rules else None) is not None:
             barred[cells] = True
@@ -106,7 +111,12 @@ class Catalogue:
         return arrange(rules, chooser, self.arms, eligible, batch.seeds, asked, batch.count)
 
     def _screens(self, batch: _Batch) -> bool:
-        return _screening_pays(len(batch.X), len(self.arms), batch.X.shape[1], batch.count)
+        n, d = batch.X.shape
+        return _screening_pays(n, len(self.arms), d, batch.count) and not self._skips_zeros(batch.X)
+
+    def _skips_zeros(self, X: Floats) -> bool:
+        """Skipping zeros beats the screens, whose bounds are loose where the columns of a category sum to one."""
+        return self._packed is not None and is_sparse(X)
 
     def _excluded(self, requests: Requests, rows: Ints) -> Cells:
         if not requests.exclude:
@@ -117,7 +127,8 @@ class Catalogue:
         return Cells(*np.divmod(distinct(places[columns >= 0]), len(self.arms)))
 
     def _scorer(self, contexts: int) -> Callable[[Floats], Floats]:
-        return scorer(self.solver.theta[self.where], self.solver.M[self.where], self.solver.alpha, contexts)
+        solver = self.solver
+        return self._packed or scorer(solver.theta[self.where], solver.M[self.where], solver.alpha, contexts)
 
     def _score_all(self, X: Floats) -> Floats:
         score, scores = self._scorer(len(X)), np.empty((len(X), len(self.arms)))

@@ -42,10 +42,34 @@ def struck(scores: Array, excluded: Cells | Mask) -> Array:
 
 def rank(scores: Floats, hashes: Hashes, seeds: Hashes, random: Mask | None, count: int) -> Ranking:
     """Ranks the columns of `scores`, which it overwrites. `hashes` is (k,), or (n, k) like `scores`."""
+    if not 1 < count < scores.shape[1] or not (scores.flags.c_contiguous or scores.size <= _SORT_UP_TO):
+        return _slot_by_slot(scores, hashes, seeds, random, count)
+    columns, best = _leaders(scores, count + 1)
+    ranking = Ranking(columns[:, :count], best[:, :count], np.ones((len(scores), count)))
+    is_drawn = (best[:, 1:] >= (best - TIE * np.abs(best))[:, :-1]).any(axis=1)
+    if len(rows := (is_drawn if random is None else is_drawn | random).nonzero()[0]):
+        drawn = hashes if hashes.ndim == 1 else hashes[rows], seeds[rows], None if random is None else random[rows]
+        for column, values in zip(ranking, _slot_by_slot(scores[rows], *drawn, count), strict=True):
+            column[rows] = values
+    return ranking
+
+
+def _leaders(scores: Floats, count: int) -> tuple[Ints, Floats]:
+    """Returns each row's highest columns and their scores, with ties in any order."""
+    rows = np.arange(len(scores))
+    if scores.size <= _SORT_UP_TO:
+        columns = scores.argsort(axis=1)[:, : -count - 1 : -1]
+        return columns, scores[rows[:, None], columns]
+    left, columns, best = scores.copy(), np.empty((len(rows), count), np.int64), np.empty((len(rows), count))
+    for slot in range(count):
+        columns[:, slot] = leader = left.argmax(axis=1)
+        best[:, slot], left[rows, leader] = left[rows, leader], EXCLUDED
+    return columns, best
+
+
+def _slot_by_slot(scores: Floats, hashes: Hashes, seeds: Hashes, random: Mask | None, count: int) -> Ranking:
+    """Ranks with ties and random answers."""
     n, k = scores.shape
-    is_small = count > 1 and scores.size <= _SORT_UP_TO
-    if is_small and (random is None or not np.count_nonzero(random)) and (ranking := _sorted(scores, count)):
-        return ranking
     ranking = Ranking(np.empty((n, count), np.int64), np.empty((n, count)), np.ones((n, count)))
     every_row, powers = np.arange(n), np.ones((2, k), np.float32)
     powers[1] = np.arange(k)
@@ -65,15 +89,6 @@ def rank(scores: Floats, hashes: Hashes, seeds: Hashes, random: Mask | None, cou
         if slot + 1 < count:
             scores[every_row, columns] = EXCLUDED
     return ranking
-
-
-def _sorted(scores: Floats, count: int) -> Ranking | None:
-    """Ranks a few contexts with fewer calls than a loop over slots takes. Returns None if there is a tie to break."""
-    columns = scores.argsort(axis=1)[:, : -count - 2 : -1]
-    best = scores[np.arange(len(scores))[:, None], columns]
-    if np.count_nonzero(best[:, 1:] >= (best - TIE * np.abs(best))[:, :-1]):
-        return None
-    return Ranking(columns[:, :count], best[:, :count], np.ones((len(scores), count)))
 
 
 def draw(hashes: Hashes, seeds: Hashes, excluded: Cells | Mask, count: int) -> Ints:

@@ -11,7 +11,7 @@ from linucb.bandit.model.ridge import Solver
 
 # A Python step for each arm costs as much as fetching this many matrix entries pair by pair.
 _STEP_COST = 1500
-_PACKED_FROM = 48  # contexts
+_MANY_CONTEXTS = 48
 
 
 def upper_bounds(mean: Array | float, variance: Array, alpha: float) -> Array:
@@ -42,17 +42,50 @@ def packed_squares(Xt: Array) -> Array:
     return cast(Array, squares)
 
 
-def scorer(theta: Floats, M: Floats, alpha: float, contexts: int) -> Callable[[Floats], Floats]:
-    """Returns a function from any part of that many contexts to its (n, k) scores, laid out by arm.
+class PackedScorer:
+    """Scores contexts for all of some arms, from a copy of their matrices that has a row for each pair of columns.
 
-    xᵀ M x is the dot product of x xᵀ with M, so all arms take one matrix product, which packing halves.
+    xᵀ M x is the dot product of x xᵀ with M, so all arms take one matrix product. Named features are mostly zeros, so
+    contexts that are alike need only a few of its rows.
     """
+
+    def __init__(self, solver: Solver, arms: Ints) -> None:
+        self._solver, self._arms, self._revision = solver, arms, -1
+        d = solver.theta.shape[1]
+        self._theta, self._M = np.empty((len(arms), d)), np.empty((len(triangle(d)[0]), len(arms)))
+
+    def __call__(self, X: Floats) -> Floats:
+        """Returns the (n, k) scores."""
+        solver = self._solver
+        if self._revision != solver.revision:
+            stale = (solver.solved_at[self._arms] > self._revision).nonzero()[0]
+            self._revision, arms = solver.revision, self._arms[stale]
+            self._theta[stale], self._M[:, stale] = solver.theta[arms], packed_matrices(solver.M[arms]).T
+        if len(X) >= _MANY_CONTEXTS and not is_sparse(X):
+            return upper_bounds(self._theta @ X.T, self._M.T @ packed_squares(X.T.copy()), solver.alpha).T
+        (i, j), M = triangle(X.shape[1]), self._M
+        if is_sparse(X):
+            pairs = (np.abs(X).T @ np.abs(X))[i, j].nonzero()[0]
+            i, j, M = i[pairs], j[pairs], M.take(pairs, axis=0)
+        return upper_bounds(X @ self._theta.T, (X.take(i, axis=1) * X.take(j, axis=1)) @ M, solver.alpha)
+
+
+def is_sparse(X: Floats) -> bool:
+    """Returns whether the first few contexts are mostly zeros."""
+    sample = X[:_MANY_CONTEXTS]
+    return 2 * np.count_nonzero(sample) < sample.size
+
+
+def alike_together(X: Floats) -> Ints:
+    """Returns an order in which neighbouring contexts have their zeros in much the same columns."""
+    return np.lexsort(np.packbits(X != 0, axis=1).T[::-1])
+
+
+def scorer(theta: Floats, M: Floats, alpha: float, contexts: int) -> Callable[[Floats], Floats]:
+    """Returns a function from any part of that many contexts to its (n, k) scores, for a model too large to copy."""
     k, d = theta.shape
-    if k * 2 <= d or (d > 16 and contexts * 16 <= d * d):  # forming x xᵀ would cost more than it saves
+    if k * 2 <= d or contexts < max(_MANY_CONTEXTS, d * d // 16):  # forming x xᵀ would cost more than it saves
         return lambda X: upper_bounds(theta @ X.T, np.vecdot(X @ M, X), alpha).T
-    if contexts < _PACKED_FROM:
-        flat = M.reshape(k, d * d)
-        return lambda X: upper_bounds(theta @ X.T, flat @ (X.T[:, None] * X.T).reshape(d * d, len(X)), alpha).T
     packed = packed_matrices(M)
     return lambda X: upper_bounds(theta @ X.T, packed @ packed_squares(X.T.copy()), alpha).T
 

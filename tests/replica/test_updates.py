@@ -1,5 +1,7 @@
 """A replica's threads for heavy records, on a real broker."""
 
+import subprocess
+import sys
 import threading
 from contextlib import closing
 
@@ -77,3 +79,14 @@ def test_the_loop_serves_the_model_before_while_threads_take_heavy_records(deplo
         until(changelog.fetch)
         assert not changelog.read(lambda _: changelog.apply())
         assert changelog.apply()
+
+
+def test_a_process_ends_with_its_status_while_a_thread_is_multiplying():
+    program = """
+import numpy as np
+from linucb.replica.scheduler import exit_if_at_work, on_thread
+exit_if_at_work(1)
+next(on_thread(lambda: np.linalg.matrix_power(np.eye(900), 2**100_000)))
+exit_if_at_work(7)
+"""
+    assert subprocess.run([sys.executable, "-c", program], timeout=60).returncode == 7

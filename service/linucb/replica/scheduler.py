@@ -1,5 +1,6 @@
 """Cooperative scheduling of the tasks that share the replica's one thread with Decide."""
 
+import os
 import threading
 import time
 from collections.abc import Callable, Generator, Iterator
@@ -9,6 +10,7 @@ from typing import TypeVar
 Result = TypeVar("Result")
 
 ACTIVE_WAIT_SECONDS, _IDLE_WAIT_SECONDS, _IDLE_AFTER_SECONDS = 0.003, 0.2, 1
+_THREAD = "model"
 
 
 class Scheduler:
@@ -54,8 +56,17 @@ def on_thread(work: Callable[[], Result]) -> Generator[bool, None, Result]:
         except Exception as error:
             future.set_exception(error)
 
-    threading.Thread(target=run, name="model", daemon=True).start()
+    threading.Thread(target=run, name=_THREAD, daemon=True).start()
     yield True  # wakes an idle loop, which would be slow to see the result
     while not future.done():
         yield False
     return future.result()
+
+
+def exit_if_at_work(status: int) -> None:
+    """Ends the process at once if `on_thread` still has work running.
+
+    An ordinary exit has OpenBLAS free its buffers, which crashes a thread that is in the middle of a product.
+    """
+    if any(thread.name == _THREAD for thread in threading.enumerate()):
+        os._exit(status)

@@ -16,7 +16,7 @@ _SMALL_MODEL, _LIGHT_RECORDS = 5e8, 2.5e8
 
 def is_large(arms: Arms, policy: Policy, entering: int = 0) -> bool:
     """Returns whether solving all arms, and `entering` more, takes too long to be done between two answers."""
-    shared_weights = arms.features.shape[1] * arms.layout.width * _shares_weights(policy)
+    shared_weights: int = arms.features.shape[1] * arms.layout.width * _shares_weights(policy)
     return _work(len(arms) + entering, arms.layout.width) + shared_weights**3 / 2 > _SMALL_MODEL
 
 

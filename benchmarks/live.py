@@ -7,7 +7,7 @@ The load generator sends what is due every 2 ms to one partition, as a producer 
 import tempfile
 import time
 from contextlib import ExitStack, closing
-from itertools import count
+from itertools import count, takewhile
 
 import numpy as np
 import orjson
@@ -31,7 +31,7 @@ def round_trips(service, role, values, numbers, rate):
         reader.assign([TopicPartition(service.topic(role), each, OFFSET_END) for each in range(PARTITIONS)])
         reader.poll(0.7)
         started = time.perf_counter()
-        for tick in count():
+        for tick in takewhile(lambda _: len(trips) < len(numbers), count()):
             due = slice(tick * a_tick, (tick + 1) * a_tick)
             for number, value in zip(numbers[due], values[due], strict=True):
                 sent[f"request-{number}"] = time.perf_counter()
@@ -44,8 +44,7 @@ def round_trips(service, role, values, numbers, rate):
                         click = {"event_id": answer["event_id"], "arm": answer["arm"], "reward": 1}
                         producer.produce(service.topic("rewards"), orjson.dumps(click))
             producer.poll(0)
-            if len(trips) == len(numbers):
-                return np.array(trips[rate // 2 :]) * 1000
+    return np.array(trips[rate // 2 :]) * 1000
 
 
 def turn(side, broker, page, numbers, rate):

@@ -8,7 +8,6 @@ an answer takes at most two arms of a category. The sides take turns, and times 
 import statistics
 import time
 from dataclasses import replace
-from unittest.mock import patch
 
 import numpy as np
 
@@ -17,7 +16,6 @@ from linucb.bandit.engine import Engine
 from linucb.bandit.model.arms import Arms
 from linucb.bandit.model.statistics import amounts_of
 from linucb.bandit.requests import Requests
-from linucb.bandit.select import ranking
 from linucb.events import Arm
 from linucb.settings.layout import Layout
 from linucb.settings.policy import Policy
@@ -66,22 +64,6 @@ def microseconds(sides, width, batch, rounds):
     return map(statistics.median, times)
 
 
-def sorting(rounds):
-    """Compares ranking a few contexts by one sort with ranking them slot by slot, for five plain slots of 300 arms."""
-    header("batch", "by one sort, µs a context", "slot by slot, µs")
-    random, (engine, _) = np.random.default_rng(1), engines(300, 6, 20_000)
-    for batch in 1, 3, 6:
-        times = {ranking._SORT_UP_TO: [], 0: []}
-        for _ in range(rounds):
-            requests, _ = batches(random, batch, 6)
-            for most, taken in times.items():
-                with patch.object(ranking, "_SORT_UP_TO", most):
-                    start = time.process_time()
-                    engine.recommend(requests)
-                    taken.append((time.process_time() - start) / batch * 1e6)
-        row(batch, *(f"{statistics.median(taken):.1f}" for taken in times.values()))
-
-
 def main(arms=1000, widths=(6, 32), histories=(20_000, 1_000_000), sizes=((3, 200), (100, 60), (2000, 15))):
     header("columns", "impressions learned", "batch", "plain, µs a context", "with rules, µs", "ratio")
     for width in widths:
@@ -90,4 +72,3 @@ def main(arms=1000, widths=(6, 32), histories=(20_000, 1_000_000), sizes=((3, 20
             for batch, rounds in sizes:
                 plain, ruled = microseconds(sides, width, batch, rounds)
                 row(width, f"{history:,}", f"{batch:,}", f"{plain:.1f}", f"{ruled:.1f}", f"{ruled / plain:.2f}")
-    sorting(rounds=sizes[0][1])

@@ -16,7 +16,7 @@ from threadpoolctl import threadpool_limits
 from linucb import Bandit
 from linucb.bandit import arrays, requests
 from linucb.bandit.model import inverse, woodbury
-from linucb.bandit.select import catalogue, ucb
+from linucb.bandit.select import catalogue, ranking, ucb
 
 # Each trick has the constants that switch it off, and a workload on which it pays.
 TRICKS = {
@@ -25,28 +25,35 @@ TRICKS = {
     "triangular-inverse": ([(inverse, "_BLOCKWISE_ABOVE", math.inf)], {"arms": 100, "width": 32, "turns": 3}),
     "radix-sort": ([(arrays, "_RADIX_FROM", math.inf)], {"arms": 20, "width": 6, "turns": 20}),
     "packed-copy": ([(catalogue, "_PACKED_UP_TO", 0)], {"arms": 300, "width": 32, "batch": 3, "turns": 50}),
+    "one-sort": ([(ranking, "_SORT_UP_TO", 0)], {"arms": 300, "width": 6, "batch": 1, "turns": 200, "count": 5}),
+    "skipping-zeros": (
+        [(module, "is_sparse", lambda _: False) for module in (catalogue, ucb)],
+        {"arms": 300, "width": 31, "count": 5, "is_one_hot": True},
+    ),
     "string-check": ([(requests, "are_strings", lambda _: False)], {"arms": 100, "width": 6, "candidates": 20}),
     "pairs-in-one-pass": ([(ucb, "_STEP_COST", 0)], {"arms": 50_000, "width": 6, "candidates": 5}),
 }
 
 
-def microseconds(arms, width, batch=2000, turns=1, candidates=0):
+def microseconds(arms, width, batch=2000, turns=1, candidates=0, count=1, is_one_hot=False):
     """Trains a bandit, and then yields the cost of a context in one round after another."""
     random, ids = np.random.default_rng(0), np.arange(arms).astype(str).astype(object)
     bandit, tastes = Bandit([] if candidates else ids, width), random.normal(size=(arms, width)) * 0.05
 
     def contexts(n):
+        if is_one_hot:  # three categories
+            return np.column_stack([np.ones(n), *np.eye(width // 3)[random.integers(width // 3, size=(3, n))]])
         return np.column_stack([np.ones(n), random.normal(size=(n, width - 1)) / width**0.5])
 
     for _ in range(10):
         X, shown = contexts(arms * width // 8), random.integers(arms, size=arms * width // 8)
         bandit.learn(X, ids[shown], random.random(len(X)) < 0.05 + np.vecdot(X, tastes[shown]))
     while True:
-        batches = [(contexts(batch), random.random(batch) < 0.05) for _ in range(turns)]
+        batches = [(contexts(batch), random.random((batch, count)) < 0.05) for _ in range(turns)]
         lists = ids[random.integers(arms, size=(batch, candidates))].tolist() if candidates else None
         start = time.process_time()
         for X, clicks in batches:
-            bandit.learn(X, bandit.recommend(X, candidates=lists).arms, clicks)
+            bandit.learn(X, bandit.recommend(X, candidates=lists, count=count).arms, clicks)
         yield (time.process_time() - start) / (batch * turns) * 1e6
 
 

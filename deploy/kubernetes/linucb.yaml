@@ -133,7 +133,7 @@ spec:
             memory: 2303M
           requests:
             cpu: '1'
-            memory: 345M
+            memory: 348M
         env:
         - name: LINUCB_CONFIG
           value: /etc/linucb/settings/linucb.toml

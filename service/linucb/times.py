@@ -3,7 +3,7 @@
 import re
 from contextlib import suppress
 from datetime import UTC, date, datetime
-from typing import Any
+from typing import Any, cast
 
 from linucb.errors import Refusal, quoted
 
@@ -74,7 +74,7 @@ def _spelled_out(text: str) -> datetime:
     one = parse(text, default=datetime(1, 1, 1), tzinfos=_zone)
     other = parse(text, default=datetime(2, 3, 2), tzinfos=_zone, dayfirst=not _YEAR.match(text))
     if one == other:
-        return one
+        return cast(datetime, one)
     if (one.year, one.month, one.day) == (other.year, other.day, other.month):
         raise _Ambiguous(f"{one:%Y-%m-%d} or {other:%Y-%m-%d}, whichever is meant")
     raise ValueError

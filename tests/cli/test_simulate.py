@@ -1,3 +1,4 @@
+import os
 import re
 import subprocess
 
@@ -8,7 +9,8 @@ from tests.support.waiting import until
 
 
 def test_the_demo_learns_and_prints_plain_lines_into_a_pipe():
-    demo = subprocess.run([*LINUCB, "demo", "--seconds", "6"], capture_output=True, text=True)
+    variables = os.environ | {"LINUCB_EXPERIMENT__HOLDOUT": "0.05"}
+    demo = subprocess.run([*LINUCB, "demo", "--seconds", "6"], capture_output=True, text=True, env=variables)
 
     assert demo.returncode == 0, demo.stderr
     assert "\x1b" not in demo.stdout
@@ -16,10 +18,12 @@ def test_the_demo_learns_and_prints_plain_lines_into_a_pipe():
     assert "in the place of the oldest: 5." in demo.stdout
     ctr, random, perfect = map(float, re.search(r"CTR (.*)% overall.* (.*)%, .* (.*)%", demo.stdout).groups())
     assert 1.2 * random < ctr < perfect
+    assert re.search("bandit|early", demo.stdout.splitlines()[-1])
 
 
 def test_simulated_readers_follow_the_settings_and_show_lists_what_was_learned(deploy):
     named = {"age": {"type": "number", "min": 0, "max": 9}, "tags": {"type": "categories", "values": ["x", "y"]}}
+    named["taste"] = {"type": "vector", "size": 2}
     fields = {"event_id": "request.id", "features": "user", "reward": "payload.clicked"}
     service = deploy(arms=["[red]a", "b\x1b"], features={"named": named}, fields=fields)
     service.start()

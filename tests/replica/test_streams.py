@@ -76,9 +76,12 @@ def test_the_model_learned_from_two_tracking_topics_equals_a_plain_recomputation
     assert (shop.answers().keys(), shop.read("dead-letters")) == (visits.keys(), [])
 
     shop.settings["rewards"]["events"][1]["event_id"] = "properties.requestId"
-    shop.send("contexts", b"not JSON")
+    shop.send("contexts", b"not JSON", partition=0)
     unreadable, wrong = (each["message"] for each in orjson.loads(shop.run("check", "--json").stdout)["events"])
     assert "1 of the latest records" in unreadable and "rewards.events.1 finds no reward" in wrong
+    shop.send("contexts", track("Product Clicked", request_id="last", sku=["a"]), partition=0)
+    until(lambda: replica.metric("dead_letters_total", reason="invalid_field") == 1)
+    assert replica.metric("dead_letters_total", reason="invalid_json") == 1
 
 
 def test_a_lagging_reward_topic_holds_the_windows_open(shop):

@@ -20,7 +20,7 @@ _RECORDS = 5000
 def filter_problems(cluster: Cluster) -> Iterator[Problem]:
     """Yields only warnings, since an event may be too rare for the sample."""
     settings = cluster.settings
-    contexts = settings.topic("contexts") if settings.contexts.when else None
+    contexts = settings.topic("contexts") if settings.contexts.when else ""
     topics = [event.topic or settings.topic("rewards") for event in settings.rewards.events]
     try:
         existing = filter(cluster.has, sorted(filter(None, {contexts, *topics})))
@@ -33,7 +33,7 @@ def filter_problems(cluster: Cluster) -> Iterator[Problem]:
             cause = f"{len(unreadable):,} of the latest records of {name} cannot be read"
             yield Problem(f"{cause}, such as: {unreadable[0].message}", is_fatal=False)
     samples = {topic: list(map(msgspec.json.encode, sample.events)) for topic, sample in sampled.items()}
-    if contexts and (values := samples.get(contexts)) and not JsonCodec(settings).contexts_among(values):
+    if (values := samples.get(contexts)) and not JsonCodec(settings).contexts_among(values):
         yield Problem(f"contexts.when skips all of the latest {len(values):,} records of {contexts}", is_fatal=False)
     for nth, (event, topic) in enumerate(zip(settings.rewards.events, topics, strict=True)):
         if (values := samples.get(topic)) and (cause := _fault(settings, event, values)):

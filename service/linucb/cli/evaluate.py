@@ -25,8 +25,8 @@ from linucb.offline.evaluation.replay import Pace
 from linucb.offline.evaluation.report import report_of
 from linucb.offline.evaluation.run import FIXED_RANKING, Evaluation, Plan
 from linucb.offline.evaluation.verdict import LIFT_TITLES, TITLES, Verdict, verdict_of
-from linucb.offline.files import check_output
 from linucb.offline.logs.reader import arm_spans, arms_in, read_log
+from linucb.offline.output import check_output
 from linucb.settings.policy import Policy
 
 app = typer.Typer()

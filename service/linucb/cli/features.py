@@ -9,8 +9,8 @@ import typer
 from linucb.bandit.api import write_atomically
 from linucb.cli.common import Config, Log, Output, SkipBad, printable, settings_from
 from linucb.errors import Failure
-from linucb.offline.files import check_output
 from linucb.offline.logs.reader import read_log
+from linucb.offline.output import check_output
 
 app = typer.Typer(name="features", no_args_is_help=True)
 

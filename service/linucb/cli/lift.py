@@ -14,7 +14,7 @@ from linucb.core.experiment.counts import Counts
 from linucb.core.experiment.summary import PeriodSummary, history_of, summary_of
 from linucb.core.experiment.wording import has_amounts, headline, notes, percent
 from linucb.kafka.restore import restore
-from linucb.offline.files import check_output
+from linucb.offline.output import check_output
 from linucb.offline.report import Line, Palette, line_chart, page, paragraph, section, table
 
 app = typer.Typer()

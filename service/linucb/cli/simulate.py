@@ -8,6 +8,8 @@ import typer
 
 from linucb.bandit.model.arms import is_active
 from linucb.cli.common import AsJson, Config, connect, print_json, settings_from, stop_on_signals
+from linucb.core.experiment.summary import summary_of
+from linucb.core.experiment.wording import headline
 from linucb.errors import Failure
 from linucb.kafka.cluster import Cluster
 from linucb.kafka.restore import restore
@@ -40,6 +42,8 @@ def demo(
         cluster = Cluster(settings)
         stop_on_signals(cluster.health)
         watch(Simulator(cluster, settings.arms, rate, seconds, seed, new_arm_seconds=new_arm_seconds).run(seconds / 15))
+        if settings.experiment.holdout is not None:
+            print(headline(summary_of(restore(cluster).state.experiment)))
 
 
 @app.command()

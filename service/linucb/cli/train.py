@@ -11,8 +11,8 @@ from linucb.bandit.model.file import ModelFile
 from linucb.bandit.model.statistics import CLICKS, IMPRESSIONS
 from linucb.cli.common import Config, Log, Output, SkipBad, printable, settings_from
 from linucb.offline.catalogue import CatalogueFile, read_catalogue
-from linucb.offline.files import check_output
 from linucb.offline.logs.reader import read_log
+from linucb.offline.output import check_output
 from linucb.offline.train import trained
 from linucb.settings.rules import Rules
 

@@ -12,7 +12,7 @@ import numpy as np
 from linucb.bandit.arrays import Floats
 from linucb.bandit.features.encoder import Encoder
 from linucb.bandit.hashing import hashes_of
-from linucb.settings.features import Boolean, Cross, Number, Plain
+from linucb.settings.features import Boolean, Cross, Number, Plain, Vector
 from linucb.settings.layout import Layout
 
 _NAMED_INTERESTS = 6
@@ -51,5 +51,7 @@ class Environment:
             return list(self.random.uniform(feature.min, feature.max, count).tolist())
         if isinstance(feature, Boolean):
             return list((self.random.random(count) < 0.5).tolist())
+        if isinstance(feature, Vector):
+            return list(self.random.normal(size=(count, feature.size)).round(3).tolist())
         labels = feature.values or [f"value-{bucket}" for bucket in range(feature.buckets or 0)]
         return list(self.random.choice(labels, (count, 2) if feature.type == "categories" else count).tolist())

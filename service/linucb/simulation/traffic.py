@@ -101,11 +101,15 @@ class Simulator:
             return
         features, interests = self._world.readers(count)
         extra = {"candidates": self.arms} if self.as_candidates else {}
+        is_experiment = self.cluster.settings.experiment.holdout is not None
+        if is_experiment:  # an editor's best single page: the arm that suits the average reader
+            extra["baseline"] = [self.arms[self._world.click_rates(self.arms).mean(axis=1).argmax()]]
         for own, mix in zip(features, interests, strict=True):
             event_id = f"{self._prefix}{self._score.contexts}"
             self._score.contexts += 1
             self._waiting[event_id] = self._score.seconds, mix
-            self._send("contexts", {"event_id": event_id, "features": own, **extra})
+            user = {"user_id": event_id} if is_experiment else {}
+            self._send("contexts", {"event_id": event_id, "features": own, **user, **extra})
 
     def _read(self, consumer: Consumer) -> None:
         score, world = self._score, self._world

@@ -46,7 +46,7 @@ def rank(scores: Floats, hashes: Hashes, seeds: Hashes, random: Mask | None, cou
         return _slot_by_slot(scores, hashes, seeds, random, count)
     columns, best = _leaders(scores, count + 1)
     ranking = Ranking(columns[:, :count], best[:, :count], np.ones((len(scores), count)))
-    is_drawn = (best[:, 1:] >= (best - TIE * np.abs(best))[:, :-1]).any(axis=1)
+    is_drawn: Mask = np.logical_or.reduce(best[:, 1:] >= (best - TIE * np.abs(best))[:, :-1], axis=1)
     if len(rows := (is_drawn if random is None else is_drawn | random).nonzero()[0]):
         drawn = hashes if hashes.ndim == 1 else hashes[rows], seeds[rows], None if random is None else random[rows]
         for column, values in zip(ranking, _slot_by_slot(scores[rows], *drawn, count), strict=True):

@@ -35,7 +35,8 @@ class Shortlists:
                 extra = self._extra(rows, is_open[rows], has_few[rows], seeds[rows])
                 repeats = cells_of(columns[extra.rows] == extra.columns[:, None])
                 scores[extra.rows[repeats.rows], repeats.columns] = EXCLUDED
-                columns, scores = map(np.hstack, zip((columns, scores), self._listed(extra), strict=True))
+                more_columns, more_scores = self._listed(extra)
+                columns, scores = np.hstack((columns, more_columns)), np.hstack((scores, more_scores))
         ranking = rank(np.asfortranarray(scores), self._hashes[columns], seeds, self._random, 1)
         return ranking._replace(columns=columns[self._rows, ranking.columns])
 

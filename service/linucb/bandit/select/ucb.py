@@ -73,7 +73,7 @@ class PackedScorer:
 def is_sparse(X: Floats) -> bool:
     """Returns whether the first few contexts are mostly zeros."""
     sample = X[:_MANY_CONTEXTS]
-    return 2 * np.count_nonzero(sample) < sample.size
+    return 2 * int(np.count_nonzero(sample)) < sample.size
 
 
 def alike_together(X: Floats) -> Ints:

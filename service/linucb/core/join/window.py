@@ -132,7 +132,7 @@ class OpenFeatures:
             if (key := number % _BLOCK_NUMBERS) not in self._blocks:
                 self._blocks[key] = np.empty((_BLOCK, self._width))
             self._blocks[key][inside] = X[given]
-        return first - 1 + is_new.cumsum()
+        return cast(Ints, first - 1 + is_new.cumsum())
 
     def of(self, impression: OpenImpression) -> Floats:
         """Returns the features as they are learned, with the impression's weight."""

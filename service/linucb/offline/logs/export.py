@@ -9,8 +9,8 @@ import msgspec
 from linucb.core.history.impression_log import Impression
 from linucb.errors import Misuse
 from linucb.offline.database import identifier, open_duckdb
-from linucb.offline.files import check_output
 from linucb.offline.logs.encoded import EXPORT_VERSION, column_names
+from linucb.offline.output import check_output
 from linucb.settings.layout import Layout
 
 _COLUMNS = {

@@ -23,7 +23,8 @@ class Axis(NamedTuple):
 
     def percent(self, values: ArrayLike) -> Floats:
         """Returns how far along the axis the values are. Those far outside it are drawn just past its ends."""
-        return np.clip((np.asarray(values, float) - self.low) / (self.high - self.low) * 100, -100, 200)
+        percent: Floats = (np.asarray(values, float) - self.low) / (self.high - self.low) * 100
+        return percent.clip(-100, 200)
 
 
 def number_axis(low: float, high: float, *, percent: bool = False, unit: str = "") -> Axis:

@@ -12,8 +12,10 @@ from linucb.offline.report.axes import Axis, number_axis, time_axis
 from linucb.offline.report.document import Html
 
 # The first six are Okabe and Ito's, which colour-blind readers can tell apart.
-_COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9")
-_COLOURS += ("#6a3d9a", "#8c564b", "#bcbd22", "#17605f", "#f4a6a0", "#222255")
+_COLOURS = (
+    *("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9"),
+    *("#6a3d9a", "#8c564b", "#bcbd22", "#17605f", "#f4a6a0", "#222255"),
+)
 _INK, _PALE = "#222222", "#d9d9d9"
 _TOO_SHORT = "There is too little data for a curve."
 

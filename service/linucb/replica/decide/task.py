@@ -77,7 +77,12 @@ class DecideTask:
         self._extra[consumer] = rewards.skipped * 2 // 3  # a skipped record costs about a third of a reward
         if skipped := rewards.skipped - len(unreadable.keys() - rewards.refusals.keys()):
             self._metrics.skipped.labels("rewards").inc(skipped)
-        return rewards.refusals | unreadable
+        if consumer.topic != self._contexts.topic:
+            return rewards.refusals | unreadable
+        # A record of a shared topic that cannot be read at all is refused once, as a context.
+        broken = [index for index, refusal in rewards.refusals.items() if refusal.code == "invalid_json"]
+        also_contexts = {broken[nth] for nth in self._codec.contexts_among([values[index] for index in broken])}
+        return {index: refusal for index, refusal in rewards.refusals.items() if index not in also_contexts}
 
     def _wanted(self, messages: list[Message]) -> tuple[list[Message], Values, dict[int, Refusal]]:
         """Returns the contexts, their JSON, and the refusals of those that do not fit their schema.

@@ -33,7 +33,8 @@ from linucb.settings.loading import load_settings
 from tests.support.broker import real_broker
 from tests.support.waiting import until
 
-WIDTHS, PAUSE_SECONDS, QUIET_SECONDS, ROWS_AN_ARM = (32, 512), 0.02, 2, 20
+WIDTHS, ROWS_AN_ARM = (32, 512), 20
+PAUSE_SECONDS, QUIET_SECONDS, PATIENCE_SECONDS = 0.02, 2, 180
 RANDOM = np.random.default_rng(0)
 
 
@@ -51,14 +52,13 @@ def trained(arms, width, policy):
     return ModelFile(table, policy)
 
 
-def full_update(arms, width, tick):
+def full_update(arms, width):
     """As many rows as one record holds, spread over the arms, for a model that has had one import."""
     count = updates.MAX_UPDATE_BYTES // (8 * width + 60)
     named = [str(arm) for arm in RANDOM.permutation(arms)[:count]]
     return replace(
         updates.bookmark_update({}),
         epoch=1,
-        clock=Clock(tick),
         arms=named,
         row_arms=(np.arange(count) % len(named)).astype("<i4").tobytes(),
         row_features=readers(count, width).tobytes(),
@@ -77,10 +77,12 @@ class Caller:
 
     def ask(self):
         """Returns the seconds until the answer."""
-        value = orjson.dumps({"event_id": uuid.uuid4().hex, "features": readers(1, self._width)[0].tolist()})
+        context = {"event_id": uuid.uuid4().hex, "features": readers(1, self._width)[0].tolist()}
         started = time.perf_counter()
-        self._producer.produce(self._topic, value, partition=0)
-        self.version = orjson.loads(self._reader.poll(60).value()).get("model_version", -1)
+        self._producer.produce(self._topic, orjson.dumps(context), partition=0)
+        while (answer := orjson.loads(self._reader.poll(60).value()))["event_id"] != context["event_id"]:
+            pass
+        self.version = answer["model_version"]
         return time.perf_counter() - started
 
     @contextmanager
@@ -118,7 +120,7 @@ def measure(service, caller, arms, width):
             for record in records:
                 service.send("updates", updates.FORMAT.encode(record), partition=0)
             end = cluster.ends(service.topic("updates"), [0])[0]
-            until(lambda: caller.version >= end - 1)
+            until(lambda: caller.version >= end - 1, PATIENCE_SECONDS)
 
     def edit(event, edits):
         active = replica.metric("arms")
@@ -126,7 +128,7 @@ def measure(service, caller, arms, width):
             for each in edits:
                 service.producer.produce(service.topic("arms"), orjson.dumps(each), each["arm"])
             service.producer.flush()
-            until(lambda: time.sleep(0.2) or replica.metric("arms") <= active - len(edits) * 0.9)
+            until(lambda: time.sleep(0.2) or replica.metric("arms") <= active - len(edits) * 0.9, PATIENCE_SECONDS)
 
     caller.ask()
     take("an import", updates.Replace(imported.name, True))
@@ -134,13 +136,14 @@ def measure(service, caller, arms, width):
     replica = service.start(snapshots={"interval_seconds": 1})
     row(size, "from `/readyz` to the first answer", f"{caller.ask() * 1000:.0f} ms", "", "")
     with caller.through(size, "a snapshot"):
-        until(lambda: replica.logs("wrote a snapshot"))
-    replica.kill()
+        since = caller.version
+        until(lambda: any(each["version"] > since for each in replica.logs("wrote a snapshot")), PATIENCE_SECONDS)
+    replica.stop()
     snapshot, replica = restorable(store.manifests())[0], service.start()
     caller.ask()
     with caller.through(size, "nothing"):
         time.sleep(QUIET_SECONDS)
-    take("five full updates", *(full_update(arms, width, 0) for _ in range(5)))
+    take("three full updates", *[full_update(arms, width) for _ in range(3)])
     take("a decay step", replace(updates.bookmark_update({}), epoch=1, clock=Clock(1)))
     take("a new prior", updates.prior_update(prior, caller.version))
     take("a pause", updates.Pause("hand"))

@@ -19,7 +19,7 @@ from linucb.bandit.features.arm_encoder import ArmEncoder, Values, as_given, lab
 from linucb.bandit.hashing import hashes_of
 from linucb.bandit.model.forgetting import DECAY_PER_TICK, Clock
 from linucb.bandit.model.prior import Prior
-from linucb.bandit.model.retired import RetiredIds, RetiredSums
+from linucb.bandit.model.retired import RetiredIds, RetiredSums, trimmed
 from linucb.bandit.model.statistics import IMPRESSIONS, WEIGHT, Sums
 from linucb.bandit.model.woodbury import RecentRows
 from linucb.errors import Refusal, quoted
@@ -128,7 +128,7 @@ class Arms:
 
     def values_of(self, index: int) -> Values:
         """Returns an arm's features as the catalogue keeps them."""
-        values: Values = self.values[index] or np.trim_zeros(self.features[index].tolist(), "b")
+        values: Values = self.values[index] or trimmed(self.features[index])
         return values
 
     def entry(self, index: int, *, is_compact: bool = False) -> Arm:
@@ -242,8 +242,14 @@ class Arms:
         return table
 
     def copy(self) -> "Arms":
+        table, held = self.unlearned(), slice(len(self))
+        table.sums[held] = self.sums[held]
+        return table
+
+    def unlearned(self) -> "Arms":
+        """Returns a copy whose sums are zero. They take no memory until they are written."""
         table = copy(self)
-        table.index, table.sums = self.index.copy(), Sums(self.sums.moments.copy(), self.sums.totals.copy())
+        table.index, table.sums = self.index.copy(), Sums.zeros(len(self.ids), self.layout.width)
         table.lineage, table.recent = object(), RecentRows()
         for name in _BY_ARM:
             setattr(table, name, getattr(self, name).copy())

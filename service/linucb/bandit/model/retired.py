@@ -16,6 +16,14 @@ _NONE: Hashes = np.zeros(0, np.uint64)
 _KEPT_ARMS, _KEPT_NUMBERS = 512, 2**20  # of sums
 
 
+def trimmed(features: Floats) -> list[float]:
+    """Returns an arm's list of features without the zeros that pad it, many times faster than `trim_zeros`."""
+    numbers: list[float] = features.tolist()
+    while numbers and not numbers[-1]:
+        numbers.pop()
+    return numbers
+
+
 class RetiredIds:
     """An immutable set of the retired and the ended arms that a table has dropped. Past a bound, the oldest go."""
 
@@ -78,7 +86,7 @@ class RetiredSums:
         return strings([arm.values for arm in self.arms])
 
     def encoded_by(self, encoder: ArmEncoder) -> "RetiredSums":
-        values = [arm.values or np.trim_zeros(arm.features.tolist(), "b") for arm in self.arms]
+        values = [arm.values or trimmed(arm.features) for arm in self.arms]
         encoded = zip(self.arms, encoder(values), values, strict=True)
         return replace(self, arms=tuple(arm._replace(features=row, values=each or 0) for arm, row, each in encoded))
 

@@ -51,8 +51,8 @@ def catalogue_changes(source: Arms, target: Arms) -> list[tuple[Arm, Status]]:
 
 
 def with_catalogue_of(source: Arms, target: Arms) -> Arms:
-    """Returns a copy of `target` after `catalogue_changes`."""
-    result = target.copy()
+    """Returns `target`'s catalogue after `catalogue_changes`, without its sums, for `migrated`."""
+    result = target.unlearned()
     for change in catalogue_changes(source, target):
         result.put_checked(*change)
     return result
@@ -69,14 +69,13 @@ def migrated(source: Arms, target: Arms, *, with_catalogue: bool) -> Arms:
     """
     if not source.encoder.is_like(target.encoder):
         source = source.described(target.encoder)
-    result, ids = target.copy(), source.ids[: len(source)].tolist()
+    result, ids = target.unlearned(), source.ids[: len(source)].tolist()
     if with_catalogue:
         result.retired = result.retired.including(source.retired.hashes).ending(source.retired.ended, len(source))
         unmentioned = target.status[target.find(ids)] == Status.UNLISTED
         for index in (unmentioned & (source.status[: len(ids)] != Status.UNLISTED)).nonzero()[0].tolist():
             result.put_checked(source.entry(index, is_compact=True))
     arms = result.enter(ids)
-    result.forget(slice(len(result)))
 
     sums, tick = _in_layout(source.sums[: len(ids)], source.layout, target.layout), result.clock.tick
     result.add(arms, sums)

@@ -1,6 +1,7 @@
 """Heavy records: which they are, and that taking them aside gives the same model and the same answers."""
 
 import dataclasses
+import itertools
 
 import numpy as np
 import pytest
@@ -115,3 +116,20 @@ def test_an_engine_for_a_successor_solves_only_the_arms_that_changed():
     solver = engines.prepared(successor).solver
     assert successor.arms.ids[solver.solved_at == solver.revision].tolist() == ["5", "9"]
     np.testing.assert_allclose(solver.theta, Engine(successor.arms, loop.rules.policy).solver.theta, rtol=1e-9)
+
+
+def arrays_in(thing):
+    """The bytes of every array that an object holds, at any depth."""
+    if isinstance(thing, np.ndarray):
+        return [thing.tobytes()]
+    return [each for part in getattr(thing, "__dict__", {}).values() for each in arrays_in(part)]
+
+
+def test_answers_change_no_array_of_a_prepared_engine_since_a_thread_may_be_copying_it():
+    loop = taught()
+    engine = Engines(loop.rules).prepared(loop.model)
+    before = arrays_in(engine)
+    dense = np.random.default_rng(0).random((200, WIDTH))
+    for X, count in itertools.product([dense, dense[:1], dense * (dense > 0.95)], [1, 50]):
+        engine.recommend(Requests(X, np.arange(len(X), dtype=np.uint64), np.full(len(X), count)))
+    assert arrays_in(engine) == before

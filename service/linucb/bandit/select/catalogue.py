@@ -61,9 +61,11 @@ class Catalogue:
         self._part_load, self._scoring_load = max(len(self.arms) // 64, d // 8), (len(self.arms) + d * d) // 4
 
     def prepare(self) -> None:
-        """Fills the screens now, if batches will use them, so that the first batch does not have to."""
+        """Fills every copy that batches will use now, so that the first batch does not have to."""
         if _screening_pays(_FULL_SPEED_ROWS, len(self.arms), self.solver.theta.shape[1], 1):
             self._pruner.refresh()
+        if self._packed:
+            self._packed.refresh()
 
     def pick(self, requests: Requests, rows: Ints, count: int, rules: Rulebook | None) -> Picks:
         if not len(self.arms):

@@ -54,13 +54,17 @@ class PackedScorer:
         d = solver.theta.shape[1]
         self._theta, self._M = np.empty((len(arms), d)), np.empty((len(triangle(d)[0]), len(arms)))
 
-    def __call__(self, X: Floats) -> Floats:
-        """Returns the (n, k) scores."""
+    def refresh(self) -> None:
         solver = self._solver
         if self._revision != solver.revision:
             stale = (solver.solved_at[self._arms] > self._revision).nonzero()[0]
             self._revision, arms = solver.revision, self._arms[stale]
             self._theta[stale], self._M[:, stale] = solver.theta[arms], packed_matrices(solver.M[arms]).T
+
+    def __call__(self, X: Floats) -> Floats:
+        """Returns the (n, k) scores."""
+        self.refresh()
+        solver = self._solver
         if len(X) >= _MANY_CONTEXTS and not is_sparse(X):
             return upper_bounds(self._theta @ X.T, self._M.T @ packed_squares(X.T.copy()), solver.alpha).T
         (i, j), M = triangle(X.shape[1]), self._M

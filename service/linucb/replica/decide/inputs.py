@@ -29,7 +29,7 @@ class InputConsumer:
         self._positions = InputPositions(cluster, role, changelog)
         self._handled: dict[int, int] = {}
         self._unstored: tuple[int, dict[int, int]] | None = None  # offsets that wait for a checkpoint of the outputs
-        self._next_store = 0.0
+        self._next_store = self._next_look = 0.0
         commits: Properties = {"enable.auto.commit": True, "auto.commit.interval.ms": round(_COMMIT_SECONDS * 1000)}
         self._consumer = GroupConsumer(cluster, role, self._on_assign, self._on_revoke, commits)
 
@@ -39,11 +39,16 @@ class InputConsumer:
         if out_of_range:
             self._consumer.reassign(sorted(out_of_range))
             records = [record for record in records if record.partition() not in out_of_range]
-        return self.delay.admit(records, self._consumer.client)
+        if admitted := self.delay.admit(records, self._consumer.client):
+            self._next_look = 0.0
+        return admitted
 
     def handled(self) -> None:
         """Notes that the last batch is in the journal, and that its answers have been sent."""
-        # The position also passes the markers that a transactional producer leaves.
+        # The position also passes the markers that a transactional producer leaves, so it can move without records.
+        if (now := time.monotonic()) < self._next_look:
+            return
+        self._next_look = now + _COMMIT_SECONDS
         owned = [TopicPartition(self._consumer.topic, partition) for partition in self._handled]
         positions = self._consumer.client.position(owned) if owned else []
         self._handled.update({each.partition: each.offset for each in positions if each.offset >= 0})

@@ -109,6 +109,11 @@ class Caller:
         self._reader.close()
 
 
+def active_arms(replica):
+    """Parsing all the metrics would hold up the caller's thread."""
+    return float(replica.get("/metrics")[1].partition("\nlinucb_arms ")[2].split(maxsplit=1)[0])
+
+
 def measure(service, caller, arms, width):
     size, cluster = f"{arms:,} x {width}", Cluster(load_settings(service.config()))
     store, file = SnapshotStore(cluster), trained(arms, width, cluster.settings.policy)
@@ -123,12 +128,12 @@ def measure(service, caller, arms, width):
             until(lambda: caller.version >= end - 1, PATIENCE_SECONDS)
 
     def edit(event, edits):
-        active = replica.metric("arms")
+        active = active_arms(replica)
         with caller.through(size, event):
             for each in edits:
                 service.producer.produce(service.topic("arms"), orjson.dumps(each), each["arm"])
             service.producer.flush()
-            until(lambda: time.sleep(0.2) or replica.metric("arms") <= active - len(edits) * 0.9, PATIENCE_SECONDS)
+            until(lambda: time.sleep(0.2) or active_arms(replica) <= active - len(edits) * 0.9, PATIENCE_SECONDS)
 
     caller.ask()
     take("an import", updates.Replace(imported.name, True))

@@ -53,7 +53,9 @@ class PriorTask:
                 continue
             due_since = min(due_since, now)
             patience = _PATIENCE_SECONDS if prior else _FIRST_PATIENCE_SECONDS
-            if self._catalogue.is_leader or now >= due_since + patience:
+            # While a whole new table is being solved, memory has no room for a fit's copy.
+            has_room = self._changelog.model.arms.lineage is self._changelog.served.arms.lineage
+            if has_room and (self._catalogue.is_leader or now >= due_since + patience):
                 return
 
     def _fit(self) -> tuple[Update, float]:

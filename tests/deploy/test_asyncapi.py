@@ -27,7 +27,7 @@ def test_every_schema_is_referred_to_and_passes_its_example():
     messages = {
         each["payload"]["$ref"]: each for each in DOCUMENT["components"]["messages"].values() if "payload" in each
     }
-    assert set(messages) == {path.name for path in PATH.parent.glob("*.json")}
+    assert set(messages) == {path.name for path in PATH.parent.glob("*.json")} - {"answer.json"}  # for a registry
     for file, message in messages.items():
         jsonschema.validate(message["examples"][0]["payload"], json.loads((PATH.parent / file).read_text("utf-8")))
 

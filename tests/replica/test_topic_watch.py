@@ -7,6 +7,7 @@ import pytest
 from confluent_kafka import KafkaException
 
 from linucb.core.journal import records as journal
+from linucb.errors import Failure
 from linucb.kafka.restore import restore
 from linucb.kafka.topics.checks import prepare
 from tests.support.operating import Operated
@@ -28,7 +29,7 @@ def make_anew(service, role):
         try:
             prepare(service.cluster)
             return service.cluster.topic_id(topic) != old
-        except KafkaException:
+        except (KafkaException, Failure):  # the topic can vanish between two requests
             return False
 
     until(is_new)

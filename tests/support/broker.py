@@ -24,6 +24,8 @@ _DEPENDENCIES = [
     ("org.apache.kafka", "kafka-tools", VERSION),
     ("org.apache.logging.log4j", "log4j-slf4j-impl", "2.25.5"),
 ]
+# A test is over before the optimising compiler pays for itself. Benchmarks keep it.
+_JVM_OPTIONS = ["-Xmx1g", "-XX:+UseSerialGC", *["-XX:TieredStopAtLevel=1"] * ("PYTEST_VERSION" in os.environ)]
 # Both kinds of broker get these. Kafka's defaults want three nodes for the offsets and the transaction log.
 _SINGLE_NODE = {
     "offsets.topic.replication.factor": 1,
@@ -55,7 +57,7 @@ def java(main_class, *arguments):
         fcntl.flock(lock, fcntl.LOCK_EX)  # test workers start their brokers at the same moment
         if not _JARS.exists():
             _download()
-    return ["java", "-Xmx1g", "-XX:+UseSerialGC", "-cp", f"{_JARS}/*", main_class, *map(str, arguments)]
+    return ["java", *_JVM_OPTIONS, "-cp", f"{_JARS}/*", main_class, *map(str, arguments)]
 
 
 def _download():

@@ -39,7 +39,7 @@ lock:
 	$(LOCK) --all-extras -o requirements/dev.txt
 	$(LOCK) -c requirements/dev.txt -o requirements/service.txt
 	$(LOCK) -c requirements/dev.txt --extra aws --extra gcp --extra registry -o requirements/image.txt
-	$(LOCK) -c requirements/dev.txt benchmarks/peers.in -o requirements/bench.txt
+	$(LOCK) -c requirements/dev.txt --extra registry benchmarks/peers.in -o requirements/bench.txt
 	$(LOCK) --resolution lowest-direct --upgrade --extra aws --extra gcp --extra offline requirements/lowest.in -o requirements/lowest.txt
 
 $(BIN)/python:

@@ -18,7 +18,7 @@ PARTITIONS = 6
 
 
 @contextmanager
-def staged(address, arms, dimension, rivals=(), env=None, **settings):
+def staged(address, arms, dimension, /, rivals=(), env=None, **settings):
     """Yields the deployment, and the processes by the role of the topic that each answers on."""
     settings = {
         "arms": list(range(arms)),

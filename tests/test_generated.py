@@ -20,7 +20,11 @@ def test_schemas_and_reference_tables_are_current():
 @pytest.mark.parametrize(
     ("name", "good", "bad"),
     [
-        ("context", {"event_id": 7, "features": [0.5], "candidates": ["a", {"arm": 2}]}, {"event_id": "e", "count": -1}),
+        (
+            "context",
+            {"event_id": 7, "features": [0.5], "candidates": ["a", {"arm": 2}]},
+            {"event_id": "e", "count": -1},
+        ),
         ("reward", {"event_id": "e", "reward": True}, {"event_id": "e"}),
         ("arm", {"arm": "b", "status": "paused", "features": [0.3]}, {"arm": "b", "status": "gone"}),
     ],

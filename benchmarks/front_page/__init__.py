@@ -21,7 +21,7 @@ from benchmarks.stage import PARTITIONS, records_in, staged
 from benchmarks.tables import header, row
 from tests.support.broker import real_broker
 
-SIZE, BACKLOGS = 60_000, 5
+SIZE, BACKLOGS = 40_000, 5
 TRACKING = {"recommendations": "rewards", "peer": "peer-tracking"}  # by the role of a side's answers
 
 
@@ -62,6 +62,7 @@ def _seconds_to_drain(service, role, process, total):
     started = time.perf_counter()
     process.send_signal(signal.SIGCONT)
     while records_in(service, role) < total:
+        assert process.poll() is None
         time.sleep(0.02)
     while role == "recommendations" and service.metric("impressions_total") < SLOTS * total:
         time.sleep(0.02)

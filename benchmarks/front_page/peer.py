@@ -47,6 +47,7 @@ class PlainLoop:
     def edit(self, story, value):
         if value is None:
             self.bandit.drop_arm(self.stories.index(story))
+            self.bandit.choice_names = None  # so that arms are still named by their places, which is fastest
             self.stories.remove(story)
         else:
             self.bandit.add_arm()

@@ -19,7 +19,7 @@ from linucb.replica.topic_watch import identify
 from linucb.telemetry.logs import log
 from linucb.telemetry.metrics import Metrics
 
-_POLL_SECONDS = 0.005
+_POLL_SECONDS = 0.02
 _RECORDS_A_POLL = 4000
 _SLICE_BYTES = 2**20  # small enough that contexts never wait long behind a slice
 _MOST_UNWRITTEN_BYTES = 2**25  # past this, the journal waits in Kafka

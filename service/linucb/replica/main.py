@@ -219,7 +219,7 @@ class Replica:
         _collect_garbage()
         # A batch makes many objects and no cycles, and the collector would walk them again and again.
         gc.freeze()
-        gc.set_threshold(200_000)
+        gc.set_threshold(1_000_000)
         health, ready_at, was_ready = self._cluster.health, time.monotonic() + probation_seconds, False
         while not health.stopping.is_set():
             health.beat()

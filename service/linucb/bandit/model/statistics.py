@@ -8,7 +8,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from linucb.bandit.arrays import Floats, Ints, grouped, triangle
+from linucb.bandit.arrays import CACHED_VALUES, Floats, Ints, grouped, portions, triangle
 
 # The columns of `totals`, and of the amounts that a row adds to them. Forgetting decays the first three.
 WEIGHT, REWARD, SQUARE, IMPRESSIONS, CLICKS = range(5)
@@ -43,12 +43,16 @@ class Sums:
         """Returns the distinct `arms`, and what the rows, or `only` some of them, add to each."""
         order, distinct, bounds = grouped(arms if only is None else arms[only])
         order = order if only is None else only[order]
-        X, amounts, d = X.take(order, axis=0), amounts.take(order, axis=0), X.shape[1]
-        weighted, moments = np.empty((len(X), d + 2)), np.empty((len(distinct), d + 2, d))
-        np.multiply(X, amounts[:, WEIGHT, None], out=weighted[:, :d])
-        weighted[:, d], weighted[:, d + 1] = amounts[:, WEIGHT], amounts[:, REWARD]
-        for out, (start, end) in zip(moments, pairwise(bounds.tolist()), strict=True):
-            weighted[start:end].T.dot(X[start:end], out)
+        amounts, d = amounts.take(order, axis=0), X.shape[1]
+        moments = np.empty((len(distinct), d + 2, d))
+        for some in portions(np.diff(bounds), CACHED_VALUES // d):  # so that the copies stay in the cache
+            edges = bounds[some.start : some.stop + 1]
+            x, own = X.take(order[edges[0] : edges[-1]], axis=0), amounts[edges[0] : edges[-1]]
+            weighted = np.empty((len(x), d + 2))
+            np.multiply(x, own[:, WEIGHT, None], out=weighted[:, :d])
+            weighted[:, d], weighted[:, d + 1] = own[:, WEIGHT], own[:, REWARD]
+            for out, (start, end) in zip(moments[some], pairwise((edges - edges[0]).tolist()), strict=True):
+                weighted[start:end].T.dot(x[start:end], out)
         return distinct, cls(moments, np.add.reduceat(amounts, bounds[:-1]))
 
     def __getitem__(self, arms: Ints | slice) -> "Sums":

@@ -72,7 +72,7 @@ def _slot_by_slot(scores: Floats, hashes: Hashes, seeds: Hashes, random: Mask | 
     n, k = scores.shape
     ranking = Ranking(np.empty((n, count), np.int64), np.empty((n, count)), np.ones((n, count)))
     every_row, powers = np.arange(n), np.ones((2, k), np.float32)
-    powers[1] = np.arange(k)
+    powers[1], keyed_rows = np.arange(k), every_row[:0]
     for slot in range(count):
         best = scores.max(axis=1)
         tied = scores >= (best - TIE * np.abs(best))[:, None]
@@ -81,7 +81,8 @@ def _slot_by_slot(scores: Floats, hashes: Hashes, seeds: Hashes, random: Mask | 
         rows = (ties > 1 if random is None else (ties > 1) | random).nonzero()[0]
         if len(rows):
             drawn = tied[rows] if random is None else np.where(random[rows, None], scores[rows] > EXCLUDED, tied[rows])
-            keys = _tie_break_keys(seeds[rows], hashes if hashes.ndim == 1 else hashes[rows])
+            if not np.array_equal(rows, keyed_rows):  # the same rows often tie slot after slot
+                keyed_rows, keys = rows, _tie_break_keys(seeds[rows], hashes if hashes.ndim == 1 else hashes[rows])
             columns[rows] = winners = (keys * drawn).argmax(axis=1)
             ranking.greedy_propensities[rows, slot] = tied[rows, winners] / ties[rows]
             best[rows] = scores[rows, winners]

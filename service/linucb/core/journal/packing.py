@@ -78,5 +78,9 @@ def pack(entries: Entries, rules: Rules, model_version: int, clock: Clock) -> li
 
 
 def _offers_among(entries: Entries, members: Ints) -> list[Offer]:
-    offers = map(entries.offers.get, members.tolist()) if entries.offers else ()
-    return [msgspec.structs.replace(each, row=row) for row, each in enumerate(offers) if each]
+    offers = []
+    for row, offer in enumerate(map(entries.offers.get, members.tolist()) if entries.offers else ()):
+        if offer:
+            offer.row = row
+            offers.append(offer)
+    return offers

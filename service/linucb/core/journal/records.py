@@ -50,7 +50,7 @@ ROW = np.dtype(
 )
 
 
-class Offer(Struct, array_like=True):
+class Offer(Struct, gc=False, array_like=True):
     """The arms that a context offered, excluded or filtered for. It is absent if the whole catalogue was on offer."""
 
     row: int

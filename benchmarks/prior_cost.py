@@ -10,7 +10,7 @@ from benchmarks.stage import staged
 from benchmarks.tables import header, row
 from tests.support.broker import real_broker
 
-ARMS, DIMENSION, SIZE, BACKLOGS = 100, 32, 300_000, 4
+ARMS, DIMENSION, SIZE, BACKLOGS = 100, 32, 150_000, 4
 
 
 def main():

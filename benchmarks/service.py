@@ -18,7 +18,7 @@ from benchmarks.stage import PARTITIONS, click, contexts, records_in, staged
 from benchmarks.tables import header, row
 from tests.support.broker import real_broker
 
-RATE, SECONDS, TURNS = 2000, 4, 5
+RATE = 2000
 TRACED = [("traceparent", b"00-%032x-%016x-01" % (1, 2)), ("__TypeId__", b"com.example.Context")]
 
 
@@ -77,7 +77,7 @@ def round_trips(service, role, ids, dimension, rate=RATE):
 
 def backlogs(address):
     header("contexts a second", "backlog", "linucb", "plain loop", "ratio", "JSON echo")
-    for arms, dimension, size in [(20, 6, 400_000), (100, 32, 300_000), (1000, 32, 300_000)]:
+    for arms, dimension, size in [(20, 6, 200_000), (100, 32, 150_000), (1000, 32, 60_000)]:
         with staged(address, arms, dimension, ["plain-loop", "echo"]) as (service, sides):
             runs = [drain(service, sides, range(n * size, (n + 1) * size), dimension) for n in range(4)]
             traced = drain(service, sides, range(4 * size, 5 * size), dimension, headers=TRACED)
@@ -86,27 +86,6 @@ def backlogs(address):
             row(f"{arms} x {dimension}", title, f"{ours:,.0f}", f"{plain:,.0f}", f"{ours / plain:.1f}x", f"{echo:,.0f}")
 
 
-def latencies(address):
-    titles = [f"{side}, {figure}" for side in ("linucb", "echo") for figure in ("median", "99th percentile")]
-    header("contexts a second", "model", "snapshot every", *titles)
-    for rate, arms, interval in [(RATE // 4, 100, 3600), (RATE, 100, 3600), (RATE, 100, 2), (RATE, 1000, 3600)]:
-        with staged(address, arms, 32, ["journaling-echo"], snapshots={"interval_seconds": interval}) as stage:
-            figures = in_turns(*stage, rate)
-        row(f"{rate:,}", f"{arms} x 32", f"{interval:,} s", *(f"{each:.1f} ms" for each in figures))
-
-
-def in_turns(service, sides, rate):
-    """Each side's median and 99th percentile, as the medians of its turns."""
-    size, found = rate * SECONDS, {role: [] for role in sides}
-    for turn, role in enumerate(list(sides) * TURNS):
-        for other, process in sides.items():
-            process.send_signal(signal.SIGCONT if other == role else signal.SIGSTOP)
-        trips = round_trips(service, role, range(turn * size, (turn + 1) * size), 32, rate)
-        found[role].append(np.percentile(trips, [50, 99]))
-    return np.median(list(found.values()), axis=1).ravel()
-
-
 def main():
     with real_broker() as address:
         backlogs(address)
-        latencies(address)

@@ -167,7 +167,7 @@ class Metrics:
         self.clock_skew = gauge("clock_skew_seconds", "How far this replica's clock is ahead of the broker's.")
         self.pending_impressions = gauge("pending_impressions", "Impressions with an open window on this replica.")
         self.learning_paused = gauge("learning_paused", "1 while learning is paused, by hand or by the guard.")
-        self.model_version = gauge("model_version", "The offset of the last update that this replica has read.")
+        self.model_version = gauge("model_version", "The offset of the last update that this replica's answers show.")
         self.arms = gauge("arms", "Active arms in the catalogue.")
         self.journal_gaps = gauge("journal_gaps", "How often the model has had to skip an expired part of the journal.")
         self.last_snapshot = gauge("last_snapshot_timestamp_seconds", "When the newest snapshot was written; else 0.")

@@ -7,7 +7,7 @@ demo: .venv/.service
 	$(BIN)/linucb demo
 
 test: .venv/.dev
-	$(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
+	$(BIN)/pytest --numprocesses 4 --dist loadfile $(ARGS)
 
 # A quick part of the tests, on the oldest release that pyproject.toml allows of each dependency.
 LOWEST_TESTS := tests/settings/test_loading.py tests/core/join/test_credit.py tests/core/test_formats.py tests/core/codec/test_decode.py \

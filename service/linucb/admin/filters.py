@@ -36,9 +36,9 @@ def filter_problems(cluster: Cluster) -> Iterator[Problem]:
     if (values := samples.get(contexts)) and not JsonCodec(settings).contexts_among(values):
         yield Problem(f"contexts.when skips all of the latest {len(values):,} records of {contexts}", is_fatal=False)
     for nth, (event, topic) in enumerate(zip(settings.rewards.events, topics, strict=True)):
-        if (values := samples.get(topic)) and (cause := _fault(settings, event, values)):
+        if (values := samples.get(topic)) and (fault := _fault(settings, event, values)):
             where = f"of the latest {len(values):,} records of {topic}"
-            yield Problem(f"{where}, rewards.events.{nth} {cause}", is_fatal=False)
+            yield Problem(f"{where}, rewards.events.{nth} {fault}", is_fatal=False)
 
 
 def _fault(settings: Settings, event: RewardEvent, values: Values) -> str | None:

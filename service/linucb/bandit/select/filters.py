@@ -30,10 +30,10 @@ def off_schedule(table: Arms, times_ms: Ints, arms: Ints) -> Mask | None:
         off: Mask = (times_ms[:, None] < starts) | (times_ms[:, None] >= ends)
         return off
     # A batch spans a moment, in which few arms start or end, so only those are judged for each context.
-    off = sometimes[None].repeat(len(times_ms), axis=0)
+    by_time: Mask = sometimes[None].repeat(len(times_ms), axis=0)
     turning = (sometimes & (last >= starts) & (first < ends)).nonzero()[0]
-    off[:, turning] = (times_ms[:, None] < starts[turning]) | (times_ms[:, None] >= ends[turning])
-    return off
+    by_time[:, turning] = (times_ms[:, None] < starts[turning]) | (times_ms[:, None] >= ends[turning])
+    return by_time
 
 
 def matching(labels: Labels, wheres: Sequence[Where | None], arms: Ints) -> Mask:

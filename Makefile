@@ -1,5 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
+# The tests start hundreds of processes, and each would compile the source again.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test test-lowest lint generate bench chart lock
 
@@ -46,7 +48,7 @@ $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
 .venv/.%: requirements/%.txt pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install --quiet --requirement $< --editable .
+	$(BIN)/python -m pip install --quiet --no-compile --requirement $< --editable .
 	touch $@
 
 .venv/lowest/.installed: requirements/lowest.txt pyproject.toml

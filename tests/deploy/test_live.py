@@ -23,7 +23,7 @@ from tools.programs import CHART, run
 
 DASHBOARD = json.loads((CHART / "files/dashboard.json").read_text("utf-8"))
 QUERIES = {panel["title"]: [each["expr"] for each in panel.get("targets", [])] for panel in DASHBOARD["panels"]}
-EPSILON = 0.3
+EPSILON, HOLDOUT = 0.3, 0.1
 TOKENS = {"token": uuid.uuid4().hex, "editor-token": uuid.uuid4().hex}
 
 
@@ -98,7 +98,7 @@ def live(broker, tmp_path_factory):
         "topics": {"partitions": 4},
         "journal": {"partitions": 4},
         "policy": {"epsilon": EPSILON},
-        "experiment": {"holdout": 0.1},
+        "experiment": {"holdout": HOLDOUT},
         "gateway": {"timeout_ms": 30_000},
     }
     gateway = {"enabled": True, "token": {"secret": "tokens"}, "editorToken": {"secret": "tokens"}}
@@ -159,7 +159,7 @@ def test_promtool_passes_the_metrics(live):
 def test_every_query_of_the_dashboard_and_of_keda_returns_numbers(live):
     scaling = one(live.objects, "ScaledObject")["spec"]["triggers"][0]["metadata"]["query"]
     for query in (scaling, *(query for queries in QUERIES.values() for query in queries)):
-        if "linucb_lift" in query:  # the simulated readers bring no baseline; tests/cli/test_lift.py reads these gauges
+        if "linucb_lift" in query:  # so few clicks may leave it unbounded; tests/cli/test_lift.py reads these gauges
             continue
         values = until(partial(live.values, query))
         assert all(map(math.isfinite, values)), query
@@ -180,7 +180,7 @@ def test_the_dashboard_agrees_with_the_readers_own_count(live):
     # increase() extrapolates each series a little, so the ratio is not exact.
     assert shown("CTR in this period") == [pytest.approx(score["clicks"] / score["answers"], rel=0.03)]
     (random_impressions,) = live.values("sum(last_over_time(linucb_random_impressions_total[$__range]))")
-    assert random_impressions / score["answers"] == pytest.approx(EPSILON, abs=0.03)
+    assert random_impressions / score["answers"] == pytest.approx(EPSILON * (1 - HOLDOUT), abs=0.03)
     chosen, random = shown("CTR")
     expected = score["random"] / score["answers"]
     assert random == pytest.approx(expected, abs=5 * math.sqrt(expected / random_impressions))

@@ -1,5 +1,6 @@
 """One bandit on a broker, driven from outside as an application and an operator would."""
 
+import gc
 import json
 import os
 import signal
@@ -9,6 +10,7 @@ import urllib.error
 import urllib.request
 import uuid
 from contextlib import closing
+from functools import cached_property
 from pathlib import Path
 
 import orjson
@@ -16,6 +18,10 @@ from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, Producer, To
 from confluent_kafka.admin import AdminClient, NewTopic
 from prometheus_client.parser import text_string_to_metric_families
 
+from linucb.core.model.summary import summary_of
+from linucb.kafka.cluster import Cluster
+from linucb.kafka.restore import restore
+from linucb.settings.loading import load_settings
 from tests.support.waiting import now_ms, until
 
 X = [1, 0, 0, 0, 0, 0]
@@ -176,10 +182,14 @@ class Deployment:
         self.reward(self.ask(candidates=[arm]))
         return self.model_when(lambda arms: arms.get(arm, {}).get("clicks") == clicks + 1)
 
+    @cached_property
+    def cluster(self):
+        return Cluster(load_settings(self.config(kafka={"security.protocol": "PLAINTEXT", **self.client})))
+
     def model(self):
-        shown = self.run("model", "show", "--json")
-        assert shown.returncode == 0, shown.stderr
-        return orjson.loads(shown.stdout)
+        """What `linucb model show --json` prints. It is read in this process, which is much quicker."""
+        summary = summary_of(restore(self.cluster), self.cluster.settings.policy, now_ms())
+        return orjson.loads(orjson.dumps(summary, option=orjson.OPT_SERIALIZE_NUMPY))
 
     def model_when(self, condition):
         """The first model whose arms meet `condition`, once every running replica has it."""
@@ -211,6 +221,8 @@ class Deployment:
             replica.kill()
         if self._reader:
             self._reader.close()
+        if vars(self).pop("cluster", None):
+            gc.collect()  # a cluster is in a cycle with its client, whose threads would go on polling
 
     def _gather(self):
         """The answers that have reached the reader, which may be behind the topic."""

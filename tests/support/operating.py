@@ -1,27 +1,13 @@
-"""A deployment whose model is read in the test's own process, which is much quicker than a command."""
-
-from dataclasses import asdict
-from functools import cached_property
+"""A deployment with an operator's shortcuts."""
 
 from confluent_kafka import TopicPartition
 
 from linucb.core.model.snapshots import restorable
-from linucb.core.model.summary import summary_of
-from linucb.kafka.cluster import Cluster
-from linucb.kafka.restore import restore
 from linucb.kafka.snapshot_store import SnapshotStore
-from linucb.settings.loading import load_settings
 from tests.support.deployment import Deployment
 
 
 class Operated(Deployment):
-    @cached_property
-    def cluster(self):
-        return Cluster(load_settings(self.config(kafka={"security.protocol": "PLAINTEXT", **self.client})))
-
-    def model(self):
-        return asdict(summary_of(restore(self.cluster), self.cluster.settings.policy))
-
     def counts(self, arm):
         shown = self.model()["arms"].get(arm, {"impressions": 0, "clicks": 0})
         return shown["impressions"], shown["clicks"]

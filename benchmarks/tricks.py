@@ -16,7 +16,7 @@ from threadpoolctl import threadpool_limits
 from linucb import Bandit
 from linucb.bandit import arrays, requests
 from linucb.bandit.model import inverse, woodbury
-from linucb.bandit.select import catalogue, ranking, ucb
+from linucb.bandit.select import catalogue, ucb
 
 # Each trick has the constants that switch it off, and a workload on which it pays.
 TRICKS = {
@@ -24,8 +24,6 @@ TRICKS = {
     "screens": ([(catalogue, "_SCREEN_FROM_A_BATCH", math.inf)], {"arms": 1000, "width": 32}),
     "triangular-inverse": ([(inverse, "_BLOCKWISE_ABOVE", math.inf)], {"arms": 100, "width": 32, "turns": 3}),
     "radix-sort": ([(arrays, "_RADIX_FROM", math.inf)], {"arms": 20, "width": 6, "turns": 20}),
-    "packed-copy": ([(catalogue, "_PACKED_UP_TO", 0)], {"arms": 300, "width": 32, "batch": 3, "turns": 50}),
-    "one-sort": ([(ranking, "_SORT_UP_TO", 0)], {"arms": 300, "width": 6, "batch": 1, "turns": 200, "count": 5}),
     "skipping-zeros": (
         [(module, "is_sparse", lambda _: False) for module in (catalogue, ucb)],
         {"arms": 300, "width": 31, "count": 5, "is_one_hot": True},
@@ -57,7 +55,7 @@ def microseconds(arms, width, batch=2000, turns=1, candidates=0, count=1, is_one
         yield (time.process_time() - start) / (batch * turns) * 1e6
 
 
-def main(names):
+def main(names=()):
     print("| trick | workload | with, µs | without, µs | |\n| --- | --- | --- | --- | --- |")
     for name in names or TRICKS:
         switches, workload = TRICKS[name]

@@ -13,7 +13,6 @@ from linucb.bandit.hashing import mixed, uniform
 
 EXCLUDED = -np.inf  # the score of an arm that must not be chosen
 TIE = 1e-11  # scores this close, relative to their size, differ only by rounding
-_SORT_UP_TO = 2048  # scores
 
 
 class Ranking(NamedTuple):
@@ -42,7 +41,7 @@ def struck(scores: Array, excluded: Cells | Mask) -> Array:
 
 def rank(scores: Floats, hashes: Hashes, seeds: Hashes, random: Mask | None, count: int) -> Ranking:
     """Ranks the columns of `scores`, which it overwrites. `hashes` is (k,), or (n, k) like `scores`."""
-    if not 1 < count < scores.shape[1] or not (scores.flags.c_contiguous or scores.size <= _SORT_UP_TO):
+    if not 1 < count < scores.shape[1] or not scores.flags.c_contiguous:
         return _slot_by_slot(scores, hashes, seeds, random, count)
     columns, best = _leaders(scores, count + 1)
     ranking = Ranking(columns[:, :count], best[:, :count], np.ones((len(scores), count)))
@@ -57,9 +56,6 @@ def rank(scores: Floats, hashes: Hashes, seeds: Hashes, random: Mask | None, cou
 def _leaders(scores: Floats, count: int) -> tuple[Ints, Floats]:
     """Returns each row's highest columns and their scores, with ties in any order."""
     rows = np.arange(len(scores))
-    if scores.size <= _SORT_UP_TO:
-        columns = scores.argsort(axis=1)[:, : -count - 1 : -1]
-        return columns, scores[rows[:, None], columns]
     left, columns, best = scores.copy(), np.empty((len(rows), count), np.int64), np.empty((len(rows), count))
     for slot in range(count):
         columns[:, slot] = leader = left.argmax(axis=1)

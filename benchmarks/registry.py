@@ -9,7 +9,6 @@ import gc
 import signal
 import subprocess
 import sys
-import time
 from contextlib import ExitStack, closing
 
 import orjson
@@ -18,7 +17,7 @@ from confluent_kafka.schema_registry import SchemaRegistryClient
 from confluent_kafka.schema_registry.avro import AvroDeserializer
 from confluent_kafka.schema_registry.protobuf import ProtobufDeserializer
 
-from benchmarks.stage import PARTITIONS, contexts, records_in, staged
+from benchmarks.stage import PARTITIONS, contexts, seconds_to_drain, staged
 from benchmarks.tables import header, row
 from tests.support.broker import real_broker
 from tests.support.registry import AVRO_CONTEXT, LocalRegistry, ProtobufContext
@@ -56,17 +55,10 @@ def drain(service, sides, write, ids):
         service.producer.produce(service.topic("contexts"), write(orjson.loads(value)))
         service.producer.poll(0)
     service.producer.flush()
-    rates = {}
-    for role, process in sides.items():
-        started = time.perf_counter()
-        process.send_signal(signal.SIGCONT)
-        while records_in(service, role) < ids.stop:
-            time.sleep(0.02)
-        while role == "recommendations" and service.metric("impressions_total") < ids.stop:
-            time.sleep(0.02)
-        rates[role] = len(ids) / (time.perf_counter() - started)
-        process.send_signal(signal.SIGSTOP)
-    return rates
+    return {
+        role: len(ids) / seconds_to_drain(service, role, process, ids.stop, impressions=ids.stop)
+        for role, process in sides.items()
+    }
 
 
 def compare(address, registry, form, count):

@@ -14,7 +14,7 @@ import numpy as np
 import orjson
 from confluent_kafka import OFFSET_END, Consumer, Producer, TopicPartition
 
-from benchmarks.stage import PARTITIONS, click, contexts, records_in, staged
+from benchmarks.stage import PARTITIONS, click, contexts, seconds_to_drain, staged
 from benchmarks.tables import header, row
 from tests.support.broker import real_broker
 
@@ -32,19 +32,8 @@ def drain(service, sides, ids, dimension, click_every=20, headers=None):
         if number % click_every == 0:
             producer.produce(service.topic("rewards"), click(number))
     producer.flush()
-    rates = {}
-    for role, process in sides.items():
-        started = time.perf_counter()
-        process.send_signal(signal.SIGCONT)
-        while records_in(service, role) < ids.stop:
-            time.sleep(0.02)
-        while role == "recommendations" and service.metric("clicks_total") < ids.stop // click_every:
-            time.sleep(0.02)
-        while role == "recommendations" and service.metric("impressions_total") < ids.stop:
-            time.sleep(0.02)
-        rates[role] = len(ids) / (time.perf_counter() - started)
-        process.send_signal(signal.SIGSTOP)
-    return rates
+    learned = {"clicks": ids.stop // click_every, "impressions": ids.stop}
+    return {role: len(ids) / seconds_to_drain(service, role, side, ids.stop, **learned) for role, side in sides.items()}
 
 
 def round_trips(service, role, ids, dimension, rate=RATE):

@@ -1,9 +1,11 @@
 """A bandit on the real broker with its rivals beside it, all reading the same inputs."""
 
 import os
+import signal
 import subprocess
 import sys
 import tempfile
+import time
 from contextlib import ExitStack, contextmanager
 
 import numpy as np
@@ -67,6 +69,21 @@ def click(number):
 def records_in(service, role):
     wanted = {TopicPartition(service.topic(role), each): OffsetSpec.latest() for each in range(PARTITIONS)}
     return sum(future.result().offset for future in service.admin.list_offsets(wanted).values())
+
+
+def seconds_to_drain(service, role, process, answers, **learned):
+    """Thaws a side until its topic holds `answers` records and the service has reached each count in `learned`."""
+    started = time.perf_counter()
+    process.send_signal(signal.SIGCONT)
+    while records_in(service, role) < answers:
+        assert process.poll() is None
+        time.sleep(0.02)
+    for name, total in learned.items():
+        while role == "recommendations" and service.metric(f"{name}_total") < total:
+            time.sleep(0.02)
+    seconds = time.perf_counter() - started
+    process.send_signal(signal.SIGSTOP)
+    return seconds
 
 
 def process_metric(replica, name):

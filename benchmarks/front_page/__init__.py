@@ -9,7 +9,6 @@ import os
 import signal
 import subprocess
 import sys
-import time
 from contextlib import closing
 from statistics import median
 
@@ -17,7 +16,7 @@ import orjson
 from confluent_kafka import OFFSET_BEGINNING, Consumer, Producer, TopicPartition
 
 from benchmarks.front_page.workload import CLICK, SETTINGS, SLOTS, FrontPage, trace_headers
-from benchmarks.stage import PARTITIONS, records_in, staged
+from benchmarks.stage import PARTITIONS, seconds_to_drain, staged
 from benchmarks.tables import header, row
 from tests.support.broker import real_broker
 
@@ -55,19 +54,10 @@ def _backlogs(service, sides, page):
         for number, value in zip(numbers, page.contexts(numbers), strict=True):
             producer.produce(service.topic("contexts"), value, b"user-%d" % number, headers=trace_headers(number))
         producer.flush()
-        yield [SIZE / _seconds_to_drain(service, role, process, numbers.stop) for role, process in sides.items()]
-
-
-def _seconds_to_drain(service, role, process, total):
-    started = time.perf_counter()
-    process.send_signal(signal.SIGCONT)
-    while records_in(service, role) < total:
-        assert process.poll() is None
-        time.sleep(0.02)
-    while role == "recommendations" and service.metric("impressions_total") < SLOTS * total:
-        time.sleep(0.02)
-    process.send_signal(signal.SIGSTOP)
-    return time.perf_counter() - started
+        yield [
+            SIZE / seconds_to_drain(service, role, process, numbers.stop, impressions=SLOTS * numbers.stop)
+            for role, process in sides.items()
+        ]
 
 
 def _answers(service, role, total):

@@ -64,12 +64,13 @@ class PackedScorer:
     def __call__(self, X: Floats) -> Floats:
         """Returns the (n, k) scores."""
         self.refresh()
-        solver = self._solver
-        if len(X) >= _MANY_CONTEXTS and not is_sparse(X):
+        solver, skips_zeros = self._solver, is_sparse(X)
+        if len(X) >= _MANY_CONTEXTS and not skips_zeros:
             return upper_bounds(self._theta @ X.T, self._M.T @ packed_squares(X.T.copy()), solver.alpha).T
         (i, j), M = triangle(X.shape[1]), self._M
-        if is_sparse(X):
-            pairs = (np.abs(X).T @ np.abs(X))[i, j].nonzero()[0]
+        if skips_zeros:
+            sizes = np.abs(X)
+            pairs = (sizes.T @ sizes)[i, j].nonzero()[0]
             i, j, M = i[pairs], j[pairs], M.take(pairs, axis=0)
         return upper_bounds(X @ self._theta.T, (X.take(i, axis=1) * X.take(j, axis=1)) @ M, solver.alpha)
 

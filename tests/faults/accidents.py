@@ -8,6 +8,7 @@ import orjson
 from confluent_kafka import KafkaError, KafkaException, Producer
 from confluent_kafka.admin import AlterConfigOpType, ConfigEntry, ConfigResource, NewTopic, ResourceType
 
+from linucb.core.journal.records import FORMAT, Mark
 from linucb.errors import Failure
 from linucb.kafka.topics.specs import topics_of
 from tests.faults.watching import at_rest, is_committed
@@ -112,9 +113,8 @@ class Accidents:
         """An arm that is sent to the new topic must reach the catalogue."""
         yield
         self._await_topic("arms")
-        arm, producer = f"added-{self.counts.total()}", Producer(self._service.client)
-        producer.produce(self._service.topic("arms"), orjson.dumps({"arm": arm}), arm)
-        assert producer.flush(_PATIENCE_SECONDS) == 0
+        arm = f"added-{self.counts.total()}"
+        self._write("arms", orjson.dumps({"arm": arm}), key=arm)
         _await(lambda: time.sleep(0.5) or arm in self._service.model()["arms"])
 
     @contextmanager
@@ -127,15 +127,26 @@ class Accidents:
 
     @contextmanager
     def _losing_journal(self):
-        """The open events go with the journal, so their clicks are sent first."""
+        """The open events go with the journal, so their clicks are sent first.
+
+        A mark that a replica sends just then is retried into the new journal. That is rare, so one is always sent.
+        """
         with self._faults.suspended(), self._caller.holding("contexts"):
             _await(self._caller.is_answered)
             self._caller.send_clicks_now()
             _await(self._caller.is_done)
             _await(lambda: at_rest(self._service) is None)
             self.lost_journals.append(self._service.read("journal"))
+            old_end = _await(lambda: self._service.cluster.ends(self._service.topic("journal")))[0]
             yield
         self._await_topic("journal")
+        self._write("journal", FORMAT.encode(Mark(old_end)), partition=0)
+
+    def _write(self, role, value, **options):
+        """With a new producer, since an older one may know only the deleted topic."""
+        producer = Producer(self._service.client)
+        producer.produce(self._service.topic(role), value, **options)
+        assert producer.flush(_PATIENCE_SECONDS) == 0
 
     def _topic(self, role):
         return next(topic for topic in topics_of(self._service.cluster.settings) if topic.role == role)

@@ -42,8 +42,13 @@ def at_rest(service):
     """Returns once the inputs are committed, and then the model has passed all of the journal."""
     cluster = Cluster(load_settings(service.config()))
     until(lambda: all(is_committed(cluster, role) for role in cluster.settings.inputs), 120)
-    ends = cluster.ends(cluster.topic("journal"))
-    until(lambda: all(offset_of(at) >= ends[each] for each, at in enumerate(restore(cluster).state.positions)), 120)
+    journal_id, ends = cluster.topic_id(cluster.topic("journal")), cluster.ends(cluster.topic("journal"))
+
+    def has_passed(state):
+        is_this_journal = state.topic_ids.get("journal", journal_id) == journal_id
+        return is_this_journal and all(offset_of(at) >= ends[each] for each, at in enumerate(state.positions))
+
+    until(lambda: has_passed(restore(cluster).state), 120)
 
 
 def throughout(seconds, condition):

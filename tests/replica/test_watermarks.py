@@ -6,11 +6,6 @@ import orjson
 import pytest
 from confluent_kafka import Consumer, Producer, TopicPartition
 
-from linucb.kafka.cluster import Cluster
-from linucb.kafka.producer import ReliableProducer
-from linucb.kafka.topics.checks import prepare
-from linucb.replica.watermarks import write_marks
-from linucb.settings.loading import load_settings
 from tests.faults.watching import learned, taking_input, throughout
 from tests.support.deployment import X
 from tests.support.waiting import until
@@ -38,16 +33,6 @@ def closes_with_its_click(service):
     learned(service, impressions=1, clicks=1)
     until(lambda: service.metric("pending_impressions") == 0)
     assert service.metric("rewards_total", outcome="unmatched") == 0
-
-
-def test_no_mark_for_an_earlier_journal_is_written_to_a_new_one(service):
-    cluster = Cluster(load_settings(service.config()))
-    prepare(cluster)
-    service.send("journal", b"record", partition=0)
-
-    write_marks(cluster, ReliableProducer(cluster), {0: 1, 1: 500})
-
-    assert [message.partition() for message in service.read("journal")] == [0, 0]
 
 
 def transactional(service):

@@ -195,7 +195,7 @@ def tangled(seed, partitions=1, learning=True, between=lambda loop, draw: None):
             loop.rewards([{"event_id": each, "reward": one_of(*amounts), "arm": one_of(*arms)} for each in ids])
         else:
             partition = draw.integers(partitions)
-            mark = journal.Mark(max(len(loop.journal[partition]) - draw.integers(8).item(), 0))
+            mark = journal.Mark(max(len(loop.journal[partition]) + 1 - draw.integers(9).item(), 0))
             loop.append(partition, journal.FORMAT.encode(mark))
         loop.now_ms += 1000
         if learning and draw.random() < 0.2:

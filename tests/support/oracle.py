@@ -66,7 +66,8 @@ class PlainJoin:
     def read(self, offset, stamp_ms, value):
         record = journal.FORMAT.decode(value)
         if isinstance(record, journal.Mark):
-            self._first_open_offset = max(self._first_open_offset, record.below)
+            if record.below <= offset:
+                self._first_open_offset = max(self._first_open_offset, record.below)
             return
         rows, ids = np.frombuffer(record.rows, journal.ROW).tolist(), journal.details_of(record).event_ids
         X = np.frombuffer(record.features).reshape(-1, self._dimension)

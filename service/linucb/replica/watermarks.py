@@ -16,8 +16,6 @@ def write_marks(cluster: Cluster, producer: ReliableProducer, closable: dict[int
         pass
     if cluster.health.stopping.is_set():
         return
-    journal_ends = cluster.ends(journal := cluster.topic("journal"), closable)
     for partition, below in closable.items():
-        if below <= journal_ends[partition]:  # or else the journal was made anew meanwhile
-            producer.send(journal, FORMAT.encode(Mark(below)), partition=partition)
+        producer.send(cluster.topic("journal"), FORMAT.encode(Mark(below)), partition=partition)
     producer.flush()

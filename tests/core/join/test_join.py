@@ -91,6 +91,15 @@ def test_more_open_events_than_one_block_or_run_are_matched():
     assert loop.outcomes["capped"] > 2000 and loop.outcomes["credited"] > 500
 
 
+def test_a_mark_for_a_deleted_journal_closes_nothing_in_the_new_one():
+    loop = Loop(journal={"partitions": 1})
+    loop.contexts([loop.context(event_id="shown", candidates=["a"])])
+    loop.append(0, journal.FORMAT.encode(journal.Mark(500)))
+    loop.rewards([{"event_id": "shown", "reward": 1}])
+
+    assert loop.learn()["a"]["clicks"] == 1
+
+
 def test_gaps_between_offsets_are_harmless():
     loop = Loop(arms=["a"], journal={"partitions": 1})
     loop.reward(loop.ask())

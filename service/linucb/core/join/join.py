@@ -66,7 +66,10 @@ class Join:
             parts += self._take(batches)
             batches = []
             at = np.array([position_of(offset)])
-            parts.append(self._mark(record, at) if record else self._counting(at, Outcome.DAMAGED))
+            if not record:
+                parts.append(self._counting(at, Outcome.DAMAGED))
+            elif record.below <= offset:  # or else it was meant for a journal that has been deleted since
+                parts.append(self._mark(record, at))
         return Changes.joined(parts + self._take(batches) or [Changes.none(self._width)])
 
     def _decode(self, value: bytes | None) -> EventBatch | Mark | None:

@@ -83,7 +83,10 @@ class EventBatch(Struct, array_like=True, tag=1, gc=False):
 
 
 class Mark(Struct, array_like=True, tag=2):
-    """A watermark. It closes the reward windows of this partition's events below an offset."""
+    """A watermark. It closes the reward windows of this partition's events below an offset.
+
+    One that points past itself closes nothing.
+    """
 
     below: int
 

@@ -11,7 +11,7 @@ from confluent_kafka import Message, TopicPartition
 from linucb.core.model.model import Model
 from linucb.core.model.updates import FORMAT, ModelRecord
 from linucb.kafka.cluster import Cluster
-from linucb.kafka.config import SELDOM_ASSIGNED
+from linucb.kafka.config import COMPRESSING, SELDOM_ASSIGNED
 from linucb.kafka.consumer import is_out_of_range
 from linucb.kafka.producer import ReliableProducer
 from linucb.kafka.restore import apply_record, decode_update, restore
@@ -30,7 +30,8 @@ class Changelog:
         self.model = model  # replaced by `advance_to`, or when it has to be restored from a snapshot
         self.served = model  # what a replica answers from, which lags while the engine for a new `model` is prepared
         self._cluster, self._topic = cluster, cluster.topic("updates")
-        self._producer, self._consumer = ReliableProducer(cluster), cluster.consumer(pace=SELDOM_ASSIGNED)
+        self._producer = ReliableProducer(cluster, defaults=COMPRESSING)
+        self._consumer = cluster.consumer(pace=SELDOM_ASSIGNED)
         self._pending: dict[bytes | None, Future[bool]] = {}
         self._unapplied: list[tuple[Message, ModelRecord | None]] = []
         self._in_use = threading.Lock()

@@ -68,9 +68,9 @@ class Cluster:
             settings = settings.model_copy(update={"journal": journal})
         self.settings, self.topic, self.group = settings, settings.topic, settings.group
 
-    def producer(self, fixed: Properties | None = None) -> Producer:
+    def producer(self, fixed: Properties | None = None, defaults: Properties = config.PRODUCER) -> Producer:
         own = config.FIXED_PRODUCER | {"allow.auto.create.topics": self.is_embedded} | (fixed or {})
-        return self._client(Producer, config.PRODUCER, own)
+        return self._client(Producer, defaults, own)
 
     def consumer(
         self, role: str = "reader", fixed: Properties | None = None, *, pace: Properties = config.PROMPT

@@ -42,6 +42,8 @@ CLASSIC_GROUP: Properties = {
 # Tried in turn where the broker refuses the default above, unless the user has set a session timeout.
 LONGER_SESSION_TIMEOUTS_MS = (15_000, 45_000, 120_000, 300_000)
 PRODUCER: Properties = {"linger.ms": 0}
+# For the journal and the updates. Named features are mostly zeros, and every slot of a ranking repeats them.
+COMPRESSING: Properties = PRODUCER | {"compression.type": "lz4"}
 
 # A write is retried, in order and without duplicates, until the broker has it or refuses it for good.
 FIXED_PRODUCER: Properties = {"acks": "all", "enable.idempotence": True, "message.timeout.ms": 0}

@@ -10,7 +10,7 @@ from confluent_kafka import KafkaError, KafkaException, Message
 
 from linucb.errors import Failure
 from linucb.kafka.cluster import Cluster
-from linucb.kafka.config import ANY_PARTITION, Properties
+from linucb.kafka.config import ANY_PARTITION, PRODUCER, Properties
 
 Headers = Sequence[tuple[str, bytes | None]]
 Outgoing = tuple[str, bytes | None, bytes | None, int, Headers | None]  # topic, value, key, partition, headers
@@ -23,12 +23,19 @@ _producers: WeakSet["ReliableProducer"] = WeakSet()
 class ReliableProducer:
     """An idempotent producer that retries each write through any outage, and raises Failure for a refused one."""
 
-    def __init__(self, cluster: Cluster, *, delivery_reports: bool = True, fixed: Properties | None = None) -> None:
+    def __init__(
+        self,
+        cluster: Cluster,
+        *,
+        delivery_reports: bool = True,
+        defaults: Properties = PRODUCER,
+        fixed: Properties | None = None,
+    ) -> None:
         """With `delivery_reports` off, only failed writes get a callback, which saves a Python call a record."""
         self.cluster = cluster
         self._failure: Failure | None = None
         reports = {"delivery.report.only.error": not delivery_reports, "on_delivery": self._on_delivery}
-        self.client = cluster.producer(reports | (fixed or {}))
+        self.client = cluster.producer(reports | (fixed or {}), defaults)
         _producers.add(self)
 
     def send(

@@ -9,13 +9,14 @@ from confluent_kafka import Message
 from linucb.core.journal.packing import PackedRecord
 from linucb.core.journal.records import FORMAT, Mark
 from linucb.kafka.cluster import Cluster
+from linucb.kafka.config import COMPRESSING
 from linucb.kafka.producer import ReliableProducer
 
 
 class JournalWriter:
     def __init__(self, cluster: Cluster) -> None:
-        self._cluster, self._topic, self._producer = cluster, cluster.topic("journal"), ReliableProducer(cluster)
-        self._latest_ms = 0
+        self._cluster, self._topic, self._latest_ms = cluster, cluster.topic("journal"), 0
+        self._producer = ReliableProducer(cluster, defaults=COMPRESSING)
 
     def send(self, records: Iterable[PackedRecord]) -> None:
         """Queues the records, and returns at once."""

@@ -29,14 +29,18 @@ TRICKS = {
         {"arms": 300, "width": 31, "count": 5, "is_one_hot": True},
     ),
     "string-check": ([(requests, "are_strings", lambda _: False)], {"arms": 100, "width": 6, "candidates": 20}),
+    "candidates-at-once": (
+        [(catalogue, "_PAIR_IN_SPARSE", 0)],
+        {"arms": 300, "width": 31, "count": 5, "candidates": 150, "is_one_hot": True, "is_listed": True},
+    ),
     "pairs-in-one-pass": ([(ucb, "_STEP_COST", 0)], {"arms": 50_000, "width": 6, "candidates": 5}),
 }
 
 
-def microseconds(arms, width, batch=2000, turns=1, candidates=0, count=1, is_one_hot=False):
+def microseconds(arms, width, batch=2000, turns=1, candidates=0, count=1, is_one_hot=False, is_listed=False):
     """Trains a bandit, and then yields the cost of a context in one round after another."""
     random, ids = np.random.default_rng(0), np.arange(arms).astype(str).astype(object)
-    bandit, tastes = Bandit([] if candidates else ids, width), random.normal(size=(arms, width)) * 0.05
+    bandit, tastes = Bandit(ids if is_listed or not candidates else [], width), random.normal(size=(arms, width)) * 0.05
 
     def contexts(n):
         if is_one_hot:  # three categories

@@ -139,3 +139,13 @@ class Arm(Struct, omit_defaults=True):
 def event_ids_of(events: Iterable[Context | Reward]) -> list[str]:
     """Returns the ids as strings, so that 7 and "7" name the same event."""
     return [f"{event.event_id}" for event in events]
+
+
+def baseline_page(context: Context) -> list[str]:
+    """Returns the first `count` distinct arms of a context's baseline that are not excluded."""
+    if (baseline := context.baseline) is None:
+        return []
+    arms = dict.fromkeys(map(str, baseline if isinstance(baseline, list) else [baseline]))
+    for arm in context.exclude or ():
+        arms.pop(str(arm), None)
+    return list(arms)[: context.count or 1]

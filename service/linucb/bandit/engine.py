@@ -55,7 +55,7 @@ class Engine:
             requests = requests.without(faults)
         unknown = refusals if self._refuse_unknown else None
         parts = [
-            pick_candidates(self.solver, requests, rows, count, rules, unknown)
+            pick_candidates(self._catalogue, requests, rows, count, rules, unknown)
             if has_candidates
             else self._catalogue.pick(requests, rows, count, rules)
             for rows, count, has_candidates in _groups(requests)

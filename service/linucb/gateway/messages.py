@@ -6,7 +6,7 @@ import msgspec
 from msgspec import Meta, Struct
 
 from linucb.errors import Code
-from linucb.events import Arm, Context, Id, Reward
+from linucb.events import Arm, Context, Id, Reward, baseline_page
 from linucb.settings.gateway import MAX_TIMEOUT_MS
 from linucb.settings.rules import Rewards, Rules
 
@@ -86,10 +86,6 @@ def rewards_request(rules: Rewards) -> Any:
 
 
 def fallback_for(request: RecommendRequest, event_id: str) -> Fallback | None:
-    """The first `count` distinct arms of the baseline that are not excluded, or None if there are none."""
-    if request.baseline is None:
-        return None
-    given = request.baseline if isinstance(request.baseline, list) else [request.baseline]
-    excluded = set(map(str, request.exclude or ()))
-    arms = [arm for arm in dict.fromkeys(map(str, given)) if arm not in excluded][: request.count or 1]
+    """The answer from the request's baseline, or None if that leaves nothing to show."""
+    arms = baseline_page(request)
     return Fallback(event_id, arms[0], list(map(BaselineSlot, arms)), True) if arms else None

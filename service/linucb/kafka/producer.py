@@ -87,9 +87,15 @@ class ReliableProducer:
                 self.client.produce(*record[:4], callback, timestamp=self._timestamp(), headers=record[4])  # type: ignore[arg-type]
                 return None
             except BufferError:
-                self.flush()
+                if not self._make_room():
+                    return KafkaError(KafkaError._QUEUE_FULL, "the topic takes nothing, and the queue for it is full")
             except KafkaException as refusal:
                 return cast(KafkaError, refusal.args[0])
+
+    def _make_room(self) -> bool:
+        """Waits while the queue is full, and returns whether to try again."""
+        self.flush()
+        return True
 
     def _timestamp(self) -> int:
         """Returns the broker's time if the local clock is wrong, and otherwise 0, which lets the client stamp it."""

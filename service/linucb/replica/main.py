@@ -207,13 +207,12 @@ class Replica:
         _run_until(lambda: catalogue.has_catalogue, Scheduler(iter(changelog.poll, None), *others), health)
         tasks = Scheduler(updates.apply(), updates.solve(), *others)
         _run_until(lambda: updates.has_engine, tasks, health)
-        inputs = []
-        for role in cluster.settings.inputs:
+        inputs: list[InputConsumer] = []
+        # Leaving a group can take a whole session. The contexts' consumer is made last, so that it leaves first.
+        for role in reversed(cluster.settings.inputs):
             delay = Delay(self._registry, role, health, metrics)
-            inputs.append(parts.enter_context(closing(InputConsumer(cluster, role, outputs, changelog, delay))))
-        decide = DecideTask(cluster, changelog, inputs, router, metrics)
-        decide.decide.engines = updates.engines
-        return decide, tasks
+            inputs.insert(0, parts.enter_context(closing(InputConsumer(cluster, role, outputs, changelog, delay))))
+        return DecideTask(cluster, changelog, updates.engines, inputs, router, metrics), tasks
 
     def _loop(self, decide: DecideTask, tasks: Scheduler, probation_seconds: float) -> None:
         _collect_garbage()

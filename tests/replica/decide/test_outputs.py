@@ -33,6 +33,18 @@ def test_replies_that_stall_hold_back_offsets_until_they_are_dropped_and_reporte
     assert metrics.registry.get_sample_value("linucb_refused_outputs_total", {"topic": "replies"}) == 2
 
 
+def test_a_stalled_reply_topic_whose_queue_is_full_drops_the_rest_instead_of_blocking(tmp_path):
+    metrics, settings = Metrics(), {"topics": {"replies": ["replies"]}, "kafka": {"queue.buffering.max.messages": 10}}
+    with embedded_broker() as address:
+        cluster = Cluster(load_settings(Deployment(address, tmp_path, **settings).config()))
+        prepare(cluster)
+        outputs = Outputs(cluster, metrics)
+
+    outputs.send_answers(("replies", b"%d" % number, None, 0, None) for number in range(1000))
+
+    assert list(outputs.undelivered) == [b"%d" % number for number in range(10, 1000)]
+
+
 def test_records_have_the_brokers_time_when_the_local_clock_is_wrong(deploy):
     service, broker_ms = deploy(), round(time.time() - 3600) * 1000
     service.create("recommendations", 1)

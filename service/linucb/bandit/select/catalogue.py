@@ -11,16 +11,17 @@ from linucb.bandit.model.arms import is_active
 from linucb.bandit.model.ridge import Solver
 from linucb.bandit.requests import Requests
 from linucb.bandit.select.picks import NO_PICKS, Picks, countdown, in_order, picks_of
-from linucb.bandit.select.pruning import Pruner
+from linucb.bandit.select.pruning import PAIR_IN_ALL, Pruner
 from linucb.bandit.select.ranking import Ranking, draw, joined, random_rows, rank, struck
 from linucb.bandit.select.rulebook import Rulebook
 from linucb.bandit.select.shortlists import Shortlists
 from linucb.bandit.select.slots import Arrangement, Scored, arrange
-from linucb.bandit.select.ucb import PackedScorer, alike_together, is_sparse, scorer
+from linucb.bandit.select.ucb import PackedScorer, alike_together, is_sparse, score_pairs, scorer
 
 # Screening pays for its second pass from about this many multiplications a context, and this many a batch.
 _SCREEN_FROM_A_CONTEXT, _SCREEN_FROM_A_BATCH = 12_000, 3_200_000
 _PACKED_UP_TO = 2**22  # entries of all arms' matrices
+_PAIR_IN_SPARSE = 12  # like PAIR_IN_ALL, where the product skips zeros
 _RANKING_AN_ARM = 60  # in multiplications
 _FULL_SPEED_ROWS = 128  # of a matrix product
 
@@ -79,6 +80,22 @@ class Catalogue:
             parts = blocks(len(rows), self._part_load, _FULL_SPEED_ROWS)
             picks = in_order([self._pick(requests, rows[part], count, rules) for part in parts])
         return picks.select(picks.rows.argsort(kind="stable")) if is_regrouped else picks
+
+    def score_pairs(self, X: Floats, rows: Ints, arms: Ints) -> Floats:
+        """Returns the score of `X[rows[i]]` for `arms[i]`, which may be any arm of the table.
+
+        If the pairs cover enough of the catalogue, it is cheaper to score all of that in one product.
+        """
+        pair_cost = _PAIR_IN_SPARSE if self._skips_zeros(X) else PAIR_IN_ALL
+        if not self._packed or len(arms) * pair_cost < len(X) * len(self.arms):
+            return score_pairs(X, rows, arms, self.solver)
+        column_of = np.full(len(self.solver.theta), -1)
+        column_of[self.arms] = np.arange(len(self.arms))
+        order, columns = alike_together(X), column_of[arms]
+        scores = self._score_all(X[order])[order.argsort()[rows], columns]
+        if len(others := (columns < 0).nonzero()[0]):
+            scores[others] = score_pairs(X, rows[others], arms[others], self.solver)
+        return scores
 
     def _pick(self, requests: Requests, rows: Ints, count: int, rules: Rulebook | None) -> Picks:
         k, epsilon = len(self.arms), self.solver.policy.epsilon

@@ -12,7 +12,7 @@ from linucb.bandit.select.ranking import EXCLUDED, TIE, struck
 from linucb.bandit.select.ucb import score_pairs
 
 # Scoring one pair costs about as much as this many in the fine screen, or in a float64 product of all pairs.
-_PAIR_IN_FINE, _PAIR_IN_ALL = 16, 4
+_PAIR_IN_FINE, PAIR_IN_ALL = 16, 4
 _MAX_BACKOFF = 32  # batches
 
 Screen = RoughScreen | FineScreen
@@ -82,7 +82,7 @@ class Pruner:
             contest.rivals[drawn] = (contest.leaders[drawn.rows] != drawn.columns[:, None]).all(axis=1)
             contest.threshold[drawn.rows] = -np.inf
         rows, columns = cells_of(contest.rivals)
-        unpruned = contest.is_short | (np.bincount(rows, minlength=n) * _PAIR_IN_ALL > k)
+        unpruned = contest.is_short | (np.bincount(rows, minlength=n) * PAIR_IN_ALL > k)
         if unpruned.any():
             rows, columns = rows[~unpruned[rows]], columns[~unpruned[rows]]
         scores = self.score(X, rows, columns)

@@ -13,12 +13,12 @@ import numpy as np
 from linucb.bandit.arrays import Floats, Ints, strings
 from linucb.bandit.features.encoder import Encoder
 from linucb.bandit.model.ridge import Solver
-from linucb.bandit.requests import Requests, ids_of, overlong
+from linucb.bandit.requests import Requests, overlong
 from linucb.bandit.select.picks import Picks
 from linucb.bandit.select.ucb import score_pairs
 from linucb.core.experiment.labels import HOLDOUT, LABEL, Labels, groups_of, labels_of, outside_label
 from linucb.errors import Refusal
-from linucb.events import Context
+from linucb.events import Context, baseline_page
 from linucb.settings.rules import Rules
 
 _NOTHING_TO_SHOW = "no_arms", "unknown_arm"
@@ -35,11 +35,11 @@ class Holdout:
 
     def assign(self, contexts: Sequence[Context], requests: Requests, refusals: dict[int, Refusal]) -> Assignment:
         """Puts each context in a group, and adds those with an overlong id to `refusals`."""
-        counts, exclude = requests.counts.tolist(), requests.exclude
+        counts = requests.counts.tolist()
         pages = {
             row: page
             for row, context in enumerate(contexts)
-            if context.user_id is not None and (page := _page(context, exclude.get(row), counts[row]))
+            if context.user_id is not None and counts[row] and (page := baseline_page(context))
         }
         rows = list(pages)
         users = [f"{contexts[row].user_id}" for row in rows]
@@ -91,14 +91,3 @@ class Holdout:
             X[others] = shared
             X[[others[nth] for nth in findings.refusals]] = 0
         return X
-
-
-def _page(context: Context, exclude: list[str] | None, count: int) -> list[str]:
-    """Returns the first `count` distinct arms of the baseline that are not excluded."""
-    baseline = context.baseline
-    if baseline is None:
-        return []
-    arms = dict.fromkeys(ids_of(baseline if isinstance(baseline, list) else [baseline]))
-    for arm in exclude or ():
-        arms.pop(arm, None)
-    return list(arms)[:count]

@@ -10,6 +10,7 @@ from linucb.bandit.arrays import Ints, strings
 from linucb.core.codec.protocol import Codec, Values
 from linucb.core.decide.admission import Admission, Portion, Shed
 from linucb.core.decide.contexts import Decide, Decision
+from linucb.core.decide.engines import Engines
 from linucb.core.model.model import Model
 from linucb.errors import Refusal
 from linucb.events import Reason, Refused, event_ids_of
@@ -39,9 +40,9 @@ class Answers(NamedTuple):
 class Responder:
     """Answers contexts. Take the `decided_portions` one by one, journal the records, then send the `answers`."""
 
-    def __init__(self, rules: Rules, codec: Codec) -> None:
+    def __init__(self, rules: Rules, codec: Codec, engines: Engines | None = None) -> None:
         self._rules, self._codec = rules, codec
-        self._admission, self.decide = Admission(rules, codec), Decide(rules)
+        self._admission, self.decide = Admission(rules, codec), Decide(rules, engines or Engines(rules))
 
     def decided_portions(
         self,

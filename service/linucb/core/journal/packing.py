@@ -62,7 +62,8 @@ def pack(entries: Entries, rules: Rules, model_version: int, clock: Clock) -> li
     while extents:
         partition, (start, end) = extents.popleft()
         members = order[start:end]
-        described = Details(event_ids[start:end], _offers_among(entries, members), eligible[4 * start : 4 * end])
+        offers = _offers_among(entries, members) if entries.offers else []
+        described = Details(event_ids[start:end], offers, eligible[4 * start : 4 * end])
         details = msgspec.Raw(msgspec.msgpack.encode(described))
         features = X.take(members, axis=0).ravel().data
         ours = labels[4 * start : 4 * end]
@@ -78,8 +79,10 @@ def pack(entries: Entries, rules: Rules, model_version: int, clock: Clock) -> li
 
 
 def _offers_among(entries: Entries, members: Ints) -> list[Offer]:
+    """Returns the offers of the entries that share a record, each with its row in that record."""
     offers = []
-    for row, offer in enumerate(map(entries.offers.get, members.tolist()) if entries.offers else ()):
+    heads = (entries.rows["slot"][members] == 0).nonzero()[0]
+    for row, offer in zip(heads.tolist(), map(entries.offers.get, members[heads].tolist()), strict=True):
         if offer:
             offer.row = row
             offers.append(offer)

@@ -23,7 +23,7 @@ _LARGE_ANSWER_BYTES = 700_000  # with its key and headers, a smaller one fits an
 _CUT_BYTES = 100_000  # a record that fitted its own topic may not fit the dead-letter topic
 _MOST_UNDELIVERED = 200_000
 _STALLED_SURVEYS = 3
-_WAIT_SECONDS = 3
+_WAIT_SECONDS, _FULL_QUEUE_SECONDS = 3, 1
 _ATTEMPTS, _KEYS_NEEDED_SECONDS = 3, 10
 
 
@@ -140,7 +140,7 @@ class _IsolatedProducer(ReliableProducer):
         super().__init__(cluster, fixed={"topic.metadata.propagation.max.ms": 2000})
         self._drop, self._serials = drop, serials
         self._unsettled: dict[int, Outgoing] = {}
-        self._needs_keys_until = 0.0
+        self._needs_keys_until, self._is_stalled = 0.0, False
         self._oldest_at_surveys: deque[float] = deque(maxlen=_STALLED_SURVEYS)
 
     @property
@@ -158,6 +158,11 @@ class _IsolatedProducer(ReliableProducer):
         self._oldest_at_surveys.append(oldest := self.oldest)
         if oldest < math.inf and self._oldest_at_surveys.count(oldest) == _STALLED_SURVEYS:
             self.client.purge(blocking=False)
+
+    def _make_room(self) -> bool:
+        """Waits only for a topic that takes records, since all other callers wait meanwhile."""
+        self._is_stalled = not self.client.poll(0 if self._is_stalled else _FULL_QUEUE_SECONDS)
+        return not self._is_stalled
 
     def _attempt(self, serial: int, attempt: int = 1) -> None:
         topic, value, key, _, _ = record = self._unsettled[serial]
@@ -180,3 +185,5 @@ class _IsolatedProducer(ReliableProducer):
         del self._unsettled[serial]
         if error:
             self._drop(topic, value, error)
+        else:
+            self._is_stalled = False

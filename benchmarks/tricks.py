@@ -28,6 +28,10 @@ TRICKS = {
         [(module, "is_sparse", lambda _: False) for module in (catalogue, ucb)],
         {"arms": 300, "width": 31, "count": 5, "is_one_hot": True},
     ),
+    "skipping-zeros-when-large": (
+        [(catalogue, "uses_few_pairs", lambda _: False)],
+        {"arms": 2000, "width": 61, "batch": 3, "turns": 5, "is_one_hot": True},
+    ),
     "string-check": ([(requests, "are_strings", lambda _: False)], {"arms": 100, "width": 6, "candidates": 20}),
     "candidates-at-once": (
         [(catalogue, "_PAIR_IN_SPARSE", 0)],

@@ -8,6 +8,7 @@ from linucb.bandit.model import woodbury
 from linucb.bandit.model.arms import Arms, Status
 from linucb.bandit.model.ridge import Solver, solve
 from linucb.bandit.model.statistics import amounts_of
+from linucb.bandit.select import catalogue
 from linucb.bandit.select.bounds import FineScreen, RoughScreen
 from linucb.settings.layout import Layout
 from linucb.settings.policy import Policy
@@ -65,6 +66,38 @@ def test_woodbury_updates_never_drift_from_a_fresh_solve_whatever_else_happens(m
         np.testing.assert_allclose(solver.M[:2], M, rtol=0, atol=rounding * np.abs(M).max())
         np.testing.assert_allclose(solver.theta[:2], theta, rtol=0, atol=rounding * np.abs(theta).max())
     assert 0.5 < np.mean([outcome is not None for outcome in outcomes]) < 1 or kind == "tiny"
+
+
+def one_hot(random, n, dimension):
+    """A constant, a signed number and one category."""
+    return np.column_stack(
+        [np.ones(n), random.normal(size=n), np.eye(dimension - 2)[random.integers(dimension - 2, size=n)]]
+    )
+
+
+@pytest.mark.parametrize("n", [1, 300])
+@pytest.mark.parametrize("has_candidates", [False, True])
+@pytest.mark.parametrize("packed_up_to", [0, 2**22])
+def test_skipping_zeros_gives_the_plain_formulas_ranking(monkeypatch, packed_up_to, has_candidates, n):
+    monkeypatch.setattr(catalogue, "_PACKED_UP_TO", packed_up_to)
+    bandit, plain, random = trained(40, 30, 900, one_hot, alpha=0.7)
+    arms = bandit.arms
+    bandit.set_arm(arms.pop(3), "paused")
+    offered, X = [*arms, "unlisted"] if has_candidates else arms, one_hot(random, n, 30)
+    expected = plain_scores(plain, offered, X)
+
+    choices = bandit.recommend(X, candidates=offered if has_candidates else None, count=len(offered))
+
+    columns = [[offered.index(arm) for arm in ranking] for ranking in choices.arms]
+    np.testing.assert_allclose(choices.scores, np.take_along_axis(expected, np.array(columns), axis=1), atol=1e-12)
+    np.testing.assert_allclose(choices.scores, -np.sort(-expected), atol=1e-12)
+
+
+def test_an_exclusion_bars_only_its_own_candidate_among_arms_that_the_model_has_never_seen():
+    candidates, exclude = ["known", "new", "newer"], [["new", "other"], ["other"], ["known", "newer"]]
+    choices = Bandit(["known"], 1).recommend(np.ones((3, 1)), candidates=candidates, exclude=exclude, count=3)
+
+    assert [set(ranking) - {None} for ranking in choices.arms] == [{"known", "newer"}, set(candidates), {"new"}]
 
 
 def test_each_arms_matrix_stays_in_one_piece_as_the_table_grows():

@@ -1,6 +1,6 @@
 """Turns the ids that `Bandit` is given into the engine's text, and its answers back into what was given."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from enum import Enum
 from typing import Any
@@ -18,15 +18,19 @@ Forms = dict[str, Any]  # by their text, the ids that are given back as somethin
 def texts_of(name: str, ids: list[Any]) -> list[str]:
     """Applies `as_id` to each. A batch of plain text or of plain integers is checked whole, which is much faster."""
     kinds = set(map(type, ids))
-    if kinds == {str} or kinds == {int}:
-        distinct = set(ids)
-        texts = dict(zip(distinct, map(str, distinct), strict=True))
-        if "" not in distinct and max(map(len, texts.values())) <= MAX_ID_LENGTH:
-            return ids if str in kinds else list(map(texts.__getitem__, ids))
+    if kinds == {str} and _are_of_allowed_length(ids):
+        return ids
+    if kinds == {int} and _are_of_allowed_length((texts := {each: str(each) for each in set(ids)}).values()):
+        return list(map(texts.__getitem__, ids))
     try:
         return [as_id(each, name) for each in ids]
     except Refusal:  # the second pass spends the time to say which
         return [as_id(each, f"{name}[{index}]") for index, each in enumerate(ids)]
+
+
+def _are_of_allowed_length(texts: Iterable[str]) -> bool:
+    lengths = set(map(len, texts))
+    return 0 not in lengths and max(lengths) <= MAX_ID_LENGTH
 
 
 def forms_of(texts: list[str], ids: list[Any]) -> Forms:

@@ -28,7 +28,8 @@ class _Pairs(NamedTuple):
 
     def among(self, others: "_Pairs", table_size: int) -> Mask:
         """Returns which of these pairs are also in `others`."""
-        found = np.isin(*(each.places * (table_size + 1) + each.arms for each in (self, others)))
+        ours, theirs = (each.places * (table_size + 1) + each.arms for each in (self, others))
+        found = np.isin(ours, theirs)
         # The arms that the table lacks all have one number, so only their ids tell them apart.
         if doubtful := (found & (self.arms == UNKNOWN)).nonzero()[0].tolist():
             named = set(zip(others.places.tolist(), others.ids, strict=True))

@@ -1,6 +1,7 @@
 """Ranks contexts that bring no candidates against every active arm of the catalogue."""
 
 from collections.abc import Callable
+from functools import partial
 from itertools import chain, repeat
 from typing import NamedTuple
 
@@ -16,7 +17,15 @@ from linucb.bandit.select.ranking import Ranking, draw, joined, random_rows, ran
 from linucb.bandit.select.rulebook import Rulebook
 from linucb.bandit.select.shortlists import Shortlists
 from linucb.bandit.select.slots import Arrangement, Scored, arrange
-from linucb.bandit.select.ucb import PackedScorer, alike_together, is_sparse, score_pairs, scorer
+from linucb.bandit.select.ucb import (
+    PackedScorer,
+    alike_together,
+    is_sparse,
+    score_pairs,
+    scorer,
+    sparse_scores,
+    uses_few_pairs,
+)
 
 # Screening pays for its second pass from about this many multiplications a context, and this many a batch.
 _SCREEN_FROM_A_CONTEXT, _SCREEN_FROM_A_BATCH = 12_000, 3_200_000
@@ -71,7 +80,7 @@ class Catalogue:
     def pick(self, requests: Requests, rows: Ints, count: int, rules: Rulebook | None) -> Picks:
         if not len(self.arms):
             return NO_PICKS
-        if is_regrouped := len(rows) > _FULL_SPEED_ROWS and self._skips_zeros(requests.X):
+        if is_regrouped := len(rows) > _FULL_SPEED_ROWS and is_sparse(requests.X):
             rows = rows[alike_together(requests.X[rows])]
         if rules is None or not (rules.filters(requests) or rules.arranges(count)):
             picks = self._pick(requests, rows, count, None)
@@ -86,13 +95,13 @@ class Catalogue:
 
         If the pairs cover enough of the catalogue, it is cheaper to score all of that in one product.
         """
-        pair_cost = _PAIR_IN_SPARSE if self._skips_zeros(X) else PAIR_IN_ALL
+        pair_cost = _PAIR_IN_SPARSE if is_sparse(X) else PAIR_IN_ALL
         if not self._packed or len(arms) * pair_cost < len(X) * len(self.arms):
             return score_pairs(X, rows, arms, self.solver)
         column_of = np.full(len(self.solver.theta), -1)
         column_of[self.arms] = np.arange(len(self.arms))
         order, columns = alike_together(X), column_of[arms]
-        scores = self._score_all(X[order])[order.argsort()[rows], columns]
+        scores: Floats = self._score_all(X[order])[order.argsort()[rows], columns]
         if len(others := (columns < 0).nonzero()[0]):
             scores[others] = score_pairs(X, rows[others], arms[others], self.solver)
         return scores
@@ -135,7 +144,7 @@ class Catalogue:
 
     def _skips_zeros(self, X: Floats) -> bool:
         """Skipping zeros beats the screens, whose bounds are loose where the columns of a category sum to one."""
-        return self._packed is not None and is_sparse(X)
+        return is_sparse(X) and (self._packed is not None or uses_few_pairs(X[:_FULL_SPEED_ROWS]))
 
     def _excluded(self, requests: Requests, rows: Ints) -> Cells:
         if not requests.exclude:
@@ -145,18 +154,23 @@ class Catalogue:
         places = np.arange(len(rows)).repeat(list(map(len, lists))) * len(self.arms) + columns
         return Cells(*np.divmod(distinct(places[columns >= 0]), len(self.arms)))
 
-    def _scorer(self, contexts: int) -> Callable[[Floats], Floats]:
+    def _scorer(self, X: Floats) -> Callable[[Floats], Floats]:
+        """Returns a function from any part of these contexts to its scores."""
         solver = self.solver
-        return self._packed or scorer(solver.theta[self.where], solver.M[self.where], solver.alpha, contexts)
+        if self._packed:
+            return self._packed
+        if self._skips_zeros(X):
+            return partial(sparse_scores, solver, self.arms)
+        return scorer(solver.theta[self.where], solver.M[self.where], solver.alpha, len(X))
 
     def _score_all(self, X: Floats) -> Floats:
-        score, scores = self._scorer(len(X)), np.empty((len(X), len(self.arms)))
+        score, scores = self._scorer(X), np.empty((len(X), len(self.arms)))
         for part in blocks(len(X), self._scoring_load, _FULL_SPEED_ROWS):
             scores[part] = score(X[part])
         return scores
 
     def _rank_all(self, batch: _Batch) -> Ranking:
-        score, rankings = self._scorer(len(batch.X)), []
+        score, rankings = self._scorer(batch.X), []
         for part in batch.parts(self._scoring_load):
             scores = struck(score(part.X), part.excluded)
             rankings.append(rank(scores, self.hashes, part.seeds, part.random, part.count))

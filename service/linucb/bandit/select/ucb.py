@@ -12,6 +12,7 @@ from linucb.bandit.model.ridge import Solver
 # A Python step for each arm costs as much as fetching this many matrix entries pair by pair.
 _STEP_COST = 1500
 _MANY_CONTEXTS = 48
+_FEW_PAIRS = 4  # one in so many
 
 
 def upper_bounds(mean: Array | float, variance: Array, alpha: float) -> Array:
@@ -69,10 +70,29 @@ class PackedScorer:
             return upper_bounds(self._theta @ X.T, self._M.T @ packed_squares(X.T.copy()), solver.alpha).T
         (i, j), M = triangle(X.shape[1]), self._M
         if skips_zeros:
-            sizes = np.abs(X)
-            pairs = (sizes.T @ sizes)[i, j].nonzero()[0]
+            pairs = _used_together(X)[i, j].nonzero()[0]
             i, j, M = i[pairs], j[pairs], M.take(pairs, axis=0)
         return upper_bounds(X @ self._theta.T, (X.take(i, axis=1) * X.take(j, axis=1)) @ M, solver.alpha)
+
+
+def sparse_scores(solver: Solver, arms: Ints, X: Floats) -> Floats:
+    """Returns the (n, k) scores for a model too large to copy, from only those entries of M that the contexts use."""
+    columns = np.flatnonzero(X.any(axis=0))
+    i, j = (columns[each] for each in np.triu(_used_together(X[:, columns])).nonzero())
+    entries = solver.M.reshape(len(solver.M), -1)[arms[:, None], i * X.shape[1] + j]
+    variances = (X[:, i] * X[:, j] * np.where(i == j, 1, 2)) @ entries.T
+    return upper_bounds(X[:, columns] @ solver.theta[arms[:, None], columns].T, variances, solver.alpha)
+
+
+def uses_few_pairs(X: Floats) -> bool:
+    """Returns whether these contexts together use so little of M that `sparse_scores` beats reading all of it."""
+    return bool(_FEW_PAIRS * np.count_nonzero(_used_together(X[:, X.any(axis=0)])) <= X.shape[1] ** 2)
+
+
+def _used_together(X: Floats) -> Floats:
+    """Returns a matrix that is zero for each pair of columns that no context has both of."""
+    sizes = np.abs(X)
+    return sizes.T @ sizes
 
 
 def is_sparse(X: Floats) -> bool:

@@ -2,12 +2,13 @@
 
 Its capacity is the rate at which it answers and learns a backlog. Contexts then come at a multiple of that, each with
 a deadline of 500 ms, and an answer is in time if the caller has read it by then. One answer in 20 is clicked, and the
-caller sends a -1 for every refusal, as the Python client does.
+caller sends a -1 for every refusal, as the Python client does. Each row is the middle one of three turns.
 """
 
 import signal
 import time
 from contextlib import closing
+from operator import itemgetter
 
 import numpy as np
 from confluent_kafka import OFFSET_END, Consumer, Message, Producer, TopicPartition
@@ -19,7 +20,8 @@ from tests.support.broker import real_broker
 from tests.support.waiting import until
 
 DIMENSION, BACKLOGS = 128, {300: 60_000, 1500: 15_000}  # by the number of arms
-DEADLINE_MS, SECONDS = 500, 6
+DEADLINE_MS, SECONDS, TURNS = 500, 6, 3
+WARMING_TURNS = 5  # until then, a new broker's compiler takes most of a core
 _ID = slice(len(b'{"event_id":"'), len(b'{"event_id":"') + 23)  # the deadline, then a serial number
 
 
@@ -68,9 +70,17 @@ def main():
                 load_up(service, f"{arms} x {DIMENSION}", rates[-1]["recommendations"])
 
 
+def turn(service, rate, unmatched_rate=0):
+    figures = offer(service, rate, unmatched_rate)
+    until(lambda: not service.metric("input_lag_records") and not service.metric("journal_lag_records"))
+    return figures
+
+
 def load_up(service, model, capacity):
+    for _ in range(WARMING_TURNS):
+        turn(service, 5 * capacity)
     for times, unmatched in [(2, 0), (5, 0), (0.5, 50_000)]:
-        figures = offer(service, times * capacity, unmatched)
+        turns = [turn(service, times * capacity, unmatched) for _ in range(TURNS)]
+        figures = sorted(turns, key=itemgetter(1))[TURNS // 2]
         load = f"{times}x" + (f", and {unmatched:,} unmatched rewards" if unmatched else "")
         row(model, f"{capacity:,.0f}", load, *(f"{each:,.0f}" for each in figures), f"{figures[1] / capacity:.0%}")
-        until(lambda: not service.metric("input_lag_records") and not service.metric("journal_lag_records"))

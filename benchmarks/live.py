@@ -21,6 +21,7 @@ from tests.support.broker import java_broker
 from tests.support.release import RELEASE, release_environment
 
 RATES, SECONDS, TURNS, TICK_SECONDS = (500, 2000), 3, 3, 0.002
+WARMING_RATES = 2000, 2000  # a new broker's compiler takes most of a core for about a minute
 
 
 def round_trips(service, role, values, numbers, rate):
@@ -77,8 +78,8 @@ def main():
                 psutil.Process(process.pid).suspend()
             sides[title] = service, role, psutil.Process(processes[role].pid)
         first = 0
-        for rate in (RATES[-1], *RATES):
-            is_warming_up, found = not first, {title: [] for title in sides}
+        for nth, rate in enumerate((*WARMING_RATES, *RATES)):
+            is_warming_up, found = nth < len(WARMING_RATES), {title: [] for title in sides}
             for title in list(sides) * TURNS:
                 numbers = range(first, first := first + rate * SECONDS)
                 found[title].append(turn(sides[title], broker, page, numbers, rate))

@@ -20,7 +20,7 @@ from benchmarks.stage import PARTITIONS, seconds_to_drain, staged
 from benchmarks.tables import header, row
 from tests.support.broker import real_broker
 
-SIZE, BACKLOGS = 25_000, 5
+SIZE, BACKLOGS = 60_000, 5
 TRACKING = {"recommendations": "rewards", "peer": "peer-tracking"}  # by the role of a side's answers
 
 

@@ -18,6 +18,7 @@ DIMENSION = 16
 def timings(service, arms):
     """Seconds by command."""
     model, catalogue = service.folder / "model.linucb", service.folder / "arms.csv"
+    address = service.client["bootstrap.servers"]
     catalogue.write_text("arm\n" + "".join(f"new-{number}\n" for number in range(arms)))
     commands = {
         "check": [],
@@ -33,7 +34,10 @@ def timings(service, arms):
         "model import": [model, "--yes"],
         "model rebuild": ["--yes"],
         "log export": [service.folder / "log.parquet", "--open"],
+        "train": [service.folder / "log.parquet", "--output", service.folder / "trained.linucb"],
+        "init": ["--topic", service.topic("contexts"), "--bootstrap-servers", address, "--force"],
         "arms add": ["one-more"],
+        "arms pin": ["one-more", 1],
         "arms import": [catalogue],
     }
     seconds = {}

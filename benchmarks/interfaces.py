@@ -21,8 +21,8 @@ from linucb import Bandit
 from tests.support.broker import real_broker
 from tests.support.waiting import now_ms, until
 
-SIZES = [(70, 5, 15_000), (2200, 50, 4000)]  # arms, buckets of a city, and contexts in a backlog
-BATCH, CLICK_RATE, DAY_MS = 500, 0.05, 86_400_000
+SIZES = [(70, 5), (2200, 50)]  # arms, and buckets of a city
+BACKLOG, BATCH, CLICK_RATE, DAY_MS = 20_000, 500, 0.05, 86_400_000
 SECTIONS = [f"section-{number}" for number in range(7)]
 SECTION = {"section": {"type": "category", "values": SECTIONS}}
 RANDOM = np.random.default_rng(0)
@@ -134,10 +134,10 @@ def in_python(bandit, contexts):
     return len(contexts) / (time.perf_counter() - started)
 
 
-def measured(address, feature, count, buckets, size):
+def measured(address, feature, count, buckets):
     arms = [f"item-{number}" for number in range(count)]
     entries = [{"arm": arm, **feature.entry(nth)} for nth, arm in enumerate(arms)]
-    contexts = [context(feature, arms) for _ in range(size)]
+    contexts = [context(feature, arms) for _ in range(BACKLOG)]
     settings = {
         "features": {"named": named(feature, buckets)},
         "arm_features": {"named": feature.arm_features or {}},

@@ -141,8 +141,8 @@ def measure(service, caller, arms, width):
     replica = service.start(snapshots={"interval_seconds": 1})
     row(size, "from `/readyz` to the first answer", f"{caller.ask() * 1000:.0f} ms", "", "")
     with caller.through(size, "a snapshot"):
-        since = caller.version
-        until(lambda: any(each["version"] > since for each in replica.logs("wrote a snapshot")), PATIENCE_SECONDS)
+        written = len(replica.logs("wrote a snapshot"))  # the next one may be nearly done
+        until(lambda: len(replica.logs("wrote a snapshot")) > written + 1, PATIENCE_SECONDS)
     replica.stop()
     snapshot, replica = restorable(store.manifests())[0], service.start()
     caller.ask()

@@ -5,17 +5,14 @@ then prepares an engine for it. Until that is done, answers come from the model 
 the engine, so under a steady stream of them each solution covers many.
 """
 
-import time
 from collections.abc import Iterator
 from functools import partial
 
 from linucb.core.decide.engines import Engines
 from linucb.core.model.load import is_heavy
 from linucb.kafka.changelog import Changelog
-from linucb.replica.scheduler import idle, on_thread
+from linucb.replica.scheduler import on_thread
 from linucb.settings.rules import Rules
-
-_REST_PER_WORK, _LONGEST_REST_SECONDS = 3, 1
 
 
 class UpdatesTask:
@@ -44,10 +41,8 @@ class UpdatesTask:
         """The scheduled task that prepares an engine for the latest model, and then serves that model."""
         changelog = self._changelog
         while True:
-            model, started = changelog.model, time.monotonic()
+            model = changelog.model
             self.engines.adopt((yield from on_thread(partial(self.engines.prepared, model))))
             changelog.served, self.has_engine = model, True
-            # A stream of heavy records would otherwise keep a core busy, which the answers may need.
-            yield from idle(min(_REST_PER_WORK * (time.monotonic() - started), _LONGEST_REST_SECONDS))
             while changelog.model is model:
                 yield False

@@ -8,6 +8,8 @@ from contextlib import closing
 from msgspec.structs import replace
 
 from linucb.bandit.model.forgetting import Clock
+from linucb.core.codec.json_codec import JsonCodec
+from linucb.core.decide.responder import Responder
 from linucb.core.model.updates import Starting, bookmark_update
 from linucb.kafka.bootstrap import load_or_create
 from linucb.kafka.changelog import Changelog
@@ -17,6 +19,7 @@ from linucb.kafka.topics.checks import prepare
 from linucb.replica.scheduler import Scheduler
 from linucb.replica.updates import UpdatesTask
 from linucb.settings.loading import load_settings
+from tests.faults.watching import throughout
 from tests.support.waiting import until
 
 
@@ -44,7 +47,8 @@ def test_the_loop_serves_the_model_before_while_threads_take_heavy_records(deplo
     prepare(cluster)
     with closing(Changelog(cluster, load_or_create(cluster))) as changelog:
         changelog.append_and_wait(Starting([str(arm) for arm in range(110)]))
-        updates = UpdatesTask(cluster.settings, changelog)
+        responder = Responder(cluster.settings, JsonCodec(cluster.settings))
+        updates, engines = UpdatesTask(cluster.settings.policy, changelog, responder), responder.decide.engines
         tasks = Scheduler(updates.apply(), updates.solve())
 
         def run_until(condition):
@@ -52,9 +56,9 @@ def test_the_loop_serves_the_model_before_while_threads_take_heavy_records(deplo
 
         run_until(lambda: updates.has_engine)
         served, version = changelog.served, changelog.served.version
-        engine = updates.engines.of(served)
+        engine = engines.of(served)
         applying = Gate(monkeypatch, changelog, "applied_to_copy")
-        solving = Gate(monkeypatch, updates.engines, "prepared")
+        solving = Gate(monkeypatch, engines, "prepared")
         first = changelog.append(decay(1))
         run_until(lambda: applying.is_reached)
         assert changelog.model is served
@@ -68,7 +72,7 @@ def test_the_loop_serves_the_model_before_while_threads_take_heavy_records(deplo
         tasks.run(0)
         assert (first.result(), second.result(), light.done()) == (True, True, False)
         assert (changelog.served.version, changelog.served.arms.clock.tick) == (version, 0)
-        assert updates.engines.of(changelog.served) is engine
+        assert engines.of(changelog.served) is engine
 
         solving.open()
         run_until(lambda: changelog.served.version == version + 3)
@@ -79,6 +83,23 @@ def test_the_loop_serves_the_model_before_while_threads_take_heavy_records(deplo
         until(changelog.fetch)
         assert not changelog.read(lambda _: changelog.apply())
         assert changelog.apply()
+
+
+def test_a_replica_that_sheds_contexts_takes_heavy_records_but_rests_before_it_solves_them(deploy, monkeypatch):
+    monkeypatch.setattr("linucb.replica.updates._REST_SECONDS", 3600)
+    cluster = Cluster(load_settings(deploy(features={"dimension": 96}).config()))
+    prepare(cluster)
+    with closing(Changelog(cluster, load_or_create(cluster))) as changelog:
+        responder = Responder(cluster.settings, JsonCodec(cluster.settings))
+        responder.admission.is_shedding = True
+        updates = UpdatesTask(cluster.settings.policy, changelog, responder)
+        tasks = Scheduler(updates.apply(), updates.solve())
+        until(lambda: tasks.run(0) or updates.has_engine)
+
+        heavy = changelog.append(Starting([str(arm) for arm in range(110)]))
+        until(lambda: tasks.run(0) or heavy.done())
+
+        throughout(0.5, lambda: tasks.run(0) or changelog.served.version < changelog.model.version)
 
 
 def test_a_process_ends_with_its_status_while_a_thread_is_multiplying():

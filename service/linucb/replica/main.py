@@ -14,6 +14,8 @@ from confluent_kafka import KafkaException
 from pydantic import SecretStr
 from threadpoolctl import threadpool_limits
 
+from linucb.core.codec.json_codec import JsonCodec
+from linucb.core.decide.responder import Responder
 from linucb.errors import Failure
 from linucb.kafka.bootstrap import declare_arms, load_or_create
 from linucb.kafka.changelog import Changelog
@@ -197,7 +199,8 @@ class Replica:
         parts.callback(join.consumer.close)
         snapshots = SnapshotTask(cluster, changelog, catalogue, metrics)
         prior = PriorTask(cluster.settings.policy, changelog, catalogue, metrics)
-        updates = UpdatesTask(cluster.settings, changelog)
+        responder = Responder(cluster.settings, JsonCodec(cluster.settings))
+        updates = UpdatesTask(cluster.settings.policy, changelog, responder)
         others = join.read(), join.write(), catalogue.run(), prior.run()
         health.set_unready("survey", _UNANSWERED, UNREADY_AFTER_SECONDS)
         marks = ReliableProducer(cluster)
@@ -212,7 +215,7 @@ class Replica:
         for role in reversed(cluster.settings.inputs):
             delay = Delay(self._registry, role, health, metrics)
             inputs.insert(0, parts.enter_context(closing(InputConsumer(cluster, role, outputs, changelog, delay))))
-        return DecideTask(cluster, changelog, updates.engines, inputs, router, metrics), tasks
+        return DecideTask(cluster, changelog, responder, inputs, router, metrics), tasks
 
     def _loop(self, decide: DecideTask, tasks: Scheduler, probation_seconds: float) -> None:
         _collect_garbage()

@@ -8,19 +8,21 @@ the engine, so under a steady stream of them each solution covers many.
 from collections.abc import Iterator
 from functools import partial
 
-from linucb.core.decide.engines import Engines
+from linucb.core.decide.responder import Responder
 from linucb.core.model.load import is_heavy
 from linucb.kafka.changelog import Changelog
-from linucb.replica.scheduler import on_thread
-from linucb.settings.rules import Rules
+from linucb.replica.scheduler import idle, on_thread
+from linucb.settings.policy import Policy
+
+_REST_SECONDS = 1
 
 
 class UpdatesTask:
     """Moves the changelog's `model` and its `served` model on. The scheduler runs `apply` and `solve` side by side."""
 
-    def __init__(self, rules: Rules, changelog: Changelog) -> None:
-        self._policy, self._changelog = rules.policy, changelog
-        self.engines, self.has_engine = Engines(rules), False
+    def __init__(self, policy: Policy, changelog: Changelog, responder: Responder) -> None:
+        self._policy, self._changelog, self.has_engine = policy, changelog, False
+        self._engines, self._admission = responder.decide.engines, responder.admission
 
     def apply(self) -> Iterator[bool]:
         """The scheduled task that applies records. Light ones wait while a thread may be reading the model."""
@@ -32,7 +34,7 @@ class UpdatesTask:
                 changelog.advance_to(*(yield from on_thread(changelog.applied_to_copy)))
                 yield True
             elif self.has_engine and changelog.model is changelog.served and changelog.apply():
-                self.engines.keep_up_with(changelog.model)
+                self._engines.keep_up_with(changelog.model)
                 yield True
             else:
                 yield False
@@ -42,7 +44,9 @@ class UpdatesTask:
         changelog = self._changelog
         while True:
             model = changelog.model
-            self.engines.adopt((yield from on_thread(partial(self.engines.prepared, model))))
+            self._engines.adopt((yield from on_thread(partial(self._engines.prepared, model))))
             changelog.served, self.has_engine = model, True
+            if self._admission.is_shedding:  # the answers need the processor more than a newer model
+                yield from idle(_REST_SECONDS)
             while changelog.model is model:
                 yield False

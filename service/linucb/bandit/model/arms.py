@@ -166,7 +166,7 @@ class Arms:
     def set_entry(self, arm: str, status: Status, values: Values | None) -> None:
         """Does what `set_status` does without its checks. Retiring clears the arm's entry and its own sums."""
         index = self.enter([arm])
-        self.retired = self.retired.without(self.hashes[index])
+        self.retired = self.retired.without(self.hashes[index[0]])
         if status is Status.RETIRED:
             self.retired_sums = self._retired_sums_with(index)
             self.sums[index] = Sums.zeros(1, self.layout.width)

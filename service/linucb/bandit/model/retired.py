@@ -1,5 +1,6 @@
 """What outlives an arm: its id's hash, so that it stays retired, and its sums, so that the prior still sees them."""
 
+from bisect import bisect_left, bisect_right
 from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple
 
@@ -46,10 +47,11 @@ class RetiredIds:
         most = max(_LEAST_ENDED, _ENDED_PER_ARM * arms, len(self.ended))
         return RetiredIds(self.hashes, np.concatenate([self.ended, hashes])[-most:]) if len(hashes) else self
 
-    def without(self, hashes: Hashes) -> "RetiredIds":
-        if not self.contains(hashes).any():
+    def without(self, hashed: np.uint64) -> "RetiredIds":
+        # `searchsorted` lets go of Python's global lock for an instant, and a loop of such calls starves other threads.
+        if bisect_left(self._sorted, hashed) == bisect_right(self._sorted, hashed):
             return self
-        return RetiredIds(*(each[~np.isin(each, hashes)] for each in (self.hashes, self.ended)))
+        return RetiredIds(*(each[each != hashed] for each in (self.hashes, self.ended)))
 
 
 class _RetiredArm(NamedTuple):

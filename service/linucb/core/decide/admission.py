@@ -53,7 +53,7 @@ class Admission:
         self._codec, self._rewards = codec, rules.rewards
         self._widths = rules.features.width, rules.features.unreduced.width
         self._costs_ms = deque([0.0], maxlen=3)  # of one context, in the latest portions
-        self._portion_ms, self._is_shedding = _LONGEST_PORTION_MS, False
+        self._portion_ms, self.is_shedding = _LONGEST_PORTION_MS, False
 
     def observe(self, portion: Portion, milliseconds: int) -> None:
         """Notes how long a portion took to decide, which sets the size of the next ones."""
@@ -62,7 +62,7 @@ class Admission:
         self._costs_ms.append(milliseconds / len(portion.contexts))
         limits_ms = portion.deadlines_ms - portion.times_ms
         limits_ms = np.sort(limits_ms[limits_ms > 0])
-        count = _PORTIONS_WHILE_SHEDDING if self._is_shedding else _PORTIONS_IN_A_TIME_LIMIT
+        count = _PORTIONS_WHILE_SHEDDING if self.is_shedding else _PORTIONS_IN_A_TIME_LIMIT
         allowed_ms = limits_ms[len(limits_ms) // 2] / count if len(limits_ms) else np.inf
         self._portion_ms = min(max(allowed_ms, _SHORTEST_PORTION_MS), _LONGEST_PORTION_MS)
 
@@ -78,7 +78,7 @@ class Admission:
         while len(waiting) or refusals:
             most, lead_ms = self._pace(len(waiting))
             shed: list[Shed] = []
-            if event_ids is None and (self._is_shedding or times_ms.min() < now() - self._rewards.window_ms):
+            if event_ids is None and (self.is_shedding or times_ms.min() < now() - self._rewards.window_ms):
                 event_ids = np.full(len(values), None)
                 event_ids[waiting], deadlines_ms[waiting] = self._codec.ids_and_deadlines(_among(values, waiting))
                 # Not all can be answered, so those with the most time left go first. They allow larger portions.
@@ -95,7 +95,7 @@ class Admission:
                 for late, refusal in self._late(times_ms[inputs], deadlines_ms[inputs], now(), lead_ms):
                     shed.append(Shed(inputs[late], event_ids_of(strings(contexts)[late]), refusal))
                     contexts, loads, inputs = strings(contexts)[~late].tolist(), loads[~late], inputs[~late]
-            self._is_shedding = bool(shed)
+            self.is_shedding = bool(shed)
             for part in portions(loads, PORTION_NUMBERS):
                 some = inputs[part]
                 yield Portion(contexts[part], some, times_ms[some], deadlines_ms[some], refusals, shed)

@@ -46,8 +46,8 @@ class Decision(NamedTuple):
 class Decide:
     """Runs the engine on contexts. It never changes the model."""
 
-    def __init__(self, rules: Rules, engines: Engines) -> None:
-        self._rules, self.engines = rules, engines
+    def __init__(self, rules: Rules) -> None:
+        self._rules, self.engines = rules, Engines(rules)
         self._encoder = Encoder(rules.features)
         self._holdout = None if rules.experiment.holdout is None else Holdout(rules, self._encoder)
 

@@ -10,7 +10,6 @@ from linucb.bandit.arrays import Ints, strings
 from linucb.core.codec.protocol import Codec, Values
 from linucb.core.decide.admission import Admission, Portion, Shed
 from linucb.core.decide.contexts import Decide, Decision
-from linucb.core.decide.engines import Engines
 from linucb.core.model.model import Model
 from linucb.errors import Refusal
 from linucb.events import Reason, Refused, event_ids_of
@@ -40,9 +39,9 @@ class Answers(NamedTuple):
 class Responder:
     """Answers contexts. Take the `decided_portions` one by one, journal the records, then send the `answers`."""
 
-    def __init__(self, rules: Rules, codec: Codec, engines: Engines | None = None) -> None:
-        self._rules, self._codec = rules, codec
-        self._admission, self.decide = Admission(rules, codec), Decide(rules, engines or Engines(rules))
+    def __init__(self, rules: Rules, codec: Codec) -> None:
+        self._rules, self.codec = rules, codec
+        self.admission, self.decide = Admission(rules, codec), Decide(rules)
 
     def decided_portions(
         self,
@@ -53,11 +52,11 @@ class Responder:
         now: Callable[[], int],
     ) -> Iterator[DecidedPortion]:
         """Decides a batch lazily, each portion with the current model. `refused` holds inputs already refused."""
-        for portion in self._admission.portions(values, times_ms, refused, now):
+        for portion in self.admission.portions(values, times_ms, refused, now):
             started_ms = now()
             decision = self.decide(model(), portion.contexts, portion.times_ms, portion.deadlines_ms, started_ms)
-            answers = self._codec.encode_answers(decision.recommendations)
-            self._admission.observe(portion, now() - started_ms)
+            answers = self.codec.encode_answers(decision.recommendations)
+            self.admission.observe(portion, now() - started_ms)
             yield DecidedPortion(portion, decision, answers)
 
     def answers(self, decided: DecidedPortion, values: Values, now_ms: int) -> Answers:
@@ -83,7 +82,7 @@ class Responder:
         refused = {
             index: Refused(event_id, Reason(refusal.code, refusal.message))
             for index, refusal in refusals.items()
-            if (event_id := self._codec.refused_id(values[index])) is not None
+            if (event_id := self.codec.refused_id(values[index])) is not None
         }
         for inputs, event_ids, refusal in shed:
             reason = Reason(refusal.code, refusal.message)
@@ -92,7 +91,7 @@ class Responder:
         in_order = sorted(refused)
         return Answers(
             (portion.inputs[rows].tolist(), answers),
-            (in_order, self._codec.encode_answers(map(refused.__getitem__, in_order))),
+            (in_order, self.codec.encode_answers(map(refused.__getitem__, in_order))),
             times_ms,
             int(np.count_nonzero(is_stale)),
             event_ids_of(portion.contexts[row] for row in unseen),

@@ -5,9 +5,7 @@ from collections.abc import Callable
 
 from confluent_kafka import Message
 
-from linucb.core.codec.json_codec import JsonCodec
 from linucb.core.codec.protocol import Values
-from linucb.core.decide.engines import Engines
 from linucb.core.decide.responder import Answers, DecidedPortion, Responder
 from linucb.core.decide.rewards import Forward
 from linucb.errors import Refusal
@@ -31,14 +29,14 @@ class DecideTask:
         self,
         cluster: Cluster,
         changelog: Changelog,
-        engines: Engines,
+        responder: Responder,
         inputs: list[InputConsumer],
         router: Router,
         metrics: Metrics,
     ) -> None:
         self._changelog, self._router, self._outputs, self._metrics = changelog, router, router.outputs, metrics
-        self._codec = codec = JsonCodec(cluster.settings)
-        self._responder, self._forward = Responder(cluster.settings, codec, engines), Forward(cluster.settings, codec)
+        self._responder, self._codec = responder, responder.codec
+        self._forward = Forward(cluster.settings, responder.codec)
         self._journal, self._keeps_expired = JournalWriter(cluster), cluster.settings.contexts.keep_expired
         self._inputs, self._is_filtered = inputs, bool(cluster.settings.contexts.when)
         self._contexts = inputs[0]

@@ -32,7 +32,8 @@ CONSUMER: Properties = {
 PROMPT: Properties = {"fetch.wait.max.ms": 100}  # short, since a new partition waits for the current fetch to end
 TO_THE_END: Properties = {"fetch.wait.max.ms": 5}  # the end shows only when a fetch comes back empty
 SELDOM_ASSIGNED: Properties = {"fetch.wait.max.ms": 500}  # empty fetches are most of what an idle replica does
-GATHERING: Properties = {"fetch.min.bytes": 2**20, "fetch.wait.max.ms": 200}  # large batches, for less overhead
+# Large batches, for less overhead. The bound is on compressed bytes, and wide named features can unpack a hundredfold.
+GATHERING: Properties = {"fetch.min.bytes": 2**19, "fetch.max.bytes": 2**20, "fetch.wait.max.ms": 200}
 
 CLASSIC_GROUP: Properties = {
     "partition.assignment.strategy": "cooperative-sticky",

@@ -158,7 +158,7 @@ def measure(service, caller, arms, width):
     take("a rollback", updates.Rewind(snapshot.name, True))
     take("new arm features", updates.ArmLayout(Layout(named={"fresh": {"type": "boolean"}}).declared()))
     peak_kb = Path(f"/proc/{replica.process.pid}/status").read_text().split("VmHWM:")[1].split()[0]
-    row(size, f"peak memory {int(peak_kb) / 1e6:.2f} GB; rule {0.3 + 80e-9 * arms * width**2:.2f} GB", "", "", "")
+    row(size, f"peak memory {int(peak_kb) / 1e6:.2f} GB; rule {0.3 + 90e-9 * arms * width**2:.2f} GB", "", "", "")
 
 
 def main():

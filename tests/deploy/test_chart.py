@@ -122,7 +122,7 @@ def test_a_topic_that_someone_else_manages_is_left_alone():
 
 def test_memory_follows_the_sizing_rule():
     values = merged(PLAIN_VALUES, {"sizing": {"arms": 500, "features": 100, "contextsPerSecond": 1000}})
-    base, open_events = 300 + 80 * 500 * 100**2 // 10**6, 1000 * 750 * (72 + 8 * 100) // 10**6
+    base, open_events = 300 + 90 * 500 * 100**2 // 10**6, 1000 * 750 * (72 + 8 * 100) // 10**6
     assert pod_of(render(values))["spec"]["containers"][0]["resources"] == {
         "requests": {"cpu": "1", "memory": f"{base + open_events // 2}M"},
         "limits": {"memory": f"{base + 2000}M"},

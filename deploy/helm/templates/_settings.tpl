@@ -58,7 +58,7 @@
 {{- fail "sizing.features: with named features, give the number of columns that they make" -}}
 {{- end -}}
 {{- $features := $sizing.features | default $settings.features.dimension -}}
-{{- $base := addf 3e8 (mulf 80 $sizing.arms $features $features) -}}
+{{- $base := addf 3e8 (mulf 90 $sizing.arms $features $features) -}}
 {{- $event := addf 72 (mulf 8 $features) -}}
 {{- $usual := mulf $event 550 $settings.rewards.window_seconds | maxf 2e9 | minf 16e9 -}}
 {{- $cap := mulf $event $settings.journal.max_open_events | default $usual -}}

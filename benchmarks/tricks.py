@@ -14,7 +14,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from linucb import Bandit
-from linucb.bandit import arrays, requests
+from linucb.bandit import requests
 from linucb.bandit.model import inverse, woodbury
 from linucb.bandit.select import catalogue, ucb
 
@@ -23,7 +23,6 @@ TRICKS = {
     "woodbury": ([(woodbury, "FROM_WIDTH", math.inf)], {"arms": 100, "width": 512, "batch": 3, "turns": 3}),
     "screens": ([(catalogue, "_SCREEN_FROM_A_BATCH", math.inf)], {"arms": 1000, "width": 32}),
     "triangular-inverse": ([(inverse, "_BLOCKWISE_ABOVE", math.inf)], {"arms": 100, "width": 32, "turns": 3}),
-    "radix-sort": ([(arrays, "_RADIX_FROM", math.inf)], {"arms": 20, "width": 6, "turns": 20}),
     "skipping-zeros": (
         [(module, "is_sparse", lambda _: False) for module in (catalogue, ucb)],
         {"arms": 300, "width": 31, "count": 5, "is_one_hot": True},

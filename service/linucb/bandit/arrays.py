@@ -18,7 +18,6 @@ Table = NDArray[Any]
 Array = TypeVar("Array", bound=Table)
 
 CACHED_VALUES = 2**15
-_RADIX_FROM = 200  # labels
 
 
 class Cells(NamedTuple):
@@ -102,9 +101,7 @@ def with_rows(array: Array, rows: int) -> Array:
 
 def grouped(labels: Ints) -> tuple[Ints, Ints, Ints]:
     """Returns the stable order that sorts `labels`, the distinct labels, and the bounds of each in that order."""
-    # NumPy sorts 16-bit integers by radix, several times faster than wider ones.
-    narrow = len(labels) > _RADIX_FROM and np.abs(labels).max() < 2**15
-    order = (labels.astype(np.int16) if narrow else labels).argsort(kind="stable")
+    order = labels.argsort(kind="stable")
     ordered = labels[order]
     is_bound = np.ones(len(labels) + 1, bool)
     is_bound[1:-1] = ordered[1:] != ordered[:-1]

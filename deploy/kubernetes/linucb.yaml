@@ -130,10 +130,10 @@ spec:
             - ALL
         resources:
           limits:
-            memory: 2303M
+            memory: 2304M
           requests:
             cpu: '1'
-            memory: 348M
+            memory: 349M
         env:
         - name: LINUCB_CONFIG
           value: /etc/linucb/settings/linucb.toml

@@ -161,7 +161,11 @@ class _IsolatedProducer(ReliableProducer):
 
     def _make_room(self) -> bool:
         """Waits only for a topic that takes records, since all other callers wait meanwhile."""
-        self._is_stalled = not self.client.poll(0 if self._is_stalled else _FULL_QUEUE_SECONDS)
+        waiting, deadline = len(self._unsettled), time.monotonic() + _FULL_QUEUE_SECONDS * (not self._is_stalled)
+        self.client.poll(0)
+        while len(self._unsettled) == waiting and time.monotonic() < deadline:
+            self.client.poll(0.01)
+        self._is_stalled = len(self._unsettled) == waiting
         return not self._is_stalled
 
     def _attempt(self, serial: int, attempt: int = 1) -> None:

@@ -33,4 +33,5 @@ def test_simulated_readers_follow_the_settings_and_show_lists_what_was_learned(d
     assert score["answers"] == score["contexts"] == 1000
     until(lambda: service.metric("clicks_total") == score["clicks"] > 0)
     table = service.run("model", "show").stdout
-    assert all(text in table for text in ("[red]a", "b\\x1b", "% to ", "(intercept)"))
+    assert all(text in table for text in ("[red]a", "b\\x1b", "% to "))
+    assert len(re.findall(r"(\(intercept\)|age|tags=\S+|taste~\S+) [+-]\d", table)) == 6  # three for each arm
